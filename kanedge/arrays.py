@@ -1,0 +1,11 @@
+"""Names for the arrays that cross module boundaries."""
+
+from typing import Any, TypeAlias
+
+from numpy.typing import NDArray
+
+# OpenCV's stubs do not carry element types, so these name the intent rather than enforce it.
+Array: TypeAlias = NDArray[Any]
+Rgb: TypeAlias = NDArray[Any]  # uint8 (H, W, 3), upright
+Mask: TypeAlias = NDArray[Any]  # uint8 (H, W), class indices
+Size: TypeAlias = tuple[int, int]  # (width, height) in pixels

@@ -1,0 +1,1 @@
+"""Our routes timed beside the stock ones."""

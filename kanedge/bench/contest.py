@@ -1,0 +1,154 @@
+"""Every route on the same weights, taken in turn in one run."""
+
+import json
+from concurrent.futures import ProcessPoolExecutor
+from contextlib import ExitStack
+from dataclasses import dataclass
+from multiprocessing import get_context
+from pathlib import Path
+from tempfile import TemporaryDirectory
+
+import numpy as np
+
+from kanedge import shipped
+from kanedge.arrays import Array, Rgb, Size
+from kanedge.bench import routes
+from kanedge.bench.routes import Route
+from kanedge.bench.stock import stock_routes
+from kanedge.compiler.evidence import drawn_set, gather, spread
+from kanedge.data.dataset import open_dataset
+from kanedge.errors import InputError
+from kanedge.evaluation import Evaluation
+from kanedge.exporting import export
+from kanedge.models.checkpoint import load_checkpoint
+from kanedge.progress import say, tracked
+from kanedge.runtime import backends
+from kanedge.runtime.bundle import REPORT, open_bundle
+from kanedge.runtime.resize import squash
+
+_TURN_SECONDS = 0.25
+_STOCK_CALIBRATION = 16
+
+
+@dataclass(frozen=True)
+class RouteScore:
+    name: str
+    ours: bool
+    median_ms: float
+    p99_ms: float
+    runs: int
+    stages_ms: dict[str, float]
+    memory_mb: float
+    agreement_pct: float | None
+    """Pixels that get the class that PyTorch gives them."""
+    accuracy: Evaluation | None
+
+
+@dataclass(frozen=True)
+class Benchmark:
+    model: str
+    threads: int
+    frame: Size
+    routes: list[RouteScore]
+    speedup: float | None
+    """The fastest stock network alone, over our fastest whole `predict`."""
+    multiply_adds: int
+
+
+def _ours(folder: Path) -> list[Route]:
+    manifest = open_bundle(folder).manifest
+    return [
+        Route(
+            f"kanedge {manifest.precision.upper()} on {name}",
+            name,
+            folder,
+            manifest.spec,
+            ours=True,
+        )
+        for name in backends.installed()
+    ]
+
+
+def _entrants(
+    model: str, bundle: Path | None, data: Path | None, calibration: Path | None, scratch: Path
+) -> tuple[list[Route], list[Rgb]]:
+    """The routes, and images at the network's size to time and compare them on."""
+    if model not in shipped.NAMES and (path := shipped.locate(model)).is_dir():
+        say("A bundle holds no original weights. Give its checkpoint to time the stock routes too.")
+        entrants = _ours(path)
+        return entrants, drawn_set(entrants[0].spec.size).images
+    path = shipped.locate(model, want_checkpoint=True)
+    checkpoint = load_checkpoint(path)
+    images = drawn_set(checkpoint.spec.size).images
+    if data or calibration:
+        found = gather(checkpoint.spec, [open_dataset(data)] if data else [], calibration)
+        images = spread(found.calibration, _STOCK_CALIBRATION)
+    if bundle is None and checkpoint.choices:
+        bundle = export(path, scratch / "int8", int8=True).folder
+    elif bundle is None and (data or calibration):
+        bundle = export(
+            path, scratch / "int8", int8=True, data=data or (), calibration=calibration
+        ).folder
+    elif bundle is None:
+        say("This model has no stored ranges. Give --data or --calibration to time our INT8 too.")
+    entrants = (_ours(bundle) if bundle else []) + _ours(export(path, scratch / "fp32").folder)
+    say("Preparing the stock routes")
+    return entrants + list(stock_routes(checkpoint, path, images, scratch)), images
+
+
+def benchmark(
+    model: str,
+    threads: int = 1,
+    rounds: int = 12,
+    frame_size: Size | None = None,
+    bundle: Path | None = None,
+    data: Path | None = None,
+    calibration: Path | None = None,
+) -> Benchmark:
+    """`bundle` is this model's INT8 export, to save making it again."""
+    if threads < 1 or rounds < 1:
+        raise InputError("threads and rounds must be at least 1")
+    dataset = open_dataset(data) if data else None
+    with ExitStack() as stack:
+        scratch = Path(stack.enter_context(TemporaryDirectory()))
+        entrants, images = _entrants(model, bundle, data, calibration, scratch)
+        frame = squash(images[0], frame_size or entrants[0].spec.size)
+        workers = {
+            r: stack.enter_context(ProcessPoolExecutor(1, get_context("spawn"))) for r in entrants
+        }
+        times: dict[Route, list[float]] = {route: [] for route in entrants}
+        for route in tracked(entrants * rounds, "timing"):
+            turn = workers[route].submit(routes.take_turn, route, threads, frame, _TURN_SECONDS)
+            times[route] += turn.result()
+
+        best = {r.name: r for r in sorted(entrants, key=lambda r: -float(np.median(times[r])))}
+        memory = {r: workers[r].submit(routes.memory_mb).result() for r in best.values()}
+        masks: dict[str, Array] = {
+            name: workers[r].submit(routes.masks, r, threads, images).result()
+            for name, r in best.items()
+        }
+
+        def score(route: Route) -> RouteScore:
+            submit, median = workers[route].submit, float(np.median(times[route]))
+            same = masks[route.name] == masks["PyTorch"] if "PyTorch" in masks else None
+            return RouteScore(
+                name=route.name,
+                ours=route.ours,
+                median_ms=median,
+                p99_ms=float(np.percentile(times[route], 99)),
+                runs=len(times[route]),
+                stages_ms=submit(routes.stage_times, route, threads, frame).result()
+                if route.ours
+                else {"network": median},
+                memory_mb=memory[route],
+                agreement_pct=None if same is None else 100 * float(np.mean(same)),
+                accuracy=submit(routes.accuracy, route, threads, dataset).result()
+                if dataset
+                else None,
+            )
+
+        scores = sorted(map(score, best.values()), key=lambda s: s.median_ms)
+        work = json.loads(open_bundle(entrants[0].path).read(REPORT))["multiply_adds"]
+    ours, stock = ([s.median_ms for s in scores if s.ours == side] for side in (True, False))
+    speedup = min(stock) / min(ours) if stock else None
+    return Benchmark(model, threads, (frame.shape[1], frame.shape[0]), scores, speedup, work)

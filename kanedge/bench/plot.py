@@ -1,0 +1,30 @@
+"""A benchmark as a bar chart."""
+
+import io
+from pathlib import Path
+
+from matplotlib.figure import Figure
+
+from kanedge.bench.contest import Benchmark
+from kanedge.files import write_whole
+
+
+def write_plot(result: Benchmark, path: Path) -> None:
+    routes = result.routes[::-1]
+    figure = Figure(figsize=(8, 1.3 + 0.4 * len(routes)), layout="constrained")
+    axes = figure.subplots()
+    bars = axes.barh(
+        [route.name for route in routes],
+        [route.median_ms for route in routes],
+        color=["#1a7f5a" if route.ours else "#a5abb3" for route in routes],
+    )
+    axes.bar_label(bars, [f"{r.median_ms:.1f} (p99 {r.p99_ms:.1f})" for r in routes], padding=4)
+    axes.set_xlabel("median ms: kanedge's whole predict, and each stock network alone")
+    width, height = result.frame
+    title = f"{Path(result.model).stem}, {width}x{height}, threads: {result.threads}"
+    axes.set_title(title, parse_math=False)
+    axes.margins(x=0.25)
+    axes.spines[["top", "right"]].set_visible(False)
+    png = io.BytesIO()
+    figure.savefig(png, format="png", dpi=110)
+    write_whole(path, png.getvalue())

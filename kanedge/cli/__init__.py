@@ -1,0 +1,53 @@
+"""The `kanedge` command. Each command imports its library only when it runs."""
+
+import sys
+from typing import Annotated
+
+import typer
+
+import kanedge
+from kanedge.cli import bench, demo, evaluate, export, import_, run, train
+from kanedge.errors import KanedgeError
+from kanedge.redact import redact
+
+app = typer.Typer(
+    no_args_is_help=True,
+    add_completion=False,
+    rich_markup_mode=None,
+    pretty_exceptions_enable=False,
+    context_settings={"help_option_names": ["-h", "--help"], "max_content_width": 100},
+)
+app.command("demo")(demo.demo)
+app.command("run")(run.run)
+app.command("train")(train.train)
+app.command("eval")(evaluate.evaluate)
+app.command("export")(export.export)
+app.command("import")(import_.import_)
+app.command("bench")(bench.bench)
+
+
+def _show_version(wanted: bool) -> None:
+    if wanted:
+        print(f"kanedge {kanedge.__version__}")
+        raise typer.Exit
+
+
+@app.callback()
+def _options(
+    version: Annotated[
+        bool, typer.Option("--version", callback=_show_version, help="Show the version.")
+    ] = False,
+) -> None:
+    """Kolmogorov-Arnold segmentation models, compiled to fast, checked INT8."""
+
+
+def main(arguments: list[str] | None = None) -> None:
+    try:
+        app(arguments, prog_name="kanedge")
+    except KanedgeError as error:
+        print(f"error: {redact(str(error))}", file=sys.stderr)
+        sys.exit(error.exit_status)
+    except OSError as error:
+        where = f"{error.filename}: " if error.filename else ""
+        print(redact(f"error: {where}{error.strerror or error}"), file=sys.stderr)
+        sys.exit(2)

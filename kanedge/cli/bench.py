@@ -1,0 +1,71 @@
+from dataclasses import asdict
+from json import dumps
+from pathlib import Path
+from typing import Annotated
+
+import typer
+
+from kanedge.cli import options, tables
+from kanedge.errors import InputError, require_extra
+
+
+def bench(
+    model: options.Model,
+    threads: Annotated[int, typer.Option(min=1, max=256, help="Threads for every route.")] = 1,
+    data: Annotated[Path | None, typer.Option(help="Labelled images, for accuracy.")] = None,
+    calibration: Annotated[Path | None, typer.Option(help="Photos to calibrate on.")] = None,
+    bundle: Annotated[
+        Path | None, typer.Option(help="MODEL's INT8 bundle, if you have it.")
+    ] = None,
+    frame: Annotated[
+        str | None, typer.Option(metavar="WxH", help="Size of the frame that predict is given.")
+    ] = None,
+    rounds: Annotated[int, typer.Option(min=1, help="Turns that each route takes.")] = 12,
+    plot: Annotated[Path | None, typer.Option(help="Write a bar chart here (.png).")] = None,
+    json: options.Json = False,
+) -> None:
+    """Time a model beside the stock routes for the same weights."""
+    require_extra("bench", "Benchmarking")
+    from kanedge.bench.contest import benchmark
+    from kanedge.bench.plot import write_plot
+
+    if plot and plot.suffix != ".png":
+        raise InputError("--plot must name a .png file")
+    result = benchmark(
+        model, threads, rounds, options.size(frame, "--frame"), bundle, data, calibration
+    )
+    if plot:
+        write_plot(result, plot)
+    if json:
+        print(dumps(asdict(result)))
+        return
+    scored = result.routes[0].accuracy
+    classes = list(scored.classes)[1:] if scored else []
+    stages = ["resize", "network", "measure"]
+    tables.show(
+        [
+            "route",
+            "median ms",
+            "p99 ms",
+            *stages,
+            "MB",
+            "same pixels %",
+            *(f"{c} IoU" for c in classes),
+        ],
+        [
+            (
+                route.name,
+                route.median_ms,
+                route.p99_ms,
+                *map(route.stages_ms.get, stages),
+                f"{route.memory_mb:.0f}",
+                route.agreement_pct,
+                *(route.accuracy.classes[name].iou for name in classes if route.accuracy),
+            )
+            for route in result.routes
+        ],
+    )
+    if result.speedup:
+        print(
+            f"Our whole predict is {result.speedup:.1f}x as fast as the fastest stock network alone"
+        )

@@ -1,0 +1,39 @@
+from dataclasses import asdict, astuple
+from json import dumps
+from pathlib import Path
+from typing import Annotated
+
+import typer
+
+from kanedge.cli import options, tables
+
+
+def evaluate(
+    model: options.Model,
+    data: Annotated[
+        Path, typer.Argument(help="Labelled images. Only val/ is scored, if it is there.")
+    ],
+    json: options.Json = False,
+    threads: options.Threads = None,
+    backend: options.Backend = None,
+) -> None:
+    """Score a model on labelled images, at each image's own size."""
+    from kanedge import evaluation
+    from kanedge.data.dataset import open_dataset
+    from kanedge.loading import load
+    from kanedge.progress import tracked
+
+    predictor, dataset = load(model, threads, backend, brief=True), open_dataset(data)
+    result = evaluation.evaluate(predictor, dataset, tracked(dataset.to_score, "scoring"))
+    if json:
+        print(dumps({"model": model, "data": str(data), **asdict(result)}))
+        return
+    tables.show(
+        ["class", "IoU", "Dice", "IoU per image", "Dice per image"],
+        [(name, *astuple(score)) for name, score in result.classes.items()],
+    )
+    print(f"{result.images} images")
+    if result.severity_error is not None:
+        print(f"Severity error: {result.severity_error:.2f} points")
+    if result.severity_missed:
+        print(f"{result.severity_missed} with a true severity got none, and count as 0%")

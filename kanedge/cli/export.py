@@ -1,0 +1,67 @@
+from json import dumps
+from pathlib import Path
+from typing import Annotated
+
+import typer
+
+from kanedge.cli import options, tables
+
+
+def export(
+    model: options.Model = "leaf",
+    int8: Annotated[bool, typer.Option("--int8", help="Compile to integers, not FP32.")] = False,
+    target: Annotated[str, typer.Option(help="Where it will run.")] = "cpu",
+    data: Annotated[
+        list[Path] | None,
+        typer.Option(help="Calibrate on its train/, gate on its val/. Repeatable."),
+    ] = None,
+    calibration: Annotated[Path | None, typer.Option(help="Calibrate on these photos.")] = None,
+    out: Annotated[
+        Path | None, typer.Option(help="By default bundles/MODEL-TARGET-PRECISION.")
+    ] = None,
+    prune: Annotated[
+        bool, typer.Option("--prune", help="Remove the channels that the gate can spare.")
+    ] = False,
+    max_dice_drop: Annotated[float, typer.Option(help="Dice points that a class may lose.")] = 0.5,
+    max_severity_drift: Annotated[
+        float, typer.Option(help="Points that severity may move.")
+    ] = 0.25,
+    grade_limits: options.GradeLimits = None,
+    json: options.Json = False,
+) -> None:
+    """Compile a model into a bundle, if it passes the gate."""
+    from kanedge import exporting
+
+    exported = exporting.export(
+        model,
+        out,
+        int8=int8,
+        target=target,
+        data=data or (),
+        calibration=calibration,
+        prune=prune,
+        max_dice_drop=max_dice_drop,
+        max_severity_drift=max_severity_drift,
+        grade_limits=options.three_numbers(grade_limits, "--grade-limits"),
+    )
+    report = exported.report
+    if json:
+        print(dumps({"bundle": str(exported.folder), **report.model_dump()}))
+        return
+    stored = [(f"{score.name} (stored)", score) for score in report.stored_scores]
+    tables.show(
+        ["set", "images", "worst Dice drop", "severity drift"],
+        [
+            (name, str(score.images), max(score.dice_drop.values()), score.severity_drift)
+            for name, score in stored + [(score.name, score) for score in report.scores]
+        ],
+    )
+    print(report.note)
+    for repair in report.repairs:
+        print(f"Changed: {repair}")
+    for reason in dict.fromkeys(op.reason for op in report.in_float):
+        layers = ", ".join(op.name for op in report.in_float if op.reason == reason)
+        print(f"In float, as {reason}: {layers}")
+    print(
+        f"Gate passed. Wrote {exported.folder} ({report.predict_ms:.1f} ms a frame on one thread)"
+    )

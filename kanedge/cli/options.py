@@ -1,0 +1,52 @@
+"""Options that several commands share, and how their text is read."""
+
+import re
+from typing import Annotated
+
+import typer
+
+from kanedge.errors import InputError
+
+Model = Annotated[
+    str, typer.Argument(metavar="MODEL", help="A shipped model (leaf), a checkpoint or a bundle.")
+]
+Json = Annotated[bool, typer.Option("--json", help="Print JSON, and nothing else.")]
+Threads = Annotated[int | None, typer.Option(min=1, max=256, help="Threads for the network.")]
+Backend = Annotated[
+    str | None, typer.Option(help="onnxruntime or openvino. By default, the faster here.")
+]
+GradeLimits = Annotated[
+    str | None,
+    typer.Option(metavar="A,B,C", help="Percentages at which mild, moderate and severe begin."),
+]
+Host = Annotated[
+    str | None, typer.Option(metavar="NAMES", help="Classes of healthy tissue. By default, leaf.")
+]
+Lesion = Annotated[
+    str | None, typer.Option(metavar="NAMES", help="Classes that count towards severity.")
+]
+
+
+def names(text: str | None) -> tuple[str, ...] | None:
+    return None if text is None else tuple(name.strip() for name in text.split(","))
+
+
+def three_numbers(text: str | None, option: str) -> tuple[float, float, float] | None:
+    if text is None:
+        return None
+    try:
+        first, second, third = map(float, text.split(","))
+    except ValueError:
+        raise InputError(
+            f"{option} takes three numbers with commas between, not '{text}'"
+        ) from None
+    return first, second, third
+
+
+def size(text: str | None, option: str = "--size") -> tuple[int, int] | None:
+    if text is None:
+        return None
+    match = re.fullmatch(r"\s*([1-9]\d{0,3})\s*(?:[xX\u00d7]\s*([1-9]\d{0,3})\s*)?", text)
+    if not match:
+        raise InputError(f"{option} takes WIDTHxHEIGHT in pixels, such as 256x256, not '{text}'")
+    return int(match[1]), int(match[2] or match[1])

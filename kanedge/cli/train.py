@@ -1,0 +1,79 @@
+import ast
+from pathlib import Path
+from typing import Annotated, Any
+
+import typer
+
+from kanedge.cli import options
+from kanedge.errors import InputError, require_extra
+
+_DEFAULT_MINUTES = 10.0
+
+
+def _architecture_options(pairs: list[str]) -> dict[str, Any]:
+    try:
+        return {key: ast.literal_eval(value) for key, value in (p.split("=") for p in pairs)}
+    except (ValueError, SyntaxError):
+        raise InputError(
+            "--option takes NAME=VALUE, such as kan_layers=2 or widths=64,80,128"
+        ) from None
+
+
+def train(
+    data: Annotated[
+        list[Path], typer.Argument(metavar="DATA...", help="Folders of images and masks.")
+    ],
+    out: Annotated[Path, typer.Option(help="The checkpoint to write (.safetensors).")],
+    model: Annotated[
+        str | None,
+        typer.Option(help="upkan (the default), upkan-large or ukan; add -nospline for a control."),
+    ] = None,
+    minutes: Annotated[float | None, typer.Option(help="Train this long. By default, 10.")] = None,
+    epochs: Annotated[int | None, typer.Option(help="Or this many passes over the data.")] = None,
+    start: Annotated[
+        str | None, typer.Option("--from", metavar="MODEL", help="Fine-tune this.")
+    ] = None,
+    size: Annotated[str | None, typer.Option(metavar="WxH", help="Input size: 256x256.")] = None,
+    batch_size: Annotated[int, typer.Option(help="Images in each step.")] = 8,
+    learning_rate: Annotated[
+        float | None, typer.Option(help="By default 0.004, or 0.0007 with --from.")
+    ] = None,
+    seed: Annotated[int, typer.Option(help="With --epochs, a seed repeats a run.")] = 0,
+    option: Annotated[
+        list[str] | None, typer.Option(metavar="NAME=VALUE", help="An option of the architecture.")
+    ] = None,
+    host: options.Host = None,
+    lesion: options.Lesion = None,
+    grade_limits: options.GradeLimits = None,
+    threads: options.Threads = None,
+) -> None:
+    """Train or fine-tune a model. Repeat the command to resume it."""
+    require_extra("train", "Training")
+    import torch
+
+    from kanedge import shipped
+    from kanedge.data.dataset import open_dataset
+    from kanedge.models.checkpoint import check_destination, load_checkpoint
+    from kanedge.training.job import Design, curves_path, fit, untrained
+    from kanedge.training.loop import Schedule
+
+    if threads:
+        torch.set_num_threads(threads)
+    if minutes is None and epochs is None:
+        minutes = _DEFAULT_MINUTES
+    if learning_rate is None:
+        learning_rate = 7e-4 if start else Schedule.learning_rate
+    schedule = Schedule(minutes, epochs, batch_size, learning_rate, seed)
+    settings = {
+        "size": options.size(size),
+        "host": options.names(host),
+        "lesion": options.names(lesion),
+        "grade_limits": options.three_numbers(grade_limits, "--grade-limits"),
+    }
+    starts = [shipped.locate(start, want_checkpoint=True)] if start else []
+    check_destination(out, starts)
+    base = load_checkpoint(starts[0]) if starts else None
+    design = Design(model, _architecture_options(option or []), settings, base)
+    datasets = [open_dataset(folder) for folder in data]
+    fit(untrained(design, datasets, seed), datasets, schedule, out)
+    print(f"Wrote {out} and {curves_path(out)}")

@@ -1,0 +1,1 @@
+"""From a traced network to a checked bundle."""

@@ -1,0 +1,98 @@
+"""The compiler's choices as a checkpoint stores them, so that it exports with no data at hand.
+
+They hold the whole integer graph, with its ranges, tables and rounded weights, each tensor's
+histogram, and what the gate found. No image is among them.
+"""
+
+import base64
+import hashlib
+import zlib
+from dataclasses import fields
+from typing import Any
+
+from safetensors.torch import load, save
+from torch import Tensor, nn
+
+from kanedge.compiler import graph as g
+from kanedge.compiler.calibrate import Histogram
+from kanedge.compiler.gate import SetScore
+from kanedge.runtime.spec import ModelSpec, Record
+
+_KINDS = {
+    kind.__name__: kind
+    for kind in (
+        g.Conv,
+        g.Basis,
+        g.Add,
+        g.Relu,
+        g.Concat,
+        g.MaxPool,
+        g.Resize,
+        g.Shuffle,
+        g.Norm,
+        g.Foreign,
+    )
+}
+
+
+class Choices(Record):
+    weights_sha256: str
+    """Of the weights and preprocessing that these choices were made for."""
+    ops: list[dict[str, Any]]
+    histograms: dict[str, tuple[float, float]]
+    """Each tensor's lowest and highest value. Its counts are in `tensors`."""
+    tensors: str
+    """Safetensors, deflated, in base 64."""
+    real: list[SetScore]
+    drawn: SetScore
+    repairs: list[str]
+
+
+def weights_digest(network: nn.Module, spec: ModelSpec) -> str:
+    digest = hashlib.sha256(repr((spec.size, spec.mean, spec.std)).encode())
+    for _, tensor in sorted(network.state_dict().items()):
+        digest.update(tensor.cpu().numpy().tobytes())
+    return digest.hexdigest()
+
+
+def pack(graph: g.Graph, histograms: dict[str, Histogram]) -> dict[str, Any]:
+    """The fields of `Choices` that describe the graph."""
+    tensors = {f"{name}/counts": histogram.counts for name, histogram in histograms.items()}
+    ops = []
+    for op in graph.ops:
+        entry: dict[str, Any] = {"op": type(op).__name__}
+        for key, value in ((field.name, getattr(op, field.name)) for field in fields(op)):
+            if key == "weight" and isinstance(op, g.Conv) and op.step is not None:
+                value = op.integer_weight().char()
+            if isinstance(value, Tensor):
+                tensors[f"{op.name}/{key}"] = value.detach().contiguous().clone()
+            elif isinstance(value, g.Grid):
+                entry[key] = {"scale": value.scale, "zero": value.zero}
+            elif not isinstance(value, nn.Module):
+                entry[key] = value
+        ops.append(entry)
+    return {
+        "ops": ops,
+        "histograms": {name: (h.low, h.high) for name, h in histograms.items()},
+        "tensors": base64.b64encode(zlib.compress(save(tensors))).decode(),
+    }
+
+
+def unpack(choices: Choices, traced: g.Graph) -> g.Graph:
+    """The integer graph again. `traced` supplies the torch modules that it refers to."""
+    tensors = load(zlib.decompress(base64.b64decode(choices.tensors)))
+    ops = []
+    for entry in choices.ops:
+        kind = _KINDS[entry["op"]]
+        values: dict[str, Any] = {}
+        for key in (field.name for field in fields(kind)):
+            value = tensors.get(f"{entry['name']}/{key}", entry.get(key))
+            if key in ("layer", "module"):
+                value = getattr(traced.by_name[entry["name"]], key)
+            elif isinstance(value, dict):
+                value = g.Grid(**value)
+            values[key] = tuple(value) if isinstance(value, list) else value
+        if values.get("step") is not None:
+            values["weight"] = values["weight"] * values["step"].view(-1, 1, 1, 1)
+        ops.append(kind(**values))
+    return g.Graph(traced.size, tuple(ops))

@@ -1,0 +1,209 @@
+"""A graph as standard ONNX, with precision stated by QuantizeLinear and DequantizeLinear."""
+
+from collections.abc import Callable
+from functools import partial
+
+import numpy as np
+import torch
+from onnx import TensorProto, helper
+from torch import Tensor, nn
+
+from kanedge.compiler import graph as g
+from kanedge.compiler.onnx_writer import OnnxWriter
+from kanedge.errors import InputError
+from kanedge.layers import CoarseToFineKAN
+
+_TO_LAST, _TO_FIRST = [0, 2, 3, 1], [0, 3, 1, 2]
+
+
+class _Runner(nn.Module):
+    def __init__(self, owner: nn.Module, run: Callable[..., Tensor]) -> None:
+        super().__init__()
+        self.owner, self.run = owner, run
+
+    def forward(self, *x: Tensor) -> Tensor:
+        return self.run(*(value.clone() for value in x))
+
+
+class Emitter:
+    """The lowering for onnxruntime, which keeps uint8 channels-last from end to end."""
+
+    def __init__(self, graph: g.Graph) -> None:
+        self.graph, self.out = graph, OnnxWriter()
+        blank = np.zeros((*graph.size[::-1], 3), np.uint8)
+        with torch.no_grad():
+            self.examples = dict(graph.steps(blank))
+        self.stored: dict[str, str] = {}
+        """The ONNX value of each tensor: uint8 where it has a grid, and otherwise float."""
+
+    def parameters(self, grid: g.Grid, share: float = 1.0) -> tuple[np.generic, np.generic]:
+        return np.float32(grid.scale * share), np.uint8(grid.zero)
+
+    def real(self, name: str, share: float = 1.0) -> str:
+        """The tensor in float, times `share`. Each reader dequantizes alone, so each can fuse."""
+        value = self.stored[name]
+        if grid := self.graph.grid_of(name):
+            return self.out.node("DequantizeLinear", value, *self.parameters(grid, share))
+        return value if share == 1 else self.out.node("Mul", value, np.float32(share))
+
+    def result(self, op: g.Op, value: str, relu: bool = False) -> str:
+        # A range that starts at zero does ReLU's work.
+        if relu and not (op.grid and op.grid.zero == 0):
+            value = self.out.node("Relu", value)
+        return (
+            self.out.node("QuantizeLinear", value, *self.parameters(op.grid)) if op.grid else value
+        )
+
+    def conv(self, op: g.Conv) -> str:
+        weight: str | Tensor = op.weight
+        bias: str | Tensor = op.bias
+        if op.step is not None:
+            source = self.graph.grid_of(op.inputs[0])
+            assert source is not None
+            whole, zeros = op.integer_weight().to(torch.int8), np.zeros(len(op.step), np.int8)
+            weight = self.out.node("DequantizeLinear", whole, op.step, zeros, axis=0)
+            bias_step = op.step * source.scale
+            whole = (op.bias / bias_step).round().to(torch.int32)
+            bias = self.out.node("DequantizeLinear", whole, bias_step, axis=0)
+        value = self.out.node(
+            "Conv",
+            self.real(op.inputs[0]),
+            weight,
+            bias,
+            kernel_shape=op.weight.shape[2:],
+            strides=op.stride,
+            pads=op.padding * 2,
+            dilations=op.dilation,
+            group=op.groups,
+        )
+        return self.result(op, value, op.relu)
+
+    def first_rows(self, op: g.Basis, levels: str) -> str:
+        """int32 (columns, C): where each column starts in the flat table."""
+        assert op.table is not None and op.input_grid is not None
+        node, (channels, rows, columns) = self.out.node, op.table.shape
+        starts = np.arange(columns * channels, dtype=np.int32).reshape(columns, channels) * rows
+        if not isinstance(op.layer, CoarseToFineKAN):
+            return self.out.constant(starts)
+        x = node("Sub", node("Cast", levels, to=TensorProto.FLOAT), np.float32(op.input_grid.zero))
+        x = node("Mul", x, op.unit * op.input_grid.scale)
+        mean, square = (node("ReduceMean", v, keepdims=0) for v in (x, node("Mul", x, x)))
+        variance = node("Sub", square, node("Mul", mean, mean))
+        coarse = node("LessOrEqual", variance, np.float32(op.layer.threshold))
+        return node("Where", coarse, starts + g.LEVELS, starts)
+
+    def levels(self, op: g.Basis) -> str:
+        """The table's input as uint8 (pixels, 1, C)."""
+        last = self.out.node("Transpose", self.stored[op.inputs[0]], perm=_TO_LAST)
+        return self.out.node("Reshape", last, np.array([-1, 1, len(op.unit)]))
+
+    def channels_first(self, op: g.Basis, columns: str) -> str:
+        _, width, *size = self.examples[op.name].shape
+        last = self.out.node("Reshape", columns, np.array([1, *size, width]))
+        return self.out.node("Transpose", last, perm=_TO_FIRST)
+
+    def table(self, op: g.Basis) -> str:
+        assert op.table is not None
+        node, levels = self.out.node, self.levels(op)
+        places = node(
+            "Add", node("Cast", levels, to=TensorProto.INT32), self.first_rows(op, levels)
+        )
+        # Gather would call memcpy for every byte, and take five times as long.
+        flat = op.table.permute(2, 0, 1).flatten()
+        return self.channels_first(
+            op, node("GatherElements", flat, node("Reshape", places, np.array([-1])))
+        )
+
+    def move(self, op: g.Move, value: str) -> str:
+        node = self.out.node
+        match op:
+            case g.MaxPool():
+                pads = op.padding * 2
+                return node("MaxPool", value, kernel_shape=op.kernel, strides=op.stride, pads=pads)
+            case g.Shuffle():
+                return node("DepthToSpace", value, blocksize=op.factor, mode="CRD")
+        assert isinstance(op, g.Resize)
+        ratio = np.divide(self.examples[op.name].shape, self.examples[op.inputs[0]].shape)
+        how = {"mode": "linear", "coordinate_transformation_mode": "half_pixel"}
+        if op.align_corners:
+            how["coordinate_transformation_mode"] = "align_corners"
+        if op.mode == "nearest":
+            how = {"nearest_mode": "floor", "coordinate_transformation_mode": "asymmetric"}
+        return node("Resize", value, "", ratio.astype(np.float32), **how)
+
+    def _doubled(self, op: g.Resize, grid: g.Grid) -> str:
+        """Bilinear doubling as repeated pixels under a 1-2-1 blur, which is exactly that.
+
+        onnxruntime's own uint8 Resize is slower, and rounds down, which biases severity.
+        """
+        node, (_, channels, *size) = self.out.node, self.examples[op.inputs[0]].shape
+        value = node("Transpose", self.stored[op.inputs[0]], perm=_TO_LAST)
+        for axis in (2, 1):
+            repeats = (np.arange(2 * size[axis - 1] + 2) - 1) // 2
+            value = node("Gather", value, repeats.clip(0, size[axis - 1] - 1), axis=axis)
+        value = node(
+            "DequantizeLinear", node("Transpose", value, perm=_TO_FIRST), *self.parameters(grid)
+        )
+        blur = np.tile(np.outer([1, 2, 1], [1, 2, 1]).astype(np.int8), (channels, 1, 1, 1))
+        weight = node("DequantizeLinear", blur, np.float32(1 / 16), np.int8(0))
+        return self.result(op, node("Conv", value, weight, kernel_shape=(3, 3), group=channels))
+
+    def moved(self, op: g.Move) -> str:
+        if op.grid and isinstance(op, g.Resize) and op.mode == "bilinear":
+            height, width = self.examples[op.inputs[0]].shape[2:]
+            if (op.height, op.width) == (2 * height, 2 * width) and not op.align_corners:
+                return self._doubled(op, op.grid)
+            return self.result(op, self.move(op, self.real(op.inputs[0])))
+        return self.move(op, self.stored[op.inputs[0]])
+
+    def _through_torch(self, op: g.Op, owner: nn.Module, run: Callable[..., Tensor]) -> str:
+        inputs = [self.real(name) for name in op.inputs]
+        examples = tuple(self.examples[name] for name in op.inputs)
+        try:
+            return self.out.module(_Runner(owner, run), inputs, examples)
+        except RuntimeError as error:
+            raise InputError(f"{op.name} has no ONNX form: {str(error).splitlines()[0]}") from None
+
+    def float_basis(self, op: g.Basis) -> str:
+        fine, coarse = (
+            partial(self._through_torch, op, op.layer, partial(op.run_on, coarse=flag))
+            for flag in (False, True)
+        )
+        if not isinstance(op.layer, CoarseToFineKAN):
+            return fine()
+        return self.out.either(self._through_torch(op, op.layer, op.is_coarse), coarse, fine)
+
+    def _emit(self, op: g.Op) -> str:
+        node = self.out.node
+        match op:
+            case g.Conv():
+                return self.conv(op)
+            case g.Basis():
+                return self.float_basis(op) if op.table is None else self.table(op)
+            case g.Move():
+                return self.moved(op)
+            case g.Add():
+                return self.result(op, node("Add", *map(self.real, op.inputs, op.shares)), op.relu)
+            case g.Relu():
+                return self.result(op, self.real(op.inputs[0]), relu=True)
+            case g.Concat():
+                return self.result(op, node("Concat", *map(self.real, op.inputs), axis=1))
+            case g.Norm():
+                last = node("Transpose", self.real(op.inputs[0]), perm=_TO_LAST)
+                last = node("LayerNormalization", last, op.weight, op.bias, epsilon=op.eps)
+                return self.result(op, node("Transpose", last, perm=_TO_FIRST))
+        assert isinstance(op, g.Foreign)
+        return self.result(op, self._through_torch(op, op.module, op.run))
+
+    def onnx(self) -> bytes:
+        """`pixels`, uint8 (1, H, W, 4) opaque RGBA, to `logits`, float (1, classes, h, w)."""
+        self.stored[g.PIXELS] = self.out.node("Transpose", g.PIXELS, perm=_TO_FIRST)
+        for op in self.graph.ops:
+            self.out.scope = op.name
+            self.stored[op.name] = self._emit(op)
+        last, (width, height) = self.graph.ops[-1].name, self.graph.size
+        return self.out.finish(
+            helper.make_tensor_value_info(g.PIXELS, TensorProto.UINT8, [1, height, width, 4]),
+            self.real(last),
+            helper.make_tensor_value_info("logits", TensorProto.FLOAT, self.examples[last].shape),
+        )

@@ -1,0 +1,51 @@
+"""A short fine-tune of a graph towards the float network that it stands for. It needs no labels."""
+
+from collections.abc import Sequence
+from dataclasses import replace
+
+import numpy as np
+import torch
+from torch.nn import functional as F
+
+from kanedge.arrays import Rgb
+from kanedge.compiler import graph as g
+from kanedge.progress import tracked
+
+
+def finetune(
+    student: g.Graph, teacher: g.Graph, images: Sequence[Rgb], steps: int, rate: float
+) -> g.Graph:
+    """Rounding and tables are imitated as it learns. `rate` is relative to each filter's size."""
+    convs = [op for op in student.ops if isinstance(op, g.Conv)]
+    sizes = [op.weight.square().mean((1, 2, 3), keepdim=True).sqrt() for op in convs]
+    moves = [torch.zeros_like(t, requires_grad=True) for op in convs for t in (op.weight, op.bias)]
+
+    def moved() -> g.Graph:
+        return student.swapped(
+            [
+                replace(op, weight=op.weight + size * weight, bias=op.bias + size.flatten() * bias)
+                for op, size, weight, bias in zip(
+                    convs, sizes, moves[::2], moves[1::2], strict=True
+                )
+            ]
+        )
+
+    optimizer = torch.optim.Adam(moves, rate, foreach=True)
+    schedule = torch.optim.lr_scheduler.OneCycleLR(
+        optimizer, rate, total_steps=steps, pct_start=0.15
+    )
+    rng = np.random.default_rng(0)
+    for _ in tracked(range(steps), "fine-tuning"):
+        pixels = images[int(rng.integers(len(images)))][
+            :: rng.choice([1, -1]), :: rng.choice([1, -1])
+        ]
+        with torch.no_grad():
+            target = teacher.logits(pixels).softmax(1)
+        with torch.enable_grad():
+            optimizer.zero_grad()
+            F.cross_entropy(moved().logits(pixels), target).backward()
+        torch.nn.utils.clip_grad_norm_(moves, 0.1, foreach=True)
+        optimizer.step()
+        schedule.step()
+    with torch.no_grad():
+        return moved()

@@ -1,0 +1,149 @@
+"""The gate: does a compiled model still measure what its checkpoint measures?"""
+
+from dataclasses import dataclass
+
+import numpy as np
+from pydantic import Field
+
+from kanedge.arrays import Array
+from kanedge.compiler.evidence import JudgedSet
+from kanedge.measure.metrics import dice, severity_error
+from kanedge.runtime.predictor import Backend, Predictor
+from kanedge.runtime.result import class_mask, resize_logits
+from kanedge.runtime.spec import ModelSpec, Record
+
+_RARE = 1e-3  # A class is taken to cover at least this share, so a few pixels do not decide.
+_DISAGREEMENT = 10  # allowed, as a multiple of the Dice allowance
+
+
+class Limits(Record):
+    dice: float = Field(default=0.5, gt=0)
+    """Dice points that any class may lose on any set."""
+    severity: float = Field(default=0.25, gt=0)
+    """Mean absolute change of an image's severity, in points."""
+
+
+class SetScore(Record):
+    name: str
+    images: int
+    dice_checkpoint: dict[str, float] | None
+    dice_bundle: dict[str, float] | None
+    """Against the labels, pooled. None without labels."""
+    expected_dice_drop: dict[str, float]
+    """Pixels that changed class, each weighed by how sure the checkpoint was of it."""
+    agreement: dict[str, float]
+    """Dice between the checkpoint's masks and the bundle's."""
+    severity_drift: float | None
+
+    @property
+    def dice_drop(self) -> dict[str, float]:
+        if self.dice_checkpoint is None or self.dice_bundle is None:
+            return self.expected_dice_drop
+        return {name: was - self.dice_bundle[name] for name, was in self.dice_checkpoint.items()}
+
+    def unlabelled(self) -> "SetScore":
+        return self.model_copy(update={"dice_checkpoint": None, "dice_bundle": None})
+
+    def demands(self, limits: Limits) -> dict[str, float]:
+        """Each figure in words, and how many times its allowance it is."""
+        found = {
+            f"{name} Dice falls by {d:.2f}": d / limits.dice for name, d in self.dice_drop.items()
+        }
+        if self.dice_checkpoint is None:
+            for name, same in self.agreement.items():
+                found[f"{name} agrees only to Dice {same:.1f}"] = (100 - same) / (
+                    _DISAGREEMENT * limits.dice
+                )
+        if self.severity_drift is not None:
+            found[f"severity drifts by {self.severity_drift:.2f}"] = (
+                self.severity_drift / limits.severity
+            )
+        return found
+
+
+def strain(scores: list[SetScore], limits: Limits) -> tuple[float, str]:
+    """The worst figure as a multiple of its allowance, and in words. Up to 1 passes."""
+    return max(
+        (times, f"{what} on {score.name}")
+        for score in scores
+        for what, times in score.demands(limits).items()
+    )
+
+
+@dataclass(frozen=True)
+class _Outcome:
+    logits: list[Array]
+    severities: list[float | None]
+    dice: dict[str, float] | None
+
+
+class Gate:
+    def __init__(self, spec: ModelSpec, reference: Backend, sets: list[JudgedSet]) -> None:
+        self._spec, self.sets = spec, sets
+        self._expected = [self._outcome(reference, judged) for judged in sets]
+
+    def _outcome(self, backend: Backend, judged: JudgedSet) -> _Outcome:
+        predictor = Predictor(self._spec, backend)
+        logits, severities, overlaps = [], [], []
+        for index, pixels in enumerate(judged.images):
+            truth = judged.truths[index] if judged.truths else None
+            size = self._spec.size if truth is None else (truth.shape[1], truth.shape[0])
+            result = predictor.interpret(backend.logits(pixels), size)
+            logits.append(result.logits)
+            severities.append(result.severity_pct)
+            if judged.match and truth is not None:
+                overlaps.append(judged.match.overlap(truth, result.mask))
+        if not judged.match:
+            return _Outcome(logits, severities, None)
+        pooled = np.nan_to_num(dice(np.sum(overlaps, 0)), nan=100)
+        return _Outcome(
+            logits, severities, dict(zip(judged.match.names, pooled.tolist(), strict=True))
+        )
+
+    def classes_seen(self) -> set[str]:
+        """Those that the checkpoint finds in the images. Only they can be judged."""
+        count = len(self._spec.classes)
+        masks = (logits.argmax(0) for outcome in self._expected for logits in outcome.logits)
+        areas = np.sum([np.bincount(mask.ravel(), minlength=count) for mask in masks], 0)
+        return {
+            name
+            for name, area in zip(self._spec.classes, areas, strict=True)
+            if area > 1e-4 * areas.sum()
+        }
+
+    def _changes(self, expected: list[Array], got: list[Array]) -> tuple[Array, Array]:
+        """Per class, in Dice points: changed pixels weighed by sureness, and all changed pixels."""
+        count = len(self._spec.classes)
+        weighed, changed, area = np.zeros((3, count))
+        for was, now in zip(expected, got, strict=True):
+            size = (now.shape[2], now.shape[1])
+            was = resize_logits(was, size)
+            before, after = class_mask(was, size), class_mask(now, size)
+            moved = before != after
+            odds = np.exp(was[:, moved] - was[:, moved].max(0))
+            sureness = (1 - odds[after[moved], np.arange(odds.shape[1])]) / odds.sum(0)
+            for mask in (before, after):
+                weighed += np.bincount(mask[moved], sureness, count)
+                changed += np.bincount(mask[moved], minlength=count)
+                area += np.bincount(mask.ravel(), minlength=count)
+        area = np.maximum(area, _RARE * area.sum())
+        return 100 * weighed / area, 100 * changed / area
+
+    def judge(self, backend: Backend) -> list[SetScore]:
+        scores = []
+        for judged, expected in zip(self.sets, self._expected, strict=True):
+            got = self._outcome(backend, judged)
+            weighed, changed = self._changes(expected.logits, got.logits)
+            score = SetScore(
+                name=judged.name,
+                images=len(judged.images),
+                dice_checkpoint=expected.dice,
+                dice_bundle=got.dice,
+                expected_dice_drop=dict(zip(self._spec.classes, weighed.tolist(), strict=True)),
+                agreement=dict(zip(self._spec.classes, (100 - changed).tolist(), strict=True)),
+                severity_drift=severity_error(
+                    list(zip(expected.severities, got.severities, strict=True))
+                ),
+            )
+            scores.append(score)
+        return scores

@@ -1,0 +1,287 @@
+"""The compiler's view of a network: a list of operations on (1, C, H, W) tensors.
+
+One form serves every stage. Quantizing only fills in `grid`, `step` and `table`, and running a
+graph imitates the integer arithmetic that those imply.
+"""
+
+from collections import defaultdict
+from collections.abc import Iterator
+from dataclasses import dataclass, field
+
+import torch
+from torch import Tensor, nn
+from torch.nn import functional as F
+
+from kanedge.arrays import Rgb, Size
+from kanedge.layers import CoarseToFineKAN, KANLayer
+
+PIXELS = "pixels"
+"""The graph's input: RGBA minus 128. Alpha is opaque, so it shows a convolution its padding."""
+LEVELS = 256
+
+
+def rounded(x: Tensor) -> Tensor:
+    """Rounding that gradients pass straight through."""
+    return x + (x.round() - x).detach() if x.requires_grad else x.round()
+
+
+@dataclass(frozen=True)
+class Grid:
+    """The uint8 value q stands for (q - zero) * scale."""
+
+    scale: float
+    zero: int
+
+    @staticmethod
+    def over(low: float, high: float) -> "Grid":
+        low, high = min(low, 0.0), max(high, 0.0)
+        scale = float(torch.tensor(max(high - low, 1e-20) / (LEVELS - 1)))
+        return Grid(scale, round(-low / scale))
+
+    def levels(self, x: Tensor) -> Tensor:
+        return (rounded(x / self.scale) + self.zero).clamp(0, LEVELS - 1)
+
+    def snap(self, x: Tensor) -> Tensor:
+        return (self.levels(x) - self.zero) * self.scale
+
+    def values(self) -> Tensor:
+        return (torch.arange(LEVELS) - self.zero) * self.scale
+
+
+PIXEL_GRID = Grid(1.0, 128)
+TABLE_GRID = Grid(1.0, 128)
+
+
+@dataclass(frozen=True, eq=False, kw_only=True)
+class Op:
+    name: str
+    """Also the name of its output."""
+    inputs: tuple[str, ...]
+    grid: Grid | None = None
+    """Of its output, or None where that stays in float."""
+
+    def run(self, *x: Tensor) -> Tensor:
+        raise NotImplementedError
+
+
+@dataclass(frozen=True, eq=False, kw_only=True)
+class Conv(Op):
+    weight: Tensor
+    bias: Tensor
+    stride: tuple[int, ...] = (1, 1)
+    padding: tuple[int, ...] = (0, 0)
+    dilation: tuple[int, ...] = (1, 1)
+    groups: int = 1
+    relu: bool = False
+    step: Tensor | None = None
+    """Per output channel, what one integer of weight is worth. None for float weights."""
+
+    @property
+    def depthwise(self) -> bool:
+        return 1 < self.groups == len(self.weight) and self.weight.shape[1] == 1
+
+    @property
+    def pointwise(self) -> bool:
+        return (*self.weight.shape[2:], *self.stride, *self.padding) == (1, 1, 1, 1, 0, 0)
+
+    @property
+    def weight_limit(self) -> int:
+        # x86 without VNNI adds pairs of products in 16 bits: 2 * 255 * 64 fits, and no more.
+        # Depthwise kernels widen first.
+        return 127 if self.depthwise else 64
+
+    def integer_weight(self) -> Tensor:
+        assert self.step is not None
+        limit = self.weight_limit
+        return rounded(self.weight / self.step.view(-1, 1, 1, 1)).clamp(-limit, limit)
+
+    def run(self, *x: Tensor) -> Tensor:
+        weight = self.weight
+        if self.step is not None:
+            weight = self.integer_weight() * self.step.view(-1, 1, 1, 1)
+        y = F.conv2d(x[0], weight, self.bias, self.stride, self.padding, self.dilation, self.groups)
+        return y.relu() if self.relu else y
+
+
+@dataclass(frozen=True, eq=False, kw_only=True)
+class Basis(Op):
+    """A KAN layer's functions of each input. The 1x1 convolution after it does the mixing."""
+
+    layer: KANLayer
+    unit: Tensor
+    """Per channel, what the input must be multiplied by to be in the layer's own units."""
+    table: Tensor | None = None
+    """uint8 (C, rows, columns): a row per input level, and as many again for a coarse grid."""
+    input_grid: Grid | None = None
+
+    def functions(self, rows: Tensor, coarse: bool = False) -> Tensor:
+        """(N, C) in the layer's units, to (N, functions, C)."""
+        if coarse and isinstance(self.layer, CoarseToFineKAN):
+            return self.layer.coarse_basis(rows)
+        return self.layer.basis(rows)
+
+    def is_coarse(self, x: Tensor) -> Tensor:
+        if isinstance(self.layer, CoarseToFineKAN):
+            return self.layer.is_coarse(x * self.unit.view(-1, 1, 1))
+        return torch.tensor([False])
+
+    def look_up(self, rows: Tensor, coarse: Tensor) -> Tensor:
+        """(N, C) to (N, columns, C). Gradients follow the table's slope."""
+        table, grid = self.table, self.input_grid
+        assert table is not None and grid is not None
+        level, channel = grid.levels(rows), torch.arange(rows.shape[1])
+
+        def at(offset: int) -> Tensor:
+            row = (level.detach().round() + offset).clamp(0, LEVELS - 1).long()
+            return table[channel, row + LEVELS * coarse.view(-1, 1)].mT.float() - TABLE_GRID.zero
+
+        if not rows.requires_grad:
+            return at(0)
+        return at(0) + (level - level.detach())[:, None] * (at(2) - at(-2)) / 4
+
+    def run_on(self, x: Tensor, coarse: bool) -> Tensor:
+        rows = x.permute(0, 2, 3, 1).flatten(0, 2)
+        if self.table is None:
+            columns = self.functions(rows * self.unit, coarse)
+        else:
+            columns = self.look_up(rows, torch.tensor(coarse))
+        return columns.reshape(1, *x.shape[2:], -1).permute(0, 3, 1, 2)
+
+    def run(self, *x: Tensor) -> Tensor:
+        return self.run_on(x[0], bool(self.is_coarse(x[0])))
+
+
+@dataclass(frozen=True, eq=False, kw_only=True)
+class Add(Op):
+    shares: tuple[float, float] = (1.0, 1.0)
+    relu: bool = False
+
+    def run(self, *x: Tensor) -> Tensor:
+        y = self.shares[0] * x[0] + self.shares[1] * x[1]
+        return y.relu() if self.relu else y
+
+
+@dataclass(frozen=True, eq=False, kw_only=True)
+class Relu(Op):
+    def run(self, *x: Tensor) -> Tensor:
+        return x[0].relu()
+
+
+@dataclass(frozen=True, eq=False, kw_only=True)
+class Concat(Op):
+    def run(self, *x: Tensor) -> Tensor:
+        return torch.cat(x, 1)
+
+
+@dataclass(frozen=True, eq=False, kw_only=True)
+class Move(Op):
+    """Picks, mixes or rearranges values within their range, so it keeps its input's grid."""
+
+
+@dataclass(frozen=True, eq=False, kw_only=True)
+class MaxPool(Move):
+    kernel: tuple[int, ...]
+    stride: tuple[int, ...]
+    padding: tuple[int, ...]
+
+    def run(self, *x: Tensor) -> Tensor:
+        return F.max_pool2d(x[0], self.kernel, self.stride, self.padding)
+
+
+@dataclass(frozen=True, eq=False, kw_only=True)
+class Resize(Move):
+    height: int
+    width: int
+    mode: str
+    align_corners: bool | None = None
+
+    def run(self, *x: Tensor) -> Tensor:
+        return F.interpolate(x[0], (self.height, self.width), None, self.mode, self.align_corners)
+
+
+@dataclass(frozen=True, eq=False, kw_only=True)
+class Shuffle(Move):
+    factor: int
+
+    def run(self, *x: Tensor) -> Tensor:
+        return F.pixel_shuffle(x[0], self.factor)
+
+
+@dataclass(frozen=True, eq=False, kw_only=True)
+class Norm(Op):
+    """LayerNorm over channels. It is computed in float, between integer neighbours."""
+
+    weight: Tensor
+    bias: Tensor
+    eps: float
+
+    def run(self, *x: Tensor) -> Tensor:
+        last = x[0].movedim(1, -1)
+        return F.layer_norm(last, self.weight.shape, self.weight, self.bias, self.eps).movedim(
+            -1, 1
+        )
+
+
+@dataclass(frozen=True, eq=False, kw_only=True)
+class Foreign(Op):
+    """Anything with no integer form. It stays in float, as torch exports it."""
+
+    module: nn.Module
+    kind: str
+
+    def run(self, *x: Tensor) -> Tensor:
+        return self.module(*x)
+
+
+@dataclass(frozen=True)
+class Graph:
+    size: Size
+    ops: tuple[Op, ...]
+    """In running order. The last gives the logits."""
+    by_name: dict[str, Op] = field(init=False)
+    readers: dict[str, list[Op]] = field(init=False)
+
+    def __post_init__(self) -> None:
+        readers: dict[str, list[Op]] = defaultdict(list)
+        for op in self.ops:
+            for name in op.inputs:
+                readers[name].append(op)
+        object.__setattr__(self, "by_name", {op.name: op for op in self.ops})
+        object.__setattr__(self, "readers", readers)
+
+    def swapped(self, changed: list[Op]) -> "Graph":
+        """A copy in which each changed operation takes the place of its namesake."""
+        return Graph(self.size, tuple((self.by_name | {op.name: op for op in changed}).values()))
+
+    def grid_of(self, name: str) -> Grid | None:
+        return PIXEL_GRID if name == PIXELS else self.by_name[name].grid
+
+    def steps(self, pixels: Rgb) -> Iterator[tuple[str, Tensor]]:
+        """Each tensor in turn, from an image at the graph's size."""
+        rgba = F.pad(torch.tensor(pixels[None].copy()), (0, 1), value=255)
+        values = {PIXELS: (rgba.float() - PIXEL_GRID.zero).permute(0, 3, 1, 2)}
+        yield PIXELS, values[PIXELS]
+        for op in self.ops:
+            y = op.run(*(values[name] for name in op.inputs))
+            values[op.name] = op.grid.snap(y) if op.grid else y
+            for name in op.inputs:
+                if self.readers[name][-1] is op:
+                    values.pop(name, None)
+            yield op.name, values[op.name]
+
+    def logits(self, pixels: Rgb) -> Tensor:
+        return next(value for name, value in self.steps(pixels) if name == self.ops[-1].name)
+
+    def shapes(self) -> dict[str, tuple[int, ...]]:
+        blank = torch.zeros(*self.size[::-1], 3, dtype=torch.uint8).numpy()
+        with torch.no_grad():
+            return {name: tuple(value.shape) for name, value in self.steps(blank)}
+
+    def multiplies(self) -> dict[str, int]:
+        """Multiply-adds per frame, for each convolution."""
+        shapes = self.shapes()
+        return {
+            op.name: op.weight.numel() * shapes[op.name][2] * shapes[op.name][3]
+            for op in self.ops
+            if isinstance(op, Conv)
+        }

@@ -1,0 +1,46 @@
+"""A wide convolution as a narrow one and a 1x1 that widens it again.
+
+On real images a layer's outputs move together, so a few combinations of them carry nearly all.
+This is to a convolution what fewer columns are to a KAN layer.
+"""
+
+from dataclasses import replace
+
+import torch
+from torch import Tensor
+
+from kanedge.compiler import graph as g
+
+
+class ConvFactors:
+    def __init__(self, op: g.Conv, moments: Tensor) -> None:
+        self._op = op
+        mean, weight = moments[0, -1, :-1], op.weight.flatten(1)
+        spread = weight @ (moments[0, :-1, :-1] - mean.outer(mean)) @ weight.T
+        energy, directions = torch.linalg.eigh(spread.double())
+        self._directions = directions.flip(1).float()
+        self._mean = weight @ mean
+        self.residual = lost_shares(energy.flip(0))
+        """For 1, 2, ... narrow channels: the share of the layer's variance that is lost."""
+
+    def split(self, rank: int) -> list[g.Op]:
+        op, kept = self._op, self._directions[:, :rank]
+        weight = torch.einsum("or,oiyx->riyx", kept, op.weight)
+        narrow = replace(
+            op, name=f"{op.name}_narrow", weight=weight, bias=-self._mean @ kept, relu=False
+        )
+        widen = kept[..., None, None].contiguous()
+        bias = op.bias + self._mean
+        return [
+            narrow,
+            g.Conv(name=op.name, inputs=(narrow.name,), weight=widen, bias=bias, relu=op.relu),
+        ]
+
+
+def lost_shares(energy: Tensor) -> list[float]:
+    """What is left of the total after the first 1, 2, ... of these."""
+    return (1 - energy.cumsum(0) / (energy.sum() + 1e-300)).clamp(min=0).tolist()
+
+
+def with_splits(graph: g.Graph, splits: dict[str, list[g.Op]]) -> g.Graph:
+    return g.Graph(graph.size, tuple(new for op in graph.ops for new in splits.get(op.name, [op])))

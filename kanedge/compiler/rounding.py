@@ -1,0 +1,50 @@
+"""Rounding a convolution's weights to integers with the least change to its output."""
+
+from dataclasses import replace
+
+import torch
+from torch import Tensor
+
+from kanedge.compiler import graph as g
+
+_DAMPING = 0.01
+_BLOCK = 64
+_BIAS_LIMIT = 2**30
+
+
+def round_weights(op: g.Conv, moments: Tensor, input_scale: float) -> g.Conv:
+    """Round one input at a time, and let the inputs still to come make up for each error.
+
+    This is Frantar et al.'s GPTQ. The mean error that is left goes into the bias.
+    """
+    limit = op.weight_limit
+    step = op.weight.abs().amax((1, 2, 3)) / limit
+    # The bias must fit 32 bits at this step too, even where the weights are all but zero.
+    step = torch.maximum(step, op.bias.abs() / (input_scale * _BIAS_LIMIT))
+    step = step.clamp(min=1e-30 / input_scale).clamp(min=1e-30)
+    exact = (op.weight.flatten(1) / step[:, None]).unflatten(0, (op.groups, -1))
+
+    mean = moments[:, -1:, :-1].double()
+    spread = moments[:, :-1, :-1].double() - mean.mT @ mean
+    spread = spread / (moments[:, :-1, :-1].diagonal(0, 1, 2).mean(1).double() + 1e-300).view(
+        -1, 1, 1
+    )
+    floor = _DAMPING * spread.diagonal(0, 1, 2).mean(1).clamp(min=1e-2)
+    spread = spread + floor.view(-1, 1, 1) * torch.eye(spread.shape[1])
+    # Row i says how the inputs after i best absorb an error at i.
+    lower = torch.linalg.cholesky(spread.flip(1, 2)).flip(1, 2)
+    absorb = torch.linalg.solve_triangular(lower, torch.eye(lower.shape[1]).double(), upper=True)
+    absorb = (absorb / absorb.diagonal(0, 1, 2)[..., None]).float()
+
+    weight = exact.mT.contiguous()
+    for start in range(0, weight.shape[1], _BLOCK):
+        end = min(start + _BLOCK, weight.shape[1])
+        errors = []
+        for i in range(start, end):
+            errors.append(weight[:, i] - weight[:, i].round().clamp(-limit, limit))
+            weight[:, i:end] -= absorb[:, i, i:end, None] * errors[-1][:, None]
+        weight[:, end:] -= absorb[:, start:end, end:].mT @ torch.stack(errors, 1)
+    whole = weight.mT.round().clamp(-limit, limit)
+    bias = op.bias + ((exact - whole) * mean.float()).sum(2).flatten() * step
+    weights = (whole.flatten(0, 1) * step[:, None]).view(op.weight.shape)
+    return replace(op, weight=weights, bias=bias, step=step)

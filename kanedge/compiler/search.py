@@ -1,0 +1,161 @@
+"""Finding the fastest integer graph that passes the gate, and repairing one that does not."""
+
+from collections.abc import Callable, Iterator
+from dataclasses import dataclass, field, replace
+
+import numpy as np
+import torch
+
+from kanedge.arrays import Array, Rgb
+from kanedge.compiler import graph as g
+from kanedge.compiler.calibrate import Histogram
+from kanedge.compiler.economize import Economies, Economizer
+from kanedge.compiler.emit import Emitter
+from kanedge.compiler.evidence import Evidence, JudgedSet, spread
+from kanedge.compiler.finetune import finetune
+from kanedge.compiler.gate import Gate, Limits, SetScore, strain
+from kanedge.compiler.prune import prune
+from kanedge.compiler.quantize import Plan, Quantizer
+from kanedge.errors import CheckFailed
+from kanedge.progress import say
+from kanedge.runtime import backends
+from kanedge.runtime.bundle import logit_gap
+from kanedge.runtime.predictor import Backend
+from kanedge.runtime.spec import ModelSpec
+
+_PRUNE_SHARES = (0.5, 0.25, 0.125)
+_MOST_IN_FLOAT = 0.25  # of the convolutions. With more, a bundle would be INT8 only in name.
+_SEARCH_IMAGES, _HARM_IMAGES = 32, 6
+TUNING_STEPS = 300
+
+
+@dataclass(frozen=True)
+class Compiled:
+    graph: g.Graph
+    scores: list[SetScore]
+    repairs: list[str] = field(default_factory=list)
+    histograms: dict[str, Histogram] = field(default_factory=dict)
+
+
+class _Imitation:
+    name = "imitation"
+
+    def __init__(self, graph: g.Graph) -> None:
+        self._graph = graph
+
+    def logits(self, pixels: Rgb) -> Array:
+        with torch.no_grad():
+            return self._graph.logits(pixels)[0].contiguous().numpy()
+
+
+def deployed(graph: g.Graph) -> Backend:
+    """The very file that a bundle would hold, on the runtime that would run it."""
+    return backends.start("onnxruntime", Emitter(graph).onnx(), torch.get_num_threads())
+
+
+def pruned(graph: g.Graph, evidence: Evidence, gate: Gate, limits: Limits) -> tuple[g.Graph, str]:
+    """The most pruning that takes no more than half the gate's allowance, and a line on it."""
+    for share in _PRUNE_SHARES:
+        smaller = prune(graph, spread(evidence.calibration, _SEARCH_IMAGES), share)
+        if smaller.multiplies() == graph.multiplies():
+            break
+        say(f"Pruning {share:.0%} of the channels, and fine-tuning")
+        smaller = finetune(smaller, graph, evidence.calibration, TUNING_STEPS, rate=0.01)
+        if strain(gate.judge(_Imitation(smaller)), limits)[0] <= 0.5:
+            return smaller, f"pruned {share:.0%} of the channels between convolutions"
+    return graph, "not pruned: no amount of pruning stayed within half the gate's allowance"
+
+
+class IntegerSearch:
+    def __init__(
+        self, graph: g.Graph, spec: ModelSpec, evidence: Evidence, gate: Gate, limits: Limits
+    ) -> None:
+        self._float, self._spec, self._evidence = graph, spec, evidence
+        self._gate, self._limits = gate, limits
+        self._few = spread([p for judged in evidence.sets for p in judged.images], _HARM_IMAGES)
+        say(f"Calibrating on {len(evidence.calibration)} images")
+        self._whole = Quantizer(graph, evidence.calibration)
+
+    def _within(self, share: float) -> Callable[[g.Graph], bool]:
+        # Labels are left out here: on a small set, luck can hide a real change from them.
+        sets = [JudgedSet(s.name, spread(s.images, _SEARCH_IMAGES)) for s in self._evidence.sets]
+        gate = Gate(self._spec, _Imitation(self._float), sets)
+        return lambda graph: strain(gate.judge(_Imitation(graph)), self._limits)[0] <= share
+
+    def _quantizer(self, economizer: Economizer, chosen: Economies) -> Quantizer:
+        if not chosen.ranks:
+            return self._whole
+        return Quantizer(
+            economizer.split(self._whole.graph, chosen.ranks), self._evidence.calibration
+        )
+
+    def _attempt(self, quantizer: Quantizer, graph: g.Graph, repairs: list[str]) -> Compiled:
+        return Compiled(
+            graph, self._gate.judge(deployed(graph)), repairs, quantizer.calibration.histograms
+        )
+
+    def _strain(self, attempt: Compiled) -> float:
+        return strain(attempt.scores, self._limits)[0]
+
+    def _worst_layers(self, quantizer: Quantizer, plan: Plan) -> list[str]:
+        """Convolutions, by how far each moves the logits when it alone is in integers."""
+        names = [op.name for op in quantizer.graph.ops if isinstance(op, g.Conv)]
+        exact = [_Imitation(self._float).logits(pixels) for pixels in self._few]
+
+        def harm(name: str) -> float:
+            alone = _Imitation(
+                quantizer.quantized(replace(plan, in_float=frozenset(names) - {name}))
+            )
+            return float(
+                np.mean(
+                    [logit_gap(alone.logits(p), e) for p, e in zip(self._few, exact, strict=True)]
+                )
+            )
+
+        return sorted(names, key=harm, reverse=True)
+
+    def _attempts(self) -> Iterator[Compiled]:
+        """From the fastest graph to the most careful one."""
+        economizer = Economizer(self._whole)
+        say("Choosing columns and ranks")
+        for share, repairs in ((0.5, []), (0.2, ["more columns"]), (0.0, ["all columns"])):
+            chosen = economizer.choose(self._few, self._within(share) if share else lambda _: False)
+            quantizer, plan = self._quantizer(economizer, chosen), Plan(chosen.columns)
+            yield (best := self._attempt(quantizer, quantizer.quantized(plan), repairs))
+
+        for other in (replace(plan, caution=caution) for caution in (1.0, 1000.0)):
+            tried = self._attempt(quantizer, quantizer.quantized(other), [*repairs, "other ranges"])
+            yield tried
+            if self._strain(tried) < self._strain(best):
+                best, plan = tried, other
+
+        self._suspects = self._worst_layers(quantizer, plan)
+        most, repairs = int(_MOST_IN_FLOAT * len(self._suspects)), best.repairs
+        for count in sorted({min(most, 2**power) for power in range(8)} - {0}):
+            other = replace(plan, in_float=frozenset(self._suspects[:count]))
+            tried = self._attempt(
+                quantizer, quantizer.quantized(other), [*repairs, f"{count} in float"]
+            )
+            yield tried
+            best = min(best, tried, key=self._strain)
+
+        tuned = finetune(
+            best.graph, self._float, self._evidence.calibration, TUNING_STEPS, rate=0.002
+        )
+        yield self._attempt(quantizer, tuned, [*best.repairs, "quantization-aware fine-tune"])
+
+    @torch.no_grad()
+    def run(self) -> Compiled:
+        misses = []
+        for attempt in self._attempts():
+            times, what = strain(attempt.scores, self._limits)
+            if times <= 1:
+                return attempt
+            misses.append((times, what))
+            say(f"Gate missed{''.join(f', with {r}' for r in attempt.repairs[-1:])}: {what}")
+        raise CheckFailed(
+            f"the gate refuses this INT8 export: at best {min(misses)[1]} (allowed: "
+            f"{self._limits.dice} Dice points and {self._limits.severity} severity points). "
+            f"The layers that suffer most are {', '.join(self._suspects[:3])}. "
+            "Calibrate on images like those that the model will see, or export without --int8."
+        )

@@ -1,0 +1,1 @@
+"""Labelled images: folder layouts, mask codings, splits and augmentation."""

@@ -1,0 +1,1 @@
+"""Frame sources, and results as files. Nothing here imports torch."""

@@ -1,0 +1,56 @@
+"""Reading frames on a thread of their own, beside inference."""
+
+import threading
+from collections import deque
+from collections.abc import Generator, Iterator
+from typing import TypeVar
+
+T = TypeVar("T")
+
+
+def read_ahead(
+    items: Iterator[T], depth: int, newest_only: bool = False
+) -> Generator[T, None, None]:
+    """Yield `items`, made up to `depth` ahead.
+
+    With `newest_only` the maker never waits, and what was not taken in time is dropped, so a
+    slow reader's delay cannot grow.
+    """
+    ready: deque[T] = deque(maxlen=depth)
+    changed = threading.Condition()
+    endings: list[BaseException | None] = []
+
+    def make() -> None:
+        ending = None
+        try:
+            for item in items:
+                with changed:
+                    changed.wait_for(lambda: newest_only or len(ready) < depth or endings)
+                    if endings:
+                        return
+                    ready.append(item)
+                    changed.notify()
+        except BaseException as error:  # It is raised again on the reader's thread.
+            ending = error
+        with changed:
+            endings.append(ending)
+            changed.notify()
+
+    maker = threading.Thread(target=make, daemon=True)
+    maker.start()
+    try:
+        while True:
+            with changed:
+                changed.wait_for(lambda: ready or endings)
+                if not ready:
+                    break
+                item = ready.popleft()
+                changed.notify()
+            yield item
+        if endings[0]:
+            raise endings[0]
+    finally:
+        with changed:
+            endings.append(None)
+            changed.notify()
+        maker.join()

@@ -1,0 +1,26 @@
+"""What a source yields."""
+
+from dataclasses import dataclass
+from pathlib import Path
+
+from kanedge.runtime.photos import Photo
+
+
+@dataclass(frozen=True)
+class Frame:
+    source: str
+    """A path, a camera or a URL, with no credentials."""
+    stem: str
+    """What to call files made from it."""
+    photo: Photo
+    path: Path | None = None
+    """Of a still image, which can be read again in more detail."""
+    index: int | None = None
+    time_s: float | None = None
+    """Of a video's frame: its number from 0, and its time from the start."""
+
+
+@dataclass(frozen=True)
+class Failure:
+    source: str
+    error: str

@@ -1,0 +1,82 @@
+"""Masks and overlays as files. Nothing that is already there is ever overwritten."""
+
+import io
+import zlib
+from collections import Counter
+from pathlib import Path
+
+from PIL import Image, PngImagePlugin
+
+from kanedge.errors import InputError
+from kanedge.field.frames import Frame
+from kanedge.field.overlay import overlay
+from kanedge.runtime.photos import open_image, read_photo
+from kanedge.runtime.resize import squash
+from kanedge.runtime.result import Result, class_mask
+
+_MARK = "kanedge result"
+_OVERLAY_SIDE = 1280
+_LONGEST_STEM = 200  # bytes, which leaves room for a number and an ending in 255
+
+
+def is_our_output(path: Path) -> bool:
+    """A later run over the same folder must not measure our masks and overlays as photos."""
+    with open_image(path) as image:
+        return image.info.get("comment") in (_MARK, _MARK.encode())
+
+
+def _mask_png(result: Result) -> bytes:
+    file, text = io.BytesIO(), PngImagePlugin.PngInfo()
+    text.add_text("comment", _MARK)
+    Image.fromarray(result.mask).save(file, "PNG", pnginfo=text, compress_type=zlib.Z_RLE)
+    return file.getvalue()
+
+
+def _overlay_jpeg(frame: Frame, result: Result, bit_depth: int | None) -> bytes:
+    scale = min(1, _OVERLAY_SIDE / max(result.size))
+    size = max(1, round(result.size[0] * scale)), max(1, round(result.size[1] * scale))
+    photo = frame.photo
+    if frame.path and photo.rgb.shape[1] < size[0]:
+        photo = read_photo(frame.path, size, bit_depth)
+    mask = result.mask if size == result.size else class_mask(result.logits, size)
+    file = io.BytesIO()
+    picture = Image.fromarray(overlay(squash(photo.rgb, size), mask, result.spec))
+    picture.save(file, "JPEG", quality=88, subsampling=0, comment=_MARK)
+    return file.getvalue()
+
+
+class OutputFolder:
+    def __init__(self, folder: Path, overlays: bool = True, bit_depth: int | None = None) -> None:
+        if folder.exists() and not folder.is_dir():
+            raise InputError(f"{folder} is a file, and --out must be a folder")
+        folder.mkdir(parents=True, exist_ok=True)
+        self._folder, self._overlays, self._bit_depth = folder, overlays, bit_depth
+        self._repeats: Counter[str] = Counter()
+
+    def _create(self, stem: str, contents: dict[str, bytes]) -> list[Path]:
+        """One new file per ending, under the first of STEM, STEM-2, ... that is free for all."""
+        stem = stem.encode(errors="replace")[:_LONGEST_STEM].decode(errors="ignore")
+        while True:
+            name = f"{stem}-{self._repeats[stem] + 1}" if self._repeats[stem] else stem
+            made: list[Path] = []
+            try:
+                for ending, content in contents.items():
+                    with (path := self._folder / (name + ending)).open("xb") as file:
+                        made.append(path)
+                        file.write(content)
+            except BaseException as error:
+                for path in made:
+                    path.unlink()
+                if not isinstance(error, FileExistsError):
+                    raise
+                self._repeats[stem] += 1
+            else:
+                return made
+
+    def write(self, frame: Frame, result: Result) -> tuple[Path, Path | None]:
+        """The mask's path, and the overlay's."""
+        contents = {".png": _mask_png(result)}
+        if self._overlays:
+            contents[".overlay.jpg"] = _overlay_jpeg(frame, result, self._bit_depth)
+        mask, *others = self._create(frame.stem, contents)
+        return mask, next(iter(others), None)

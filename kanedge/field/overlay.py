@@ -1,0 +1,31 @@
+"""A result drawn over its frame."""
+
+import cv2
+import numpy as np
+
+from kanedge.arrays import Mask, Rgb
+from kanedge.runtime.spec import ModelSpec
+
+HOST_COLOUR = (0, 215, 255)
+TARGET_COLOURS = ((255, 40, 160), (255, 210, 0), (150, 110, 255), (255, 255, 255), (255, 120, 0))
+
+
+def overlay(rgb: Rgb, mask: Mask, spec: ModelSpec) -> Rgb:
+    """Leaves are outlined, and other classes tinted too, in colours that plants do not have."""
+    picture = np.array(rgb, order="C")
+    thickness = max(1, round(max(mask.shape) / 700))
+    targets = [index for index, name in enumerate(spec.classes) if index and name not in spec.host]
+    regions = [(mask > 0, HOST_COLOUR, 0.0)] if spec.host else []
+    regions += [
+        (mask == t, TARGET_COLOURS[i % len(TARGET_COLOURS)], 0.25) for i, t in enumerate(targets)
+    ]
+    for region, colour, tint in regions:
+        inside = region.view(np.uint8)
+        if tint:
+            tinted = cv2.transform(
+                picture, np.column_stack([np.eye(3) * (1 - tint), np.multiply(colour, tint)])
+            )
+            cv2.copyTo(tinted, inside, picture)
+        outlines = cv2.findContours(inside, cv2.RETR_LIST, cv2.CHAIN_APPROX_SIMPLE)[0]
+        cv2.drawContours(picture, outlines, -1, colour, thickness, cv2.LINE_AA)
+    return picture

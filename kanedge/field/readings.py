@@ -1,0 +1,52 @@
+"""Frames to readings: what `kanedge run` reports."""
+
+from collections.abc import Iterable, Iterator
+from dataclasses import dataclass
+
+from kanedge.field.frames import Failure, Frame
+from kanedge.field.outputs import OutputFolder
+from kanedge.measure.severity import Leaf
+from kanedge.runtime.predictor import Predictor
+
+
+@dataclass(frozen=True)
+class Reading:
+    source: str
+    frame: int | None
+    time_s: float | None
+    width: int
+    height: int
+    severity_pct: float | None
+    basis: str | None
+    grade: str | None
+    lesion_count: int | None
+    reason: str | None
+    leaves: tuple[Leaf, ...]
+    mask: str | None
+    overlay: str | None
+
+
+def readings(
+    model: Predictor, frames: Iterable[Frame | Failure], out: OutputFolder | None = None
+) -> Iterator[Reading | Failure]:
+    for frame in frames:
+        if isinstance(frame, Failure):
+            yield frame
+            continue
+        result = model.predict_photo(frame.photo)
+        mask, overlay = out.write(frame, result) if out else (None, None)
+        yield Reading(
+            source=frame.source,
+            frame=frame.index,
+            time_s=frame.time_s,
+            width=result.size[0],
+            height=result.size[1],
+            severity_pct=result.severity_pct,
+            basis=result.basis,
+            grade=result.grade,
+            lesion_count=result.lesion_count,
+            reason=result.reason,
+            leaves=result.leaves,
+            mask=str(mask) if mask else None,
+            overlay=str(overlay) if overlay else None,
+        )

@@ -1,0 +1,1 @@
+"""Numbers taken from masks. Nothing here imports torch."""

@@ -1,0 +1,88 @@
+"""Severity, grade and lesion count, for a frame and for each leaf in it."""
+
+from bisect import bisect_right
+from dataclasses import dataclass
+
+import cv2
+import numpy as np
+
+from kanedge.arrays import Array, Mask, Size
+from kanedge.runtime.spec import ModelSpec
+
+GRADES = ("healthy", "mild", "moderate", "severe")
+
+
+@dataclass(frozen=True)
+class Leaf:
+    """One connected piece of leaf. Leaves that touch in the image count as one."""
+
+    box: tuple[int, int, int, int]
+    """x0, y0, x1, y1 in pixels of the upright image, ends excluded."""
+    area_px: int
+    severity_pct: float
+    grade: str
+    lesion_count: int
+
+
+def basis(spec: ModelSpec) -> str | None:
+    """What severity is a share of."""
+    if not spec.lesion:
+        return None
+    return "leaf" if spec.host else "frame"
+
+
+def grade(severity: float, spec: ModelSpec) -> str:
+    return GRADES[bisect_right(spec.grade_limits, severity)]
+
+
+def _pixels_of(mask: Mask, names: tuple[str, ...], spec: ModelSpec) -> Array:
+    first, *others = spec.indices(names)
+    found = mask == first
+    for index in others:
+        found |= mask == index
+    return found.view(np.uint8)
+
+
+def severity_pct(mask: Mask, spec: ModelSpec) -> float | None:
+    """Lesion area over leaf area, healthy plus lesion. None with nothing to measure against."""
+    if not spec.lesion:
+        return None
+    lesion = int(np.count_nonzero(_pixels_of(mask, spec.lesion, spec)))
+    if not spec.host:
+        return 100 * lesion / mask.size
+    leaf = lesion + int(np.count_nonzero(_pixels_of(mask, spec.host, spec)))
+    if not leaf or 100 * leaf < spec.min_host_pct * mask.size:
+        return None
+    return 100 * lesion / leaf
+
+
+def lesion_count(mask: Mask, spec: ModelSpec) -> int:
+    return int(cv2.connectedComponents(_pixels_of(mask, spec.lesion, spec))[0]) - 1
+
+
+def leaves(mask: Mask, spec: ModelSpec, image_size: Size) -> tuple[Leaf, ...]:
+    """Largest first. `mask` covers the whole image, at any resolution."""
+    lesion = _pixels_of(mask, spec.lesion, spec)
+    count, pieces, stats, _ = cv2.connectedComponentsWithStats(
+        _pixels_of(mask, spec.host + spec.lesion, spec)
+    )
+    sick = lesion.view(bool)
+    owners, spots = pieces[sick], cv2.connectedComponents(lesion)[1][sick]
+    sick_area = np.bincount(owners, minlength=count)
+    spot_count = np.bincount(owners[np.unique(spots, return_index=True)[1]], minlength=count)
+    across, down = image_size[0] / mask.shape[1], image_size[1] / mask.shape[0]
+    found = []
+    for piece in range(1, count):
+        x, y, width, height, area = stats[piece].tolist()
+        if 100 * area < spec.min_host_pct * mask.size:
+            continue
+        severity = 100 * int(sick_area[piece]) / area
+        box = (
+            round(x * across),
+            round(y * down),
+            round((x + width) * across),
+            round((y + height) * down),
+        )
+        area_px = round(area * across * down)
+        found.append(Leaf(box, area_px, severity, grade(severity, spec), int(spot_count[piece])))
+    return tuple(sorted(found, key=lambda leaf: -leaf.area_px))

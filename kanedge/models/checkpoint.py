@@ -1,0 +1,106 @@
+"""A trained model as one safetensors file. Nothing in it is ever unpickled."""
+
+import json
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import Any
+
+import torch
+from safetensors import SafetensorError, safe_open
+from safetensors.torch import save
+from torch import Tensor, nn
+
+from kanedge.errors import InputError
+from kanedge.files import write_whole
+from kanedge.models import registry
+from kanedge.runtime.spec import ModelSpec, Record
+
+FORMAT = 1
+_KEY = "kanedge"
+
+
+class _Header(Record):
+    format: int
+    architecture: str
+    options: dict[str, Any]
+    spec: ModelSpec
+    choices: str | None
+
+
+@dataclass(frozen=True)
+class Checkpoint:
+    network: nn.Module
+    spec: ModelSpec
+    architecture: str | None = None
+    """None for a user's own network, which exports but is not stored."""
+    options: dict[str, Any] = field(default_factory=dict)
+    choices: str | None = None
+    """The compiler's record of how it last passed the gate on real images."""
+
+
+def write_tensors(path: Path, tensors: dict[str, Tensor], header: dict[str, Any]) -> None:
+    plain = {name: tensor.detach().cpu().contiguous() for name, tensor in tensors.items()}
+    write_whole(path, save(plain, {_KEY: json.dumps(header)}))
+
+
+def read_tensors(path: Path) -> tuple[dict[str, Tensor], dict[str, Any]]:
+    try:
+        with safe_open(path, "pt") as file:
+            header = json.loads((file.metadata() or {})[_KEY])
+            names = file.keys()
+            return {name: file.get_tensor(name).clone() for name in names}, header
+    except (SafetensorError, OSError, ValueError, KeyError):
+        raise InputError(
+            f"{path}: damaged, or not a kanedge checkpoint. "
+            "For a published U-KAN checkpoint, use `kanedge import`."
+        ) from None
+
+
+def refuse_non_finite(tensors: dict[str, Tensor], origin: object) -> None:
+    for name, tensor in tensors.items():
+        if not torch.isfinite(tensor).all():
+            raise InputError(f"{origin}: {name} holds NaN or infinite values")
+
+
+def check_destination(path: Path, inputs: list[Path]) -> None:
+    """A checkpoint may replace an earlier one, but no input and no other kind of file."""
+    if path.suffix != ".safetensors":
+        raise InputError(f"{path}: a checkpoint's name must end in .safetensors")
+    if not path.exists():
+        return
+    if any(path.samefile(other) for other in inputs):
+        raise InputError(f"{path} is an input of this command. Choose another --out.")
+    try:
+        read_tensors(path)
+    except InputError:
+        raise InputError(f"{path} exists and is not a checkpoint. Choose another --out.") from None
+
+
+def save_checkpoint(checkpoint: Checkpoint, path: Path) -> None:
+    if checkpoint.architecture is None:
+        raise InputError("only a registered architecture can be stored as a checkpoint")
+    header = _Header(
+        format=FORMAT,
+        architecture=checkpoint.architecture,
+        options=registry.with_defaults(checkpoint.architecture, checkpoint.options),
+        spec=checkpoint.spec,
+        choices=checkpoint.choices,
+    )
+    write_tensors(path, checkpoint.network.state_dict(), header.model_dump())
+
+
+def load_checkpoint(path: Path) -> Checkpoint:
+    tensors, values = read_tensors(path)
+    if values.get("format", FORMAT) != FORMAT:
+        raise InputError(f"{path}: checkpoint format {values['format']} needs a newer kanedge")
+    header = _Header.checked(str(path), values)
+    refuse_non_finite(tensors, path)
+    network = registry.build(header.architecture, header.spec, header.options)
+    try:
+        network.load_state_dict(tensors)
+    except RuntimeError as error:
+        cause = str(error).splitlines()[1].strip()
+        raise InputError(f"{path}: its weights do not fit {header.architecture}: {cause}") from None
+    return Checkpoint(
+        network.eval(), header.spec, header.architecture, header.options, header.choices
+    )

@@ -1,0 +1,31 @@
+"""Running a torch network on pixels."""
+
+from typing import Any
+
+import torch
+from torch import Tensor, nn
+
+from kanedge.arrays import Array, Rgb
+from kanedge.runtime.spec import ModelSpec
+
+
+def normalise(pixels: Tensor, spec: ModelSpec) -> Tensor:
+    """uint8 (N, H, W, 3) to what a network takes: float (N, 3, H, W), channels last in memory."""
+    mean, std = (torch.tensor(value, device=pixels.device) for value in (spec.mean, spec.std))
+    return ((pixels / 255 - mean) / std).permute(0, 3, 1, 2)
+
+
+class TorchBackend:
+    """A checkpoint behind the runtime's back-end interface, so it is judged on the same path."""
+
+    name = "pytorch"
+
+    def __init__(self, network: nn.Module, spec: ModelSpec) -> None:
+        self._network, self._spec = network, spec
+        self._device: Any = next(network.parameters()).device
+
+    def logits(self, pixels: Rgb) -> Array:
+        with torch.no_grad():
+            batch = torch.tensor(pixels[None].copy(), device=self._device)
+            output: Tensor = self._network(normalise(batch, self._spec))
+        return output[0].contiguous().cpu().numpy()

@@ -1,0 +1,146 @@
+"""A bundle: a folder with a manifest, plain ONNX, the gate's report, and a probe to check by."""
+
+import hashlib
+import io
+import json
+from collections.abc import Callable
+from dataclasses import dataclass
+from pathlib import Path
+
+import numpy as np
+from pydantic import Field
+
+from kanedge.arrays import Array, Rgb
+from kanedge.errors import CheckFailed, InputError
+from kanedge.files import whole_folder
+from kanedge.runtime import backends
+from kanedge.runtime.predictor import Backend
+from kanedge.runtime.spec import ModelSpec, Record
+
+FORMAT = 1
+MANIFEST, GRAPH, PROBE, REPORT = "manifest.json", "model.onnx", "probe.npz", "report.json"
+_DESKTOP_FILES = {".DS_Store", "Thumbs.db", "desktop.ini"}
+
+
+class Manifest(Record):
+    kanedge_bundle: int = FORMAT
+    """The format's version."""
+    precision: str
+    target: str
+    spec: ModelSpec
+    graphs: dict[str, str]
+    """Back ends that have a lowering of their own, and its file. Others run model.onnx."""
+    tolerance: float
+    """How far the probe's logits may stray, as a root mean square."""
+    sha256: dict[str, str] = Field(default_factory=dict)
+
+
+def _digest(content: bytes) -> str:
+    return hashlib.sha256(content).hexdigest()
+
+
+def _seal(manifest: dict[str, object]) -> str:
+    return _digest(json.dumps(manifest, sort_keys=True).encode())
+
+
+def logit_gap(a: Array, b: Array) -> float:
+    """Root mean square difference, leaving out what all classes share, which changes no mask."""
+    gap = a.astype(np.float64) - b
+    return float(np.sqrt(np.mean((gap - gap.mean(0)) ** 2)))
+
+
+@dataclass(frozen=True)
+class Bundle:
+    folder: Path
+    manifest: Manifest
+
+    def read(self, name: str) -> bytes:
+        try:
+            content = (self.folder / name).read_bytes()
+        except OSError as error:
+            raise InputError(f"{self.folder} is damaged: {name}: {error.strerror}") from None
+        if _digest(content) != self.manifest.sha256.get(name):
+            raise InputError(
+                f"{self.folder} is damaged: {name} has changed. Copy or export it again."
+            )
+        return content
+
+    def probe(self) -> tuple[Rgb, Array]:
+        """A drawn image, and the logits that it gave when the gate passed."""
+        with np.load(io.BytesIO(self.read(PROBE))) as arrays:
+            return arrays["pixels"], arrays["logits"]
+
+    def start(self, backend: str, threads: int) -> Backend:
+        """A running back end that has passed the self-check on this machine."""
+        graph = self.read(self.manifest.graphs.get(backend, GRAPH))
+        pixels, expected = self.probe()
+        try:
+            engine = backends.start(backend, graph, threads)
+            gap = logit_gap(engine.logits(pixels), expected)
+        except InputError:
+            raise
+        except Exception as error:  # The engines' own errors share no narrower base.
+            raise CheckFailed(f"{self.folder}: {backend} cannot run it: {error}") from error
+        if not gap <= self.manifest.tolerance:
+            raise CheckFailed(
+                f"{self.folder} fails its self-check on {backend}: the probe's logits are off by "
+                f"{gap:.3g}, and {self.manifest.tolerance:.3g} is allowed"
+            )
+        return engine
+
+
+def open_bundle(folder: Path) -> Bundle:
+    """Check that every file is as it was written."""
+    path = folder / MANIFEST
+    if not path.is_file():
+        raise InputError(f"{folder} is not a bundle: it has no {MANIFEST}")
+    try:
+        values = json.loads(path.read_bytes())
+        version, seal = values["kanedge_bundle"], values.pop("seal", None)
+    except (ValueError, KeyError, TypeError):
+        raise InputError(f"{folder} is damaged: {MANIFEST} cannot be read") from None
+    if version != FORMAT:
+        raise InputError(f"{folder}: bundle format {version} needs a newer kanedge")
+    if seal != _seal(values):
+        raise InputError(f"{folder} is damaged: {MANIFEST} has changed. Copy or export it again.")
+    bundle = Bundle(folder, Manifest.checked(str(path), values))
+    for name in bundle.manifest.sha256:
+        bundle.read(name)
+    return bundle
+
+
+def check_destination(folder: Path) -> None:
+    """A bundle may replace an earlier bundle, and nothing else."""
+    if not folder.exists():
+        return
+    if not folder.is_dir():
+        raise InputError(f"{folder} is a file. Choose another --out.")
+    if Path.cwd().is_relative_to(folder.resolve()):
+        raise InputError(f"{folder} is the working folder. Give --out a folder of its own.")
+    try:
+        manifest = json.loads((folder / MANIFEST).read_bytes())
+        own = {MANIFEST, *manifest["sha256"]} if "kanedge_bundle" in manifest else set()
+    except (OSError, ValueError, KeyError, TypeError):
+        own = set()
+    if others := sorted({path.name for path in folder.iterdir()} - own - _DESKTOP_FILES):
+        raise InputError(
+            f"{folder} holds {others[0]}, which is not part of a bundle. Choose another --out."
+        )
+
+
+def pack_probe(pixels: Rgb, logits: Array) -> bytes:
+    file = io.BytesIO()
+    np.savez_compressed(file, pixels=pixels, logits=logits)
+    return file.getvalue()
+
+
+def write_bundle(
+    folder: Path, manifest: Manifest, files: dict[str, bytes], check: Callable[[Bundle], object]
+) -> None:
+    """Write it whole or not at all. `check` sees the files before they take their place."""
+    check_destination(folder)
+    digests = {name: _digest(content) for name, content in files.items()}
+    values = manifest.model_dump(mode="json") | {"sha256": digests}
+    text = json.dumps(values | {"seal": _seal(values)}, indent=2) + "\n"
+    with whole_folder(folder.resolve(), files | {MANIFEST: text.encode()}) as scratch:
+        check(open_bundle(scratch))

@@ -1,0 +1,142 @@
+"""Image files as cameras, phones and editors save them, read as upright 8-bit RGB."""
+
+import io
+import warnings
+from collections.abc import Iterator
+from contextlib import contextmanager
+from dataclasses import dataclass
+from pathlib import Path
+
+import cv2
+import numpy as np
+from PIL import ExifTags, Image, ImageCms, ImageOps, UnidentifiedImageError
+
+from kanedge.arrays import Array, Rgb, Size
+from kanedge.errors import InputError
+
+MAX_PIXELS = 150_000_000
+PHOTO_SUFFIXES = frozenset(
+    {".jpg", ".jpeg", ".jpe", ".jfif", ".png", ".tif", ".tiff", ".webp", ".bmp", ".ppm", ".pgm"}
+)
+_FORMATS = ("JPEG", "PNG", "TIFF", "WEBP", "BMP", "PPM")
+
+
+@dataclass(frozen=True)
+class Photo:
+    rgb: Rgb
+    """May be smaller than `size`, where the reader was told that less would do."""
+    size: Size
+    """Of the upright image at full resolution."""
+    doubt: str | None = None
+    """Why nothing measured from these pixels could be trusted."""
+
+
+@contextmanager
+def open_image(path: Path) -> Iterator[Image.Image]:
+    """Read the header alone. Faults met while decoding in the block become `InputError` too."""
+    too_large = f"{path}: larger than the limit of {MAX_PIXELS // 10**6} megapixels"
+    try:
+        # Our own limit, below, is stricter than the one at which Pillow refuses.
+        warnings.filterwarnings("ignore", category=Image.DecompressionBombWarning)
+        with Image.open(path, formats=_FORMATS) as image:
+            if image.width * image.height > MAX_PIXELS:
+                raise InputError(too_large)
+            yield image
+    except InputError:
+        raise
+    except Image.DecompressionBombError:
+        raise InputError(too_large) from None
+    except UnidentifiedImageError:
+        kinds = "JPEG, PNG, TIFF, WebP, BMP or PPM"
+        cause = f"not a readable {kinds} image" if path.stat().st_size else "the file is empty"
+        raise InputError(f"{path}: {cause}") from None
+    except (OSError, SyntaxError, ValueError, EOFError) as error:
+        cause = getattr(error, "strerror", None) or f"damaged image ({error})"
+        raise InputError(f"{path}: {cause}") from None
+
+
+def _is_on_its_side(image: Image.Image) -> bool:
+    # Pillow turns a TIFF upright by itself, size included.
+    return image.format != "TIFF" and image.getexif().get(ExifTags.Base.Orientation) in (5, 6, 7, 8)
+
+
+def upright_size(image: Image.Image) -> Size:
+    return (image.height, image.width) if _is_on_its_side(image) else image.size
+
+
+def read_photo(path: Path, at_least: Size | None = None, bit_depth: int | None = None) -> Photo:
+    """Decode a photo. A JPEG is decoded at the smallest scale that still covers `at_least`.
+
+    `bit_depth` says how many bits a 16-bit file really uses.
+    """
+    with open_image(path) as image:
+        deep = _has_16_bits(image)
+        size = upright_size(image)
+        if deep:
+            image.load()  # Pillow notices a truncated file, where OpenCV may not.
+            return _from_16_bits(path, size, bit_depth)
+        if image.mode in ("I", "F"):
+            raise InputError(f"{path}: 32-bit pixels have no fixed range. Save it as 8 or 16 bits.")
+        if at_least:
+            wanted = at_least[::-1] if _is_on_its_side(image) else at_least
+            _draft(image, wanted)
+        ImageOps.exif_transpose(image, in_place=True)
+        return Photo(_as_rgb(image), size)
+
+
+def _draft(image: Image.Image, wanted: Size) -> None:
+    # A scale that does not divide the sides would round them up, and so shift the mask.
+    for scale in (8, 4, 2):
+        width, height = image.width / scale, image.height / scale
+        if width % 1 == height % 1 == 0 and width >= wanted[0] and height >= wanted[1]:
+            image.draft(None, (int(width), int(height)))
+            return
+
+
+def _has_16_bits(image: Image.Image) -> bool:
+    if image.format == "PPM":
+        return image.mode == "I"
+    return image.format in ("PNG", "TIFF") and ";16" in str(image.tile[0].args)  # type: ignore[attr-defined]
+
+
+def _as_rgb(image: Image.Image) -> Rgb:
+    if image.mode == "CMYK" and (profile := image.info.get("icc_profile")):
+        screen = ImageCms.createProfile("sRGB")
+        try:
+            converted = ImageCms.profileToProfile(
+                image, io.BytesIO(profile), screen, outputMode="RGB"
+            )
+        except ImageCms.PyCMSError as error:
+            raise OSError(f"colour profile: {error}") from None
+        return np.asarray(converted)
+    if not image.has_transparency_data:
+        return np.asarray(image if image.mode == "RGB" else image.convert("RGB"))
+    rgba = np.asarray(image.convert("RGBA"))
+    rgb: Rgb = rgba[..., :3].copy()
+    # What lies under a cut-out is unseen. All-zero alpha is only a camera's padding byte.
+    if rgba[..., 3].any():
+        rgb[rgba[..., 3] == 0] = 255
+    return rgb
+
+
+def _from_16_bits(path: Path, size: Size, bit_depth: int | None) -> Photo:
+    # Pillow keeps only the high byte of 16-bit colour.
+    bgr = cv2.imdecode(np.fromfile(path, np.uint8), cv2.IMREAD_COLOR | cv2.IMREAD_ANYDEPTH)
+    if bgr is None or bgr.dtype != np.uint16:
+        raise InputError(f"{path}: only unsigned 16-bit pixels can be read")
+    rgb, doubt = to_8_bits(cv2.cvtColor(bgr, cv2.COLOR_BGR2RGB), bit_depth)
+    return Photo(rgb, size, doubt)
+
+
+def to_8_bits(pixels: Array, bit_depth: int | None) -> tuple[Rgb, str | None]:
+    """Scale uint16 pixels, and say so where their range belies the depth."""
+    top, full = int(pixels.max()), 2 ** (bit_depth or 16) - 1
+    doubt = None
+    if top > full:
+        doubt = f"values reach {top}, more than --bit-depth {bit_depth} can hold"
+    elif bit_depth is None and 0 < top < 2**14:
+        doubt = (
+            f"this 16-bit image reaches only {top}, so it may hold 10, 12 or 14-bit data: "
+            "give the bit depth with --bit-depth"
+        )
+    return cv2.convertScaleAbs(pixels, alpha=255 / full), doubt

@@ -1,0 +1,52 @@
+"""Frame in, result out: the one deployed path, whichever back end runs the network."""
+
+from typing import Protocol
+
+import numpy as np
+
+from kanedge.arrays import Array, Rgb, Size
+from kanedge.errors import InputError
+from kanedge.measure.severity import severity_pct
+from kanedge.runtime.photos import Photo
+from kanedge.runtime.resize import network_input
+from kanedge.runtime.result import Result, class_mask
+from kanedge.runtime.screening import unmeasurable
+from kanedge.runtime.spec import ModelSpec
+
+
+class Backend(Protocol):
+    name: str
+
+    def logits(self, pixels: Rgb) -> Array:
+        """uint8 (H, W, 3) at the model's size, to float32 (classes, h, w) that the caller owns."""
+
+
+class Predictor:
+    def __init__(self, spec: ModelSpec, backend: Backend) -> None:
+        self.spec, self.backend = spec, backend
+
+    @property
+    def classes(self) -> list[str]:
+        return list(self.spec.classes)
+
+    def predict(self, rgb: Rgb) -> Result:
+        """Segment and measure an upright uint8 (H, W, 3) RGB frame, or a grey (H, W) one."""
+        if not isinstance(rgb, np.ndarray):
+            raise InputError(f"predict takes a NumPy array, not {type(rgb).__name__}")
+        if rgb.ndim == 2:
+            rgb = np.dstack([rgb] * 3)
+        if rgb.dtype != np.uint8 or rgb.ndim != 3 or rgb.shape[2] != 3 or not rgb.size:
+            raise InputError(f"predict takes uint8 (H, W, 3) RGB, not {rgb.dtype} {rgb.shape}")
+        return self.predict_photo(Photo(rgb, (rgb.shape[1], rgb.shape[0])))
+
+    def predict_photo(self, photo: Photo) -> Result:
+        pixels = network_input(photo.rgb, self.spec)
+        doubt = photo.doubt or unmeasurable(pixels, self.spec)
+        return self.interpret(self.backend.logits(pixels), photo.size, doubt)
+
+    def interpret(self, logits: Array, size: Size, doubt: str | None = None) -> Result:
+        mask = class_mask(logits, self.spec.size)
+        severity = None if doubt else severity_pct(mask, self.spec)
+        if severity is None and self.spec.lesion:
+            doubt = doubt or "no leaf in the frame"
+        return Result(self.spec, size, logits, mask, severity, doubt)

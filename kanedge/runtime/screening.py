@@ -1,0 +1,28 @@
+"""Frames that cannot be measured, whatever a network makes of them."""
+
+import numpy as np
+
+from kanedge.arrays import Rgb
+from kanedge.runtime.spec import ModelSpec
+
+_STEP = 4
+
+
+def is_grey(rgb: Rgb) -> bool:
+    sample = rgb[::_STEP, ::_STEP]
+    red, green, blue = (sample[..., channel].astype(np.int16) for channel in range(3))
+    # Video codecs and JPEG leave grey a few levels off.
+    return bool(max(np.abs(red - green).max(), np.abs(blue - green).max()) <= 4)
+
+
+def unmeasurable(pixels: Rgb, spec: ModelSpec) -> str | None:
+    """The cause, if there is one. `pixels` is the network's input."""
+    sample = np.ascontiguousarray(pixels[::_STEP, ::_STEP])
+    few = sample.size // 500
+    if np.count_nonzero(sample > 20) <= few:
+        return "the frame is black"
+    if np.count_nonzero(sample < 240) <= few:
+        return "the frame is blown out"
+    if spec.needs_colour and is_grey(pixels):
+        return "the frame is grey, and this model needs colour"
+    return None

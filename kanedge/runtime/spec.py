@@ -1,0 +1,114 @@
+"""What a model takes and what its outputs mean. Checkpoints and bundles both store this."""
+
+from typing import Annotated, Any, Literal, TypeVar
+
+from pydantic import BaseModel, ConfigDict, Field, ValidationError, field_validator, model_validator
+
+from kanedge.errors import InputError
+
+MAX_CLASSES = 128
+MAX_SIDE = 4096
+_MID_GREY = 128 / 255
+_Side = Annotated[int, Field(ge=16, le=MAX_SIDE)]
+_Spread = Annotated[float, Field(gt=0)]
+R = TypeVar("R", bound="Record")
+
+
+class Record(BaseModel):
+    """Stored data, checked once as it is read."""
+
+    model_config = ConfigDict(frozen=True, allow_inf_nan=False)
+
+    @classmethod
+    def checked(cls: type[R], origin: str, values: dict[str, Any] | str | bytes) -> R:
+        """Validate a dict or JSON text, blaming `origin` for any fault."""
+        try:
+            if isinstance(values, dict):
+                return cls.model_validate(values)
+            return cls.model_validate_json(values)
+        except ValidationError as error:
+            first = error.errors()[0]
+            where = "".join(f"{part}: " for part in first["loc"][:2])
+            cause = first["msg"].removeprefix("Value error, ")
+            raise InputError(f"{origin}: {where}{cause}") from None
+
+
+class ModelSpec(Record):
+    classes: tuple[str, ...] = Field(min_length=2, max_length=MAX_CLASSES)
+    size: tuple[_Side, _Side] = (256, 256)
+    """Width and height of the network's input. Frames are squashed to it, so nothing is padded."""
+    mean: tuple[float, float, float] = (_MID_GREY, _MID_GREY, _MID_GREY)
+    std: tuple[_Spread, _Spread, _Spread] = (0.25, 0.25, 0.25)
+    """The network sees (RGB / 255 - mean) / std."""
+    resize: Literal["area", "linear"] = "area"
+    needs_colour: bool = True
+    host: tuple[str, ...] = ()
+    """Healthy tissue. With none, severity is measured against the frame."""
+    lesion: tuple[str, ...] = ()
+    """Damage. With none, the model gives no severity."""
+    grade_limits: tuple[float, float, float] = (0.1, 5.0, 15.0)
+    """Severities, in percent, at which mild, moderate and severe begin."""
+    min_host_pct: float = 0.5
+    """A leaf that covers less of the frame is too small to measure."""
+
+    @field_validator("grade_limits")
+    @classmethod
+    def _rising(cls, limits: tuple[float, float, float]) -> tuple[float, float, float]:
+        if not 0 < limits[0] < limits[1] < limits[2] <= 100:
+            raise ValueError("give three rising percentages above 0, such as 0.1,5,15")
+        return limits
+
+    @model_validator(mode="after")
+    def _roles_name_classes(self) -> "ModelSpec":
+        if len(set(self.classes)) < len(self.classes) or not all(self.classes):
+            raise ValueError(f"class names must be distinct: {', '.join(self.classes)}")
+        roles = self.host + self.lesion
+        if len(set(roles)) < len(roles) or not set(roles) <= set(self.classes[1:]):
+            raise ValueError(
+                f"host and lesion must be different classes among {', '.join(self.classes[1:])}"
+            )
+        return self
+
+    @property
+    def decode_size(self) -> tuple[int, int] | None:
+        """The least that a photo may be decoded to. Linear resizing samples the full pixels."""
+        return self.size if self.resize == "area" else None
+
+    def indices(self, names: tuple[str, ...]) -> list[int]:
+        return [self.classes.index(name) for name in names]
+
+    def updated(self, **changes: Any) -> "ModelSpec":
+        """A checked copy. A change of None keeps the present value."""
+        given = {key: value for key, value in changes.items() if value is not None}
+        return ModelSpec.checked("settings", self.model_dump() | given)
+
+
+def class_name(typed: str) -> str:
+    """`Rust` and `rust ` are one class."""
+    name = " ".join(typed.split()).casefold()
+    return "background" if name.strip("_") in ("background", "bg") else name
+
+
+def spec_for(
+    classes: tuple[str, ...],
+    host: tuple[str, ...] | None = None,
+    lesion: tuple[str, ...] | None = None,
+    **settings: Any,
+) -> ModelSpec:
+    """A spec whose roles, where not given, follow from the class names.
+
+    `leaf` is the host, and beside a host every other class but the background is a lesion.
+    With no host, only a class called `lesion` is one: guessing would grade a healthy organ.
+    """
+    classes = tuple(map(class_name, classes))
+    host = tuple(map(class_name, host)) if host else tuple(c for c in classes[1:] if c == "leaf")
+    if lesion:
+        lesion = tuple(map(class_name, lesion))
+    elif host:
+        lesion = tuple(name for name in classes[1:] if name not in host)
+    else:
+        lesion = tuple(name for name in classes[1:] if name == "lesion")
+    given = {key: value for key, value in settings.items() if value is not None}
+    return ModelSpec.checked(
+        "settings", {"classes": classes, "host": host, "lesion": lesion, **given}
+    )

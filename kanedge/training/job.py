@@ -1,0 +1,132 @@
+"""From labelled folders to a checkpoint that exports with no data at hand."""
+
+import hashlib
+from dataclasses import dataclass, field, replace
+from pathlib import Path
+from typing import Any
+
+import torch
+
+from kanedge.compiler.build import with_checked_choices
+from kanedge.data.dataset import Dataset
+from kanedge.errors import InputError
+from kanedge.evaluation import evaluate
+from kanedge.models import registry
+from kanedge.models.checkpoint import Checkpoint, save_checkpoint
+from kanedge.models.forward import TorchBackend
+from kanedge.runtime.predictor import Predictor
+from kanedge.runtime.screening import is_grey
+from kanedge.runtime.spec import spec_for
+from kanedge.training.curves import write_curves
+from kanedge.training.loop import Schedule, Trainer
+from kanedge.training.sources import Source, dataset_source
+
+_MOST_VALIDATED = 200
+
+
+@dataclass(frozen=True)
+class Design:
+    """What to train. Whatever is left out comes from `start`, the data or our defaults."""
+
+    architecture: str | None = None
+    options: dict[str, Any] = field(default_factory=dict)
+    settings: dict[str, Any] = field(default_factory=dict)
+    """Fields of the model's spec."""
+    start: Checkpoint | None = None
+
+
+def _classes(datasets: list[Dataset], start: Checkpoint | None) -> tuple[str, ...]:
+    known = start.spec.classes if start else ()
+    named = [d.named_like(known) for d in datasets]
+    lists = [d.classes for d in named if d.named] or [d.classes for d in named]
+    names = [name for classes in sorted(lists, key=len, reverse=True) for name in classes[1:]]
+    return known if set(names) <= set(known[1:]) else ("background", *dict.fromkeys(names))
+
+
+def _inherit(start: Checkpoint, fresh: Checkpoint) -> None:
+    """Copy all weights. The classifier's rows follow their class's name."""
+    weights, own = start.network.state_dict(), fresh.network.state_dict()
+    head = registry.classifier_name(fresh.network)
+    for key in (f"{head}.weight", f"{head}.bias"):
+        old = weights[key].unflatten(0, (len(start.spec.classes), -1))
+        new = own[key].unflatten(0, (len(fresh.spec.classes), -1)).clone()
+        for index, name in enumerate(fresh.spec.classes):
+            if name in start.spec.classes:
+                new[index] = old[start.spec.classes.index(name)]
+        weights[key] = new.flatten(0, 1)
+    fresh.network.load_state_dict(weights)
+
+
+def untrained(design: Design, datasets: list[Dataset], seed: int) -> Checkpoint:
+    start, classes = design.start, _classes(datasets, design.start)
+    architecture, options = design.architecture or "upkan", design.options
+    sample = [
+        d.read(e, (64, 64))[0].rgb for d in datasets for e in d.train[:: len(d.train) // 8 + 1]
+    ]
+    settings: dict[str, Any] = {"needs_colour": sum(map(is_grey, sample)) <= len(sample) / 4}
+    if start:
+        if design.architecture not in (None, start.architecture) or options:
+            raise InputError(
+                f"--from keeps its model's design ({start.architecture} and its options)"
+            )
+        architecture, options = str(start.architecture), start.options
+        roles = set() if classes == start.spec.classes else {"host", "lesion"}
+        settings = start.spec.model_dump(exclude={"classes", *roles}) | settings
+    given = {key: value for key, value in design.settings.items() if value is not None}
+    spec = spec_for(classes, **settings | given)
+    torch.manual_seed(seed)
+    fresh = Checkpoint(registry.build(architecture, spec, options), spec, architecture, options)
+    if start:
+        _inherit(start, fresh)
+    return fresh
+
+
+def _run_name(model: Checkpoint, datasets: list[Dataset], schedule: Schedule) -> str:
+    """The same for the same command on the same files, wherever they have moved."""
+    files = [
+        (path.name, path.stat().st_size)
+        for dataset in datasets
+        for example in dataset.train
+        for path in (example.image, *example.masks)
+    ]
+    digest = hashlib.sha256(repr((model.architecture, model.spec, schedule, files)).encode())
+    for tensor in model.network.state_dict().values():
+        digest.update(tensor.numpy().tobytes())
+    return digest.hexdigest()
+
+
+def curves_path(out: Path) -> Path:
+    return out.with_suffix(".curves.png")
+
+
+def fit(
+    model: Checkpoint,
+    datasets: list[Dataset],
+    schedule: Schedule,
+    out: Path,
+    sources: list[Source] | None = None,
+) -> Checkpoint:
+    """Train `model` and write it to `out`. `sources` replace the sets' own training images."""
+    sources = sources or [dataset_source(dataset, model.spec) for dataset in datasets]
+    labelled = {name for d in datasets for name in d.named_like(model.spec.classes).classes[1:]}
+
+    def validate() -> dict[str, float]:
+        predictor = Predictor(model.spec, TorchBackend(model.network, model.spec))
+        scores = {}
+        for dataset in (d for d in datasets if d.val):
+            some = dataset.val[:: len(dataset.val) // _MOST_VALIDATED + 1]
+            for name, score in list(evaluate(predictor, dataset, some).classes.items())[1:]:
+                if score.iou is not None:
+                    scores[f"{dataset.name} {name} IoU"] = score.iou
+        return scores
+
+    run, state = _run_name(model, datasets, schedule), out.with_suffix(".resume")
+    forgettable = labelled < set(model.spec.classes[1:])
+    trainer = Trainer(model.network, model.spec, sources, schedule, validate, forgettable)
+    write_curves(trainer.fit(state, run), curves_path(out))
+    model = replace(model, choices=None)
+    save_checkpoint(model, out)
+    model = with_checked_choices(model, datasets)
+    save_checkpoint(model, out)
+    state.unlink()
+    return model

@@ -1,0 +1,158 @@
+"""The training loop: a budget of time or epochs, and a state that survives a kill."""
+
+import copy
+import math
+import os
+import time
+from collections.abc import Callable
+from dataclasses import asdict, dataclass, field
+from pathlib import Path
+
+import torch
+from rich.progress import BarColumn, Progress, TaskProgressColumn, TextColumn, TimeRemainingColumn
+from torch import nn
+
+from kanedge.errors import CheckFailed, InputError
+from kanedge.models.checkpoint import read_tensors, write_tensors
+from kanedge.models.forward import normalise
+from kanedge.progress import console, say
+from kanedge.runtime.spec import ModelSpec
+from kanedge.training.batches import Batch, Batches
+from kanedge.training.loss import SegmentationLoss, class_weights, settle
+from kanedge.training.optimizer import Optimizer
+from kanedge.training.sources import Source
+
+_WARM_UP = 0.03
+_REPORTS = 12
+_SAVE_SECONDS = 20
+
+
+@dataclass(frozen=True)
+class Schedule:
+    minutes: float | None = None
+    epochs: int | None = None
+    batch_size: int = 8
+    learning_rate: float = 4e-3
+    seed: int = 0
+
+    def __post_init__(self) -> None:
+        if (self.minutes is None) == (self.epochs is None):
+            raise InputError("give --minutes or --epochs, not both")
+        if not 0 < (self.minutes or self.epochs or 0) < math.inf or not self.learning_rate > 0:
+            raise InputError("the budget and the learning rate must be above 0")
+        if self.batch_size < 2 or self.seed < 0:
+            raise InputError("the batch size must be at least 2, and the seed not negative")
+
+
+@dataclass
+class _Position:
+    step: int = 0
+    seconds: float = 0.0
+    history: list[dict[str, float]] = field(default_factory=list)
+
+
+class Trainer:
+    """Fits `network` in place. `validate` scores it as it stands, by name of the score."""
+
+    def __init__(
+        self,
+        network: nn.Module,
+        spec: ModelSpec,
+        sources: list[Source],
+        schedule: Schedule,
+        validate: Callable[[], dict[str, float]],
+        keep_unlabelled: bool = False,
+    ) -> None:
+        """`keep_unlabelled` holds the network to its own first opinion where labels leave room."""
+        self._device = torch.device("cuda" if torch.cuda.is_available() else "cpu")
+        self._network = network.to(self._device, memory_format=torch.channels_last)  # type: ignore[call-overload]
+        self._teacher = copy.deepcopy(network).eval() if keep_unlabelled else None
+        self._spec, self._schedule, self._validate = spec, schedule, validate
+        self._batches = Batches(sources, spec.size, schedule.batch_size, schedule.seed)
+        self._loss = SegmentationLoss(sources, class_weights(sources)).to(self._device)
+        self._epoch_steps = math.ceil(sum(s.count for s in sources) / schedule.batch_size)
+        self._optimizer = Optimizer(network)
+        self._at = _Position()
+
+    @property
+    def _done(self) -> float:
+        if self._schedule.epochs:
+            return self._at.step / (self._schedule.epochs * self._epoch_steps)
+        return self._at.seconds / (60 * (self._schedule.minutes or 0))
+
+    def _step(self, batch: Batch) -> float:
+        pixels, codes, sources = (part.to(self._device) for part in batch)
+        rate = min(1, 0.05 + self._done / _WARM_UP) * (1 + math.cos(math.pi * self._done)) / 2
+        images, allowed = normalise(pixels, self._spec), self._loss.allowed(codes, sources)
+        if self._teacher:
+            with torch.no_grad():
+                allowed = settle(allowed, self._teacher(images))
+        loss = self._loss(self._network(images), allowed, sources)
+        if not loss.isfinite():
+            raise CheckFailed("training diverged. Try a lower --learning-rate.")
+        self._optimizer.zero_grad()
+        loss.backward()
+        nn.utils.clip_grad_norm_(self._network.parameters(), 2.0, foreach=True)
+        self._optimizer.advance(self._schedule.learning_rate * max(rate, 0.003))
+        self._at.step += 1
+        return float(loss.detach())
+
+    def _report(self, loss: float) -> None:
+        self._network.eval()
+        scores = self._validate()
+        self._network.train()
+        epoch = self._at.step / self._epoch_steps
+        self._at.history.append({"epoch": epoch, "loss": loss, **scores})
+        shown = "".join(f", {name} {value:.1f}" for name, value in scores.items())
+        say(f"{min(self._done, 1):4.0%}  epoch {epoch:.1f}: loss {loss:.3f}{shown}")
+
+    def _save(self, path: Path, run: str) -> None:
+        tensors = {f"network/{name}": value for name, value in self._network.state_dict().items()}
+        for index, moments in self._optimizer.state_dict()["state"].items():
+            tensors |= {f"{index}/{name}": value for name, value in moments.items()}
+        write_tensors(path, tensors, {"run": run, "at": asdict(self._at)})
+
+    def _resume(self, path: Path, run: str) -> None:
+        tensors, header = read_tensors(path)
+        if header.get("run") != run:
+            raise InputError(
+                f"{path} holds an unfinished run with other data or settings. "
+                "Repeat that command to finish it, or delete the file to start again."
+            )
+        parts: dict[str, dict[str, torch.Tensor]] = {}
+        for key, value in tensors.items():
+            owner, name = key.split("/")
+            parts.setdefault(owner, {})[name] = value
+        self._network.load_state_dict(parts.pop("network"))
+        moments = {int(index): values for index, values in parts.items()}
+        self._optimizer.load_state_dict(self._optimizer.state_dict() | {"state": moments})
+        self._at = _Position(**header["at"])
+        say(f"Resuming at {min(self._done, 1):.0%} from {path}")
+
+    def fit(self, state: Path, run: str) -> list[dict[str, float]]:
+        """Train to the end of the budget, going on from `state` if it is this `run`'s."""
+        if state.exists():
+            self._resume(state, run)
+        self._network.train()
+        workers = min(8, (os.cpu_count() or 1) - 1) if self._device.type == "cuda" else 0
+        batches = self._batches.starting_at(self._at.step, workers)
+        columns = TextColumn("training"), BarColumn(), TaskProgressColumn(), TimeRemainingColumn()
+        start = time.monotonic() - self._at.seconds
+        saved, next_report, losses = -math.inf, 0.0, []
+        with Progress(*columns, console=console, disable=not console.is_terminal) as bar:
+            task = bar.add_task("", total=1)
+            while self._done < 1:
+                losses.append(self._step(next(batches)))
+                self._at.seconds = now = time.monotonic() - start
+                due = self._done * _REPORTS >= len(self._at.history) + 1 and now >= next_report
+                if due or self._done >= 1:
+                    self._report(sum(losses) / len(losses))
+                    losses.clear()
+                    # Validation may take a tenth of the time, and no more.
+                    next_report = now + 10 * (time.monotonic() - start - now)
+                if now - saved >= _SAVE_SECONDS or self._done >= 1:
+                    self._save(state, run)
+                    saved = now
+                bar.update(task, completed=self._done)
+        self._network.to("cpu", memory_format=torch.contiguous_format).eval()
+        return self._at.history
