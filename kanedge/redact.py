@@ -1,6 +1,7 @@
 """Keeping the credentials in a URL out of results, logs and messages."""
 
 import re
+from typing import Any, TextIO
 
 _USER = re.compile(r"\b([a-z][a-z0-9+.-]+:/+).*@", re.IGNORECASE)
 _QUERY = re.compile(r"\b([a-z][a-z0-9+.-]+:/+[^\s?]*)\?\S*", re.IGNORECASE)
@@ -12,3 +13,16 @@ def redact(text: str) -> str:
     if not re.search(r"[a-z]{2}:/", text, re.IGNORECASE):
         return text
     return _IN_PATH.sub(r"\1***", _QUERY.sub(r"\1", _USER.sub(r"\1", text)))
+
+
+class RedactingStream:
+    """For standard error, where the argument parser and other libraries quote what they got."""
+
+    def __init__(self, stream: TextIO) -> None:
+        self._stream = stream
+
+    def write(self, text: str) -> int:
+        return self._stream.write(redact(text))
+
+    def __getattr__(self, name: str) -> Any:
+        return getattr(self._stream, name)

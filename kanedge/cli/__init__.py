@@ -1,6 +1,7 @@
 """The `kanedge` command. Each command imports its library only when it runs."""
 
 import sys
+from contextlib import redirect_stderr
 from typing import Annotated
 
 import typer
@@ -8,7 +9,7 @@ import typer
 import kanedge
 from kanedge.cli import bench, demo, evaluate, export, import_, run, train
 from kanedge.errors import KanedgeError
-from kanedge.redact import redact
+from kanedge.redact import RedactingStream
 
 app = typer.Typer(
     no_args_is_help=True,
@@ -42,12 +43,13 @@ def _options(
 
 
 def main(arguments: list[str] | None = None) -> None:
-    try:
-        app(arguments, prog_name="kanedge")
-    except KanedgeError as error:
-        print(f"error: {redact(str(error))}", file=sys.stderr)
-        sys.exit(error.exit_status)
-    except OSError as error:
-        where = f"{error.filename}: " if error.filename else ""
-        print(redact(f"error: {where}{error.strerror or error}"), file=sys.stderr)
-        sys.exit(2)
+    with redirect_stderr(RedactingStream(sys.stderr)):  # type: ignore[type-var]
+        try:
+            app(arguments, prog_name="kanedge")
+        except KanedgeError as error:
+            print(f"error: {error}", file=sys.stderr)
+            sys.exit(error.exit_status)
+        except OSError as error:
+            where = f"{error.filename}: " if error.filename else ""
+            print(f"error: {where}{error.strerror or error}", file=sys.stderr)
+            sys.exit(2)

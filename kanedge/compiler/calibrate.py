@@ -45,12 +45,6 @@ class Calibration:
     """By KAN layer: sampled inputs (N, C), and whether each was on the coarse grid."""
 
 
-def second_moments(patches: Tensor) -> Tensor:
-    """(..., N, n) to (..., n + 1, n + 1)."""
-    extended = F.pad(patches, (0, 1), value=1)
-    return extended.mT @ extended / patches.shape[-2]
-
-
 def _patches(op: g.Conv, x: Tensor, count: int, generator: torch.Generator) -> Tensor:
     """(groups, at most `count`, n): what the kernel sees at random places."""
     x = F.pad(x, (op.padding[1], op.padding[1], op.padding[0], op.padding[0]))[0]
@@ -95,8 +89,10 @@ def calibrate(graph: g.Graph, images: Sequence[Rgb]) -> Calibration:
             counts[name] += torch.histc(some, _BINS, *ranges[name])
             for op in graph.readers[name]:
                 if isinstance(op, g.Conv):
-                    seen = second_moments(_patches(op, value, each, generator)) / len(images)
-                    moments[op.name] = moments[op.name].add_(seen) if op.name in moments else seen
+                    seen = F.pad(_patches(op, value, each, generator), (0, 1), value=1)
+                    if op.name not in moments:
+                        moments[op.name] = torch.zeros(op.groups, seen.shape[2], seen.shape[2])
+                    moments[op.name].baddbmm_(seen.mT, seen, alpha=1 / seen.shape[1] / len(images))
                 elif isinstance(op, g.Basis):
                     places = value.movedim(1, -1).flatten(0, 2)
                     places = places[torch.randperm(len(places), generator=generator)[:each]]

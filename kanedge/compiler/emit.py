@@ -22,7 +22,7 @@ class _Runner(nn.Module):
         self.owner, self.run = owner, run
 
     def forward(self, *x: Tensor) -> Tensor:
-        return self.run(*(value.clone() for value in x))
+        return self.run(*x)
 
 
 class Emitter:

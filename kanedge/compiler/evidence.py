@@ -23,7 +23,7 @@ from kanedge.runtime.screening import unmeasurable
 from kanedge.runtime.spec import ModelSpec
 
 T = TypeVar("T")
-MOST_CALIBRATED, MOST_JUDGED, FEWEST_CALIBRATED = 128, 200, 4
+MOST_CALIBRATED, MOST_JUDGED, FEWEST_CALIBRATED = 96, 200, 4
 _LARGEST_TRUTH = 1 << 21  # pixels
 
 

@@ -100,7 +100,7 @@ class Conv(Op):
         if self.step is not None:
             weight = self.integer_weight() * self.step.view(-1, 1, 1, 1)
         y = F.conv2d(x[0], weight, self.bias, self.stride, self.padding, self.dilation, self.groups)
-        return y.relu() if self.relu else y
+        return y.relu_() if self.relu else y
 
 
 @dataclass(frozen=True, eq=False, kw_only=True)
@@ -158,7 +158,7 @@ class Add(Op):
 
     def run(self, *x: Tensor) -> Tensor:
         y = self.shares[0] * x[0] + self.shares[1] * x[1]
-        return y.relu() if self.relu else y
+        return y.relu_() if self.relu else y
 
 
 @dataclass(frozen=True, eq=False, kw_only=True)
@@ -230,7 +230,7 @@ class Foreign(Op):
     kind: str
 
     def run(self, *x: Tensor) -> Tensor:
-        return self.module(*x)
+        return self.module(*(value.clone() for value in x))  # It may work in place.
 
 
 @dataclass(frozen=True)

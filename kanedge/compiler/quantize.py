@@ -10,8 +10,11 @@ from kanedge.arrays import Rgb
 from kanedge.compiler import graph as g
 from kanedge.compiler.calibrate import calibrate
 from kanedge.compiler.equalize import equalize
+from kanedge.compiler.evidence import spread
 from kanedge.compiler.rounding import round_weights
 from kanedge.compiler.tables import TableFactors
+
+_EQUALIZED = 24  # images
 
 
 @dataclass(frozen=True)
@@ -28,7 +31,7 @@ class Quantizer:
     """Calibrates once, then makes the graph for any plan, reusing what plans share."""
 
     def __init__(self, graph: g.Graph, images: Sequence[Rgb]) -> None:
-        self.graph = equalize(graph, images)
+        self.graph = equalize(graph, spread(images, _EQUALIZED))
         self.calibration = calibrate(self.graph, images)
         self.kan_layers = [op for op in self.graph.ops if isinstance(op, g.Basis)]
         self._factors: dict[tuple[str, g.Grid], TableFactors] = {}

@@ -12,7 +12,6 @@ from torch import Tensor
 from torch.nn import functional as F
 
 from kanedge.compiler import graph as g
-from kanedge.compiler.calibrate import second_moments
 from kanedge.compiler.lowrank import lost_shares
 from kanedge.layers import CoarseToFineKAN
 
@@ -71,8 +70,8 @@ class TableFactors:
         prior = torch.cat([(step.mT * directions).transpose(0, 1).flatten(0, 1), bias[None]])
 
         basis = replace(self._basis, table=table.byte(), input_grid=self._grid, grid=g.TABLE_GRID)
-        looked_up = basis.look_up(self._rows, self._coarse).flatten(1)
-        moments = second_moments(looked_up).double()
+        looked_up = F.pad(basis.look_up(self._rows, self._coarse).flatten(1), (0, 1), value=1)
+        moments = (looked_up.T @ looked_up / len(looked_up)).double()
         fitted = prior + self._correction(looked_up, moments, prior.float())
         weight, bias = (
             fitted[:-1].T.float()[..., None, None],
@@ -82,9 +81,8 @@ class TableFactors:
 
     def _correction(self, looked_up: Tensor, moments: Tensor, prior: Tensor) -> Tensor:
         """Inputs move together, so one's kept columns can stand in for another's lost ones."""
-        extended = F.pad(looked_up, (0, 1), value=1)
-        missed = (extended.T @ (self._exact - extended @ prior) / len(extended)).double()
+        missed = (looked_up.T @ (self._exact - looked_up @ prior) / len(looked_up)).double()
         spread = moments.diagonal() - moments[-1].square()
-        ridge = (_RIDGE + len(moments) / len(extended)) * spread + 1.0
+        ridge = (_RIDGE + len(moments) / len(looked_up)) * spread + 1.0
         ridge[-1] = 0
         return torch.linalg.solve(moments + ridge.diag(), missed)

@@ -65,7 +65,9 @@ class _Reader:
                 self._layer(node, module, where) if module is not None else self._call(node, where)
             )
         ops = ops or [self._foreign(node, module)]
-        self.names[node] = node.name
+        # An in-place operation returns its input, which from here on has the new values too.
+        changed = [other for other in self.names if self._values[other] is self._values[node]]
+        self.names |= dict.fromkeys([node, *changed], node.name)
         return ops
 
     def _depends_on_pixels(self, node: fx.Node) -> bool:
@@ -199,9 +201,6 @@ def _normaliser(spec: ModelSpec, name: str) -> g.Conv:
 @torch.no_grad()
 def trace(network: nn.Module, spec: ModelSpec) -> g.Graph:
     network = copy.deepcopy(network).cpu().float().eval().requires_grad_(False)
-    for layer in network.modules():
-        if getattr(layer, "inplace", False) and not isinstance(layer, nn.ReLU):
-            layer.inplace = False  # type: ignore[assignment]
     try:
         traced = fx.GraphModule(network, _Tracer().trace(network))
         recorder = _Recorder(traced)

@@ -1,0 +1,68 @@
+import json
+from dataclasses import dataclass
+
+import pytest
+import torch
+from hypothesis import settings
+
+import kanedge
+from kanedge.cli import main
+from tests.samples import write_set
+
+settings.register_profile("quick", max_examples=25, derandomize=True, deadline=None, database=None)
+settings.load_profile("quick")
+
+
+@pytest.fixture(scope="session", autouse=True)
+def _private_cache(tmp_path_factory):
+    with pytest.MonkeyPatch.context() as patch:
+        patch.setenv("XDG_CACHE_HOME", str(tmp_path_factory.mktemp("cache")))
+        yield
+
+
+@pytest.fixture(autouse=True)
+def _fresh_start(tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    torch.manual_seed(0)
+
+
+@dataclass
+class Outcome:
+    status: int
+    out: str
+    err: str
+
+    @property
+    def lines(self):
+        return [json.loads(line) for line in self.out.splitlines()]
+
+
+@pytest.fixture
+def cli(capfd):
+    def run(*arguments):
+        capfd.readouterr()
+        with pytest.raises(SystemExit) as stop:
+            main([str(argument) for argument in arguments])
+        return Outcome(stop.value.code or 0, *capfd.readouterr())
+
+    return run
+
+
+@pytest.fixture(scope="session")
+def leaf():
+    return kanedge.load("leaf", threads=1, backend="onnxruntime")
+
+
+@pytest.fixture(scope="session")
+def drawn(tmp_path_factory):
+    return write_set(tmp_path_factory.mktemp("data") / "drawn")
+
+
+@pytest.fixture(scope="session")
+def trained(drawn, tmp_path_factory):
+    """A small U-PKAN, trained through the command line."""
+    out = tmp_path_factory.mktemp("model") / "small.safetensors"
+    with pytest.raises(SystemExit) as stop:
+        main(["train", str(drawn), "--out", str(out), "--size", "64", "--epochs", "50"])
+    assert not stop.value.code
+    return out

@@ -1,0 +1,138 @@
+import cv2
+import numpy as np
+import pytest
+from PIL import Image
+
+from kanedge import InputError
+from kanedge.data.dataset import open_dataset
+from tests.samples import leaf_photo, save
+
+RGB, TRUTH = leaf_photo((160, 128), (25.0,))
+BINARY = (TRUTH > 0).astype(np.uint8)
+COLOURS = np.array([(0, 0, 0), (0, 176, 0), (255, 0, 0)], np.uint8)
+
+
+def paletted(indices, colours):
+    image = Image.fromarray(indices)
+    image.putpalette(colours.tobytes())
+    return image
+
+
+def read_one(folder):
+    dataset = open_dataset(folder)
+    (example,) = dataset.examples
+    return dataset.read(example)[1]
+
+
+@pytest.mark.parametrize(
+    ("name", "pixels", "expected"),
+    [
+        ("indices.png", TRUTH, TRUTH),
+        ("sixteen.png", TRUTH.astype(np.uint16), TRUTH),
+        ("indices-as-rgb.png", np.dstack([TRUTH] * 3), TRUTH),
+        ("palette.png", paletted(TRUTH, COLOURS), TRUTH),
+        ("greys.png", TRUTH * 127, TRUTH),
+        ("white.png", BINARY * 255, BINARY),
+        ("white16.png", BINARY.astype(np.uint16) * 65535, BINARY),
+        ("bit.png", Image.fromarray(BINARY > 0), BINARY),
+        ("red.png", COLOURS[2 * BINARY], BINARY),
+        ("alpha.png", np.dstack([np.zeros_like(RGB), BINARY * 255]), BINARY),
+        ("rgba.png", np.dstack([np.full_like(RGB, 200), BINARY * 255]), BINARY),
+        ("soft.png", cv2.GaussianBlur(BINARY * 255, (5, 5), 1), BINARY),
+        ("lossy.jpg", BINARY * 255, BINARY),
+    ],
+)
+def test_masks_saved_any_way_give_the_same_classes(tmp_path, name, pixels, expected):
+    save(tmp_path / "images" / f"{name[:-4]}.jpg", RGB)
+    save(tmp_path / "masks" / name, pixels)
+    assert np.mean(read_one(tmp_path) == expected) > 0.998
+
+
+def test_255_beside_small_indices_is_ignored(tmp_path):
+    save(tmp_path / "a.jpg", RGB)
+    save(tmp_path / "a_mask.png", np.where(np.arange(160) < 5, 255, TRUTH).astype(np.uint8))
+    assert open_dataset(tmp_path).coding.classes == 3 and (read_one(tmp_path)[:, :5] == 255).all()
+
+
+def test_colours_need_names_and_then_follow_them(tmp_path):
+    save(tmp_path / "a.jpg", RGB)
+    save(tmp_path / "a_mask.png", COLOURS[TRUTH])
+    with pytest.raises(InputError, match="0,176,0; 255,0,0"):
+        open_dataset(tmp_path)
+    (tmp_path / "classes.txt").write_text("background=0,0,0\nleaf = 0, 176, 0\nlesion=255,0,0")
+    assert np.array_equal(read_one(tmp_path), TRUTH)
+
+
+def test_palettes_renumbered_per_file_are_read_by_colour(tmp_path):
+    for name, order in (("a", [0, 2]), ("b", [2, 0])):
+        save(tmp_path / f"{name}.jpg", RGB)
+        save(tmp_path / f"{name}_gt.png", paletted(BINARY ^ (name == "b"), COLOURS[order]))
+    dataset = open_dataset(tmp_path)
+    assert all(np.array_equal(dataset.read(e)[1], BINARY) for e in dataset.examples)
+
+
+@pytest.mark.parametrize(
+    ("image", "mask"),
+    [
+        ("Images/a b.JPG", "Masks/a b.png"),
+        ("images/train/a.jpg", "labels/train/a_label.png"),
+        ("x/葉.jpg", "x/葉_mask.png"),
+        ("a.jpg", "a.png"),
+    ],
+)
+def test_layouts_pair_up_among_clutter(tmp_path, image, mask):
+    save(tmp_path / image, RGB)
+    save(tmp_path / mask, TRUTH)
+    (tmp_path / image).with_name("._a.jpg").write_bytes(b"resource fork")
+    save(tmp_path / ".ipynb_checkpoints" / "a-checkpoint.png", RGB)
+    assert np.array_equal(read_one(tmp_path), TRUTH)
+
+
+def test_several_masks_are_their_union(tmp_path):
+    save(tmp_path / "a.jpg", RGB)
+    save(tmp_path / "a_mask.png", BINARY * 255 * (np.arange(160) < 80))
+    save(tmp_path / "a_mask_1.png", BINARY * 255 * (np.arange(160) >= 80))
+    assert np.array_equal(read_one(tmp_path), BINARY)
+
+
+@pytest.mark.parametrize(
+    "text", ["\ufeffBackground\r\nLeaf \r\n\r\nlesion\r\n", '"_background_"\n"leaf"\n"lesion"']
+)
+def test_class_lists_as_people_type_them(tmp_path, text):
+    save(tmp_path / "a.jpg", RGB)
+    save(tmp_path / "a_mask.png", TRUTH)
+    (tmp_path / "classes.txt").write_text(text, encoding="utf-8", newline="")
+    assert open_dataset(tmp_path).classes == ("background", "leaf", "lesion")
+
+
+@pytest.mark.parametrize(
+    ("files", "classes", "message"),
+    [
+        ({"b.jpg": RGB}, None, "no mask for .*b.jpg"),
+        ({"b_mask.png": TRUTH}, None, "no image for the mask .*b_mask.png"),
+        ({"a_mask.png": TRUTH[:50]}, None, "160x50, but its upright image is 160x128"),
+        ({}, "leaf\nlesion", r"values \[0, 1, 2\], but classes.txt names 2"),
+        ({}, "leaf\nbackground\nlesion", "background must be the first"),
+        ({}, "background,leaf,lesion", "line 1"),
+    ],
+)
+def test_faults_are_named(tmp_path, files, classes, message):
+    for name, pixels in {"a.jpg": RGB, "a_mask.png": TRUTH, **files}.items():
+        save(tmp_path / name, pixels)
+    if classes:
+        (tmp_path / "classes.txt").write_text(classes)
+    with pytest.raises(InputError, match=message):
+        read_one(tmp_path)
+
+
+def test_near_duplicates_stay_on_one_side_of_a_split(tmp_path):
+    for seed in range(14):
+        rgb, mask = leaf_photo((96, 96), seed=seed)
+        for copy, pixels in enumerate((rgb, cv2.convertScaleAbs(rgb, alpha=0.85))):
+            save(tmp_path / f"{seed}-{copy}.jpg", pixels, quality=95 - 30 * copy)
+            save(tmp_path / f"{seed}-{copy}_mask.png", mask)
+    dataset = open_dataset(tmp_path)
+    train, val = (
+        {e.image.stem.split("-")[0] for e in side} for side in (dataset.train, dataset.val)
+    )
+    assert len(val) == 2 and len(train) == 12

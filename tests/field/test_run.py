@@ -1,0 +1,149 @@
+import csv
+import io
+import socket
+import threading
+import time
+from contextlib import suppress
+from http.server import BaseHTTPRequestHandler, HTTPServer
+from pathlib import Path
+
+import numpy as np
+import pytest
+from PIL import Image
+
+from kanedge.field.ahead import read_ahead
+from kanedge.redact import redact
+from tests.samples import leaf_photo, save, write_video
+
+RGB = leaf_photo()[0]
+
+
+def test_a_line_has_the_librarys_numbers_and_its_mask(cli, leaf):
+    outcome = cli("run", "leaf", save(Path("row3/12.png"), RGB), "--json", "--out", "out")
+    (line,), result = outcome.lines, leaf.predict(RGB)
+    assert outcome.status == 0 and line["severity_pct"] == pytest.approx(
+        result.severity_pct, abs=0.05
+    )
+    expected = {"source": "row3/12.png", "width": 384, "height": 320, "basis": "leaf"}
+    assert line.items() >= (expected | {"grade": "moderate", "mask": "out/12.png"}).items()
+    assert line["lesion_count"] == line["leaves"][0]["lesion_count"] > 3
+    assert np.mean(np.asarray(Image.open(line["mask"])) == result.mask) > 0.999
+    assert Image.open(line["overlay"]).size == (384, 320)
+
+
+def test_bad_files_are_named_clutter_is_passed_over_and_the_rest_go_on(cli):
+    whole = save(Path("in/2.jpg"), RGB).read_bytes()
+    save(Path("in/10.JPG"), RGB)
+    bad = {"3.jpg": whole[: len(whole) // 2], "4.png": b"", "5.jpg": b"text", "6.heic": b"ftyp"}
+    clutter = dict.fromkeys(["Thumbs.db", ".DS_Store", "._2.jpg"], b"x")
+    for name, content in (bad | clutter).items():
+        Path("in", name).write_bytes(content)
+    save(Path("in/.ipynb_checkpoints/2.jpg"), RGB)
+    outcome = cli("run", "leaf", "in", "gone.jpg", "--json")
+    assert outcome.status == 1
+    assert [(Path(line["source"]).name, "error" in line) for line in outcome.lines] == [
+        ("2.jpg", False),
+        *((name, True) for name in bad),
+        ("10.JPG", False),
+        ("gone.jpg", True),
+    ]
+
+
+def test_no_input_or_earlier_result_is_overwritten_or_measured(cli):
+    for name in ("a/1.jpg", "b/1.jpg", "a/1.png"):
+        save(Path(name), RGB)
+    for _ in range(2):
+        before = {path: path.read_bytes() for path in Path().rglob("*.*")}
+        masks = {
+            Path(line["mask"])
+            for line in cli("run", "leaf", "a", "b", "--out", "a", "--json").lines
+        }
+        assert len(masks) == 3 and not masks & before.keys()
+        assert all(path.read_bytes() == content for path, content in before.items())
+
+
+def test_names_stay_text_in_csv_and_tables(cli):
+    name = save(Path('=cmd(),"[red]\x1b[2J.png'), leaf_photo((640, 320), (0.0, 20.0))[0])
+    rows = list(csv.DictReader(io.StringIO(cli("run", "leaf", name, "--csv", "--per-leaf").out)))
+    assert [row["source"] for row in rows] == [f"'{name}"] * 2
+    assert {row["grade"] for row in rows} == {"healthy", "severe"}
+    assert "[red]\\x1b[2J.png" in cli("run", "leaf", name).out
+
+
+def test_grade_limits_can_be_set(cli):
+    outcome = cli("run", "leaf", save(Path("a.png"), RGB), "--json", "--grade-limits", "1,50,75")
+    assert outcome.lines[0]["grade"] == "mild"
+
+
+def test_video_gives_every_frame_in_order_and_names_a_cut(cli):
+    frames = [leaf_photo(severities=(severity,))[0] for severity in (0.0, 25.0)] * 10
+    path = write_video(Path("row.avi"), frames)
+    lines = cli("run", "leaf", path, "--json").lines
+    assert [(line["frame"], line["time_s"]) for line in lines] == [(i, i / 10) for i in range(20)]
+    assert [line["severity_pct"] > 15 for line in lines] == [False, True] * 10
+    path.write_bytes(path.read_bytes()[: path.stat().st_size // 2])
+    outcome = cli("run", "leaf", path, "--json")
+    assert outcome.status == 1 and "cut short" in outcome.lines[-1]["error"]
+
+
+class Camera(BaseHTTPRequestHandler):
+    def do_GET(self):
+        self.send_response(200)
+        self.send_header("Content-Type", "multipart/x-mixed-replace; boundary=frame")
+        self.end_headers()
+        jpeg = io.BytesIO()
+        Image.fromarray(RGB).save(jpeg, "JPEG", quality=95)
+        head = b"--frame\r\nContent-Type: image/jpeg\r\nContent-Length: %d\r\n\r\n" % jpeg.tell()
+        with suppress(OSError):
+            for _ in range(1000):
+                self.wfile.write(head + jpeg.getvalue() + b"\r\n")
+                time.sleep(0.01)
+
+    def log_message(self, *_):
+        pass
+
+
+def test_a_network_camera_is_measured_and_its_password_stays_secret(cli):
+    with HTTPServer(("127.0.0.1", 0), Camera) as server:
+        threading.Thread(target=server.handle_request, daemon=True).start()
+        place = f"127.0.0.1:{server.server_port}/live"
+        url = f"http://me:s3cret@{place}?token=s3cret"
+        outcome = cli("run", "leaf", url, "--json", "--max-frames", 3, "--out", "out")
+    assert [(x["source"], x["grade"]) for x in outcome.lines] == [
+        (f"http://{place}", "moderate")
+    ] * 3
+    assert "s3cret" not in outcome.out + outcome.err
+
+
+def test_a_password_stays_secret_in_errors(cli):
+    with socket.socket() as closed:
+        closed.bind(("127.0.0.1", 0))
+        url = f"rtsp://me:s3cret@127.0.0.1:{closed.getsockname()[1]}/live"
+        outcomes = [cli("run", "leaf", url, "--json"), cli("run", url, save(Path("a.png"), RGB))]
+        outcomes += [cli("run", "leaf", url.replace("rtsp", "rstp")), cli("eval", "leaf", url)]
+        outcomes += [cli("export", "leaf", url)]
+    assert [outcome.status for outcome in outcomes] == [1, 2, 2, 2, 2]
+    assert not any("s3cret" in outcome.out + outcome.err for outcome in outcomes)
+
+
+@pytest.mark.parametrize(
+    "url", ["rtsp://u:se@c/r#e t@cam/1", "rtsp://cam/1?pwd=se", "rtsp://cam/1/user=u&password=se&x"]
+)
+def test_passwords_are_redacted_wherever_cameras_want_them(url):
+    assert redact(url).startswith("rtsp://cam/1") and "=se" not in redact(url)
+
+
+def test_a_slow_reader_of_a_live_source_gets_the_newest_frame():
+    taken, finished = threading.Event(), threading.Event()
+
+    def camera():
+        yield 0
+        taken.wait()
+        yield from range(1, 100)
+        finished.set()
+
+    frames = read_ahead(camera(), depth=1, newest_only=True)
+    assert next(frames) == 0
+    taken.set()
+    finished.wait()
+    assert list(frames) == [99]

@@ -1,0 +1,96 @@
+import struct
+import zlib
+
+import cv2
+import numpy as np
+import pytest
+from PIL import Image
+
+from kanedge import InputError
+from kanedge.runtime.photos import read_photo
+from tests.samples import leaf_photo, save
+
+RGB = leaf_photo()[0]
+STORED_FOR = {
+    1: RGB,
+    2: RGB[:, ::-1],
+    3: RGB[::-1, ::-1],
+    4: RGB[::-1],
+    5: RGB.transpose(1, 0, 2),
+    6: np.rot90(RGB),
+    7: RGB.transpose(1, 0, 2)[::-1, ::-1],
+    8: np.rot90(RGB, -1),
+}
+
+
+def gap(photo):
+    return np.abs(photo.rgb.astype(int) - RGB).mean()
+
+
+@pytest.mark.parametrize("suffix", ["jpg", "png", "tif", "webp"])
+@pytest.mark.parametrize("orientation", STORED_FOR)
+def test_exif_rotation_is_undone(tmp_path, orientation, suffix):
+    exif = Image.Exif()
+    exif[274] = orientation
+    options = {"quality": 95} if suffix in ("jpg", "webp") else {}
+    photo = read_photo(
+        save(tmp_path / f"a.{suffix}", STORED_FOR[orientation], exif=exif, **options)
+    )
+    assert photo.size == (384, 320) and gap(photo) < 3
+
+
+@pytest.mark.parametrize(
+    ("name", "mode", "most"),
+    [
+        ("a.png", "RGBA", 0),
+        ("a b.BMP", "RGB", 0),
+        ("葉.tiff", "CMYK", 0),
+        ("a.JPG", "CMYK", 4),
+        ("a.png", "P", 4),
+    ],
+)
+def test_other_modes_and_names_read_as_rgb(tmp_path, name, mode, most):
+    image = Image.fromarray(RGB).quantize() if mode == "P" else Image.fromarray(RGB).convert(mode)
+    assert gap(read_photo(save(tmp_path / name, image))) <= most
+
+
+def test_what_a_cut_out_hides_is_not_measured(tmp_path):
+    alpha = np.where(np.arange(384) < 100, 0, 255).astype(np.uint8) * np.ones((320, 1), np.uint8)
+    rgb = read_photo(save(tmp_path / "a.png", np.dstack([RGB, alpha]))).rgb
+    assert (rgb[:, :100] == 255).all() and np.array_equal(rgb[:, 100:], RGB[:, 100:])
+
+
+@pytest.mark.parametrize("suffix", ["png", "tif"])
+def test_16_bits_are_scaled_and_12_bits_need_saying(tmp_path, suffix):
+    path, bgr = tmp_path / f"a.{suffix}", RGB[..., ::-1].astype(np.uint16)
+    cv2.imwrite(str(path), bgr * 257)
+    assert (gap(read_photo(path)), read_photo(path).doubt) == (0, None)
+    assert "more than --bit-depth 12" in read_photo(path, bit_depth=12).doubt
+    cv2.imwrite(str(path), (bgr * (4095 / 255)).round().astype(np.uint16))
+    assert "--bit-depth" in read_photo(path).doubt
+    assert (gap(told := read_photo(path, bit_depth=12)), told.doubt) == (0, None)
+
+
+def test_a_jpeg_is_decoded_no_larger_than_needed(tmp_path):
+    photo = read_photo(save(tmp_path / "a.jpg", RGB), at_least=(90, 80))
+    assert photo.rgb.shape == (80, 96, 3) and photo.size == (384, 320)
+
+
+@pytest.mark.parametrize("suffix", ["jpg", "png", "tif", "webp", "bmp"])
+@pytest.mark.parametrize("at_least", [None, (64, 64)])
+def test_a_truncated_file_is_refused(tmp_path, suffix, at_least):
+    path = save(tmp_path / f"a.{suffix}", RGB)
+    path.write_bytes(path.read_bytes()[: path.stat().st_size * 2 // 3])
+    with pytest.raises(InputError, match=f"a.{suffix}: (damaged|not a readable)"):
+        read_photo(path, at_least)
+
+
+@pytest.mark.parametrize("side", [12_500, 60_000])
+def test_too_many_pixels_are_refused_from_the_header_alone(tmp_path, side):
+    path = save(tmp_path / "a.png", RGB)
+    content = bytearray(path.read_bytes())
+    content[16:24] = struct.pack(">II", side, side)
+    content[29:33] = struct.pack(">I", zlib.crc32(content[12:29]))
+    path.write_bytes(content)
+    with pytest.raises(InputError, match="limit of 150 megapixels"):
+        read_photo(path)

@@ -1,0 +1,75 @@
+"""Inputs that the tests make for themselves."""
+
+import os
+from functools import cache
+from pathlib import Path
+
+import cv2
+import numpy as np
+import pytest
+import torch
+from PIL import Image
+
+from kanedge.drawing.leaves import draw_leaves
+
+CLASSES = ("background", "leaf", "lesion")
+
+
+def need(available, what):
+    """Outside CI a missing part skips its tests. In CI it fails them."""
+    if not available:
+        (pytest.fail if os.environ.get("CI") else pytest.skip)(f"needs {what}")
+    return available
+
+
+def real_data(name):
+    root = need(os.environ.get("KANEDGE_DATA"), "KANEDGE_DATA, the folder of real data sets")
+    return Path(root) / name
+
+
+@cache
+def leaf_photo(size=(384, 320), severities=(10.0,), seed=0):
+    rgb, mask = draw_leaves(size, list(severities), np.random.default_rng(seed))
+    rgb.flags.writeable = mask.flags.writeable = False
+    return rgb, mask
+
+
+def save(path, pixels, **options):
+    path.parent.mkdir(parents=True, exist_ok=True)
+    (pixels if isinstance(pixels, Image.Image) else Image.fromarray(pixels)).save(path, **options)
+    return path
+
+
+def write_set(folder, train=24, val=8, side=64, classes=CLASSES, relabel=(0, 1, 2), seed=0):
+    rng = np.random.default_rng(seed)
+    for split, count in (("train", train), ("val", val)):
+        for index in range(count):
+            rgb, mask = draw_leaves((2 * side, 2 * side), [rng.uniform(10, 35)], rng)
+            save(folder / split / "images" / f"{index}.png", rgb)
+            save(folder / split / "masks" / f"{index}.png", np.array(relabel, np.uint8)[mask])
+    (folder / "classes.txt").write_text("\n".join(classes))
+    return folder
+
+
+def write_video(path, frames, rate=10):
+    height, width = frames[0].shape[:2]
+    writer = cv2.VideoWriter(str(path), cv2.VideoWriter.fourcc(*"MJPG"), rate, (width, height))
+    for rgb in frames:
+        writer.write(cv2.cvtColor(rgb, cv2.COLOR_RGB2BGR))
+    writer.release()
+    return path
+
+
+def settled(network, images):
+    """Random weights with real BatchNorm statistics and strong splines."""
+    with torch.no_grad():
+        for name, parameter in network.named_parameters():
+            if parameter.dim() == 3:
+                parameter[:, 1:] *= 5
+            elif parameter.dim() == 1 and name.endswith("bias"):
+                parameter.normal_(0, 0.1)
+        for layer in network.modules():
+            if isinstance(layer, torch.nn.BatchNorm2d):
+                layer.momentum = 1.0
+        network.train()(images)
+    return network.eval()

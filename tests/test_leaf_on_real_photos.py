@@ -1,0 +1,36 @@
+"""The shipped bundle on the validation splits."""
+
+import json
+
+import numpy as np
+import pytest
+
+from kanedge.data.dataset import open_dataset
+from tests.samples import real_data
+
+
+@pytest.mark.parametrize(
+    ("name", "least_iou", "most_error"),
+    [("coffee", 80, 0.5), ("potato", 68, 4.5), ("plantdoc", 45, None)],
+)
+def test_accuracy(cli, name, least_iou, most_error):
+    scores = json.loads(cli("eval", "leaf", real_data(name), "--json").out)
+    assert scores["classes"]["lesion"]["iou"] >= least_iou and scores["severity_missed"] == 0
+    assert most_error is None or scores["severity_error"] <= most_error
+
+
+def test_no_leaf_is_found_on_machine_parts(cli):
+    lines = cli("run", "leaf", real_data("pitting") / "val", "--json").lines
+    assert len(lines) == 71 and all(line["severity_pct"] is None for line in lines)
+
+
+def test_healthy_leaves_are_found_healthy(leaf):
+    coffee = open_dataset(real_data("coffee"))
+    pairs = (coffee.read(example, leaf.spec.size) for example in coffee.val)
+    found = [leaf.predict_photo(photo).severity_pct for photo, mask in pairs if mask.max() == 1]
+    assert len(found) >= 5 and np.max(found) < leaf.spec.grade_limits[0]
+
+
+def test_calibration_on_another_domain_is_refused(cli):
+    outcome = cli("export", "--int8", "--calibration", real_data("pitting") / "val")
+    assert outcome.status == 1 and "finds no leaf" in outcome.err

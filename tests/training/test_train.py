@@ -1,0 +1,128 @@
+import json
+import shutil
+from pathlib import Path
+
+import numpy as np
+import pytest
+import torch
+from torch.nn import functional as F
+
+import kanedge
+from kanedge.models.checkpoint import load_checkpoint
+from kanedge.training import job, loop
+from kanedge.training.loss import SegmentationLoss
+from kanedge.training.sources import Source, allowed_classes
+from tests.samples import CLASSES, leaf_photo, write_set
+
+
+@pytest.fixture
+def train(cli, monkeypatch):
+    """Without the compiler's check at the end, which `trained` covers."""
+    monkeypatch.setattr(job, "with_checked_choices", lambda model, _: model)
+    return lambda *arguments: cli("train", "--size", 64, *arguments)
+
+
+def weights(path):
+    return load_checkpoint(Path(path)).network.state_dict()
+
+
+def test_a_trained_model_has_learned_and_leaves_only_its_curves(cli, trained, drawn):
+    scores = json.loads(cli("eval", trained, drawn, "--json").out)
+    assert scores["images"] == 8 and scores["classes"]["leaf"]["iou"] > 75
+    assert scores["classes"]["lesion"]["iou"] > 45
+    assert {path.name for path in trained.parent.iterdir()} == {trained.name, "small.curves.png"}
+
+
+def test_a_killed_run_resumes_to_the_very_same_weights(train, drawn, monkeypatch):
+    train(drawn, "--epochs", 2, "--out", "whole.safetensors")
+    train(drawn, "--epochs", 2, "--out", "other.safetensors", "--seed", 1)
+    step, steps = loop.Trainer._step, []
+
+    def dying(trainer, batch):
+        steps.append(None)
+        if len(steps) == 4:
+            raise KeyboardInterrupt
+        return step(trainer, batch)
+
+    monkeypatch.setattr(loop, "_SAVE_SECONDS", 0)
+    monkeypatch.setattr(loop.Trainer, "_step", dying)
+    assert train(drawn, "--epochs", 2, "--out", "cut.safetensors").status
+    assert not Path("cut.safetensors").exists()
+    assert "other data or settings" in train(drawn, "--epochs", 3, "--out", "cut.safetensors").err
+    assert "Resuming at 50%" in train(drawn, "--epochs", 2, "--out", "cut.safetensors").err
+    whole, cut, other = (weights(f"{name}.safetensors") for name in ("whole", "cut", "other"))
+    torch.testing.assert_close(cut, whole, atol=0, rtol=0)
+    assert not torch.equal(other["head.0.weight"], whole["head.0.weight"])
+
+
+def test_sets_are_joined_by_class_name(train, cli, tmp_path):
+    spots = write_set(tmp_path / "spots", 8, 2, classes=("background", "Lesion"), relabel=(0, 0, 1))
+    order = ("background", "lesion", "leaf")
+    swapped = write_set(tmp_path / "swapped", 8, 2, classes=order, relabel=(0, 2, 1))
+    assert train(spots, swapped, "--minutes", 0.01, "--out", "m.safetensors").status == 0
+    assert kanedge.load("m.safetensors").classes == list(order)
+    partial, full = (json.loads(cli("eval", "leaf", s, "--json").out) for s in (spots, swapped))
+    assert partial["classes"]["lesion"] == full["classes"]["lesion"]
+    assert partial["severity_error"] is None and full["severity_error"] < 10
+
+
+def test_a_lesion_only_set_leaves_leaf_and_background_open():
+    source = Source(1, None, allowed_classes([0, 2], 3), 1)
+    loss, codes = SegmentationLoss([source], torch.ones(3)), torch.tensor([[[0, 1, 255]]])
+    allowed = loss.allowed(codes, torch.tensor([0]))
+
+    def cost(*classes):
+        logits = 30 * F.one_hot(torch.tensor([[classes]]), 3).movedim(3, 1).float()
+        return float(loss(logits, allowed, torch.tensor([0])))
+
+    assert max(cost(0, 2, 0), cost(1, 2, 2)) < 1e-3 and min(cost(2, 2, 0), cost(0, 1, 0)) > 1
+
+
+def test_fine_tuning_on_lesions_alone_keeps_the_leaf(train, trained, tmp_path):
+    spots = write_set(
+        tmp_path / "spots", 16, 2, classes=("background", "lesion"), relabel=(0, 0, 1)
+    )
+    assert train(spots, "--from", trained, "--epochs", 8, "--out", "m.safetensors").status == 0
+    model, (rgb, truth) = kanedge.load("m.safetensors"), leaf_photo((128, 128), (20.0,))
+    assert model.classes == list(CLASSES)
+    assert np.mean((model.predict(rgb).mask > 0) == (truth > 0)) > 0.9
+
+
+def test_fine_tuning_to_new_classes_keeps_the_rows_of_known_ones(train, trained, tmp_path):
+    rust = write_set(
+        tmp_path / "rust", 8, 2, classes=("background", "rust", "leaf"), relabel=(0, 2, 1)
+    )
+    train(rust, "--from", trained, "--epochs", 1, "--learning-rate", 1e-9, "--out", "m.safetensors")
+    old, new = (weights(path)["head.0.weight"] for path in (trained, "m.safetensors"))
+    torch.testing.assert_close(new[8:], old[4:8])
+    assert load_checkpoint(Path("m.safetensors")).spec.lesion == ("rust",)
+
+
+def test_no_input_or_strange_file_is_overwritten(train, trained, drawn):
+    shutil.copy(trained, "m.safetensors")
+    Path("notes.safetensors").write_text("mine")
+    assert "is an input" in train(drawn, "--from", "m.safetensors", "--out", "m.safetensors").err
+    assert "not a checkpoint" in train(drawn, "--out", "notes.safetensors").err
+
+
+@pytest.mark.parametrize(
+    ("arguments", "message"),
+    [
+        (["--model", "unet"], "Choose from: upkan"),
+        (["--minutes", 1, "--epochs", 1], "not both"),
+        (["--minutes", 0], "above 0"),
+        (["--lesion", "rust"], "among leaf, lesion"),
+        (["--option", "kan_layers"], "NAME=VALUE"),
+    ],
+)
+def test_wrong_usage_is_explained(train, drawn, arguments, message):
+    outcome = train(drawn, "--out", "m.safetensors", *arguments)
+    assert outcome.status == 2 and message in outcome.err
+
+
+def test_a_broken_image_stops_training_before_it_starts(train, tmp_path):
+    folder = write_set(tmp_path / "set", 70, 1, side=16)
+    (folder / "train/images/69.png").write_bytes(b"")
+    outcome = train(folder, "--epochs", 1, "--out", "m.safetensors")
+    assert outcome.status == 2 and "69.png: the file is empty" in outcome.err
+    assert not Path("m.resume").exists()
