@@ -62,7 +62,8 @@ def folder_of_jpegs(folder: Path, count: int, rounds: int, sample: Path | None) 
 
     def measure() -> None:
         assert (
-            run("run", "leaf", str(folder), "--json", "--threads", "1").count('"grade": "') == count
+            run("run", "leaf", str(folder), "--json", "--threads", "1").count('"basis": "leaf"')
+            == count
         )
 
     calls = {

@@ -14,6 +14,7 @@ from torch import Tensor, nn
 from kanedge.layers import SplineKAN
 from kanedge.layers.kan import with_recursion
 from kanedge.models.ukan import UKAN
+from kanedge.training.loop import Schedule
 
 
 def step(network: nn.Module, x: Tensor) -> tuple[float, float, float]:
@@ -31,11 +32,11 @@ def step(network: nn.Module, x: Tensor) -> tuple[float, float, float]:
     return 1000 * (time.perf_counter() - start), sum(kept.values()) / 1e6, loss.item()
 
 
-def main(quick: bool = False) -> None:
+def main(quick: bool = False, batch_size: int = Schedule.batch_size) -> None:
     torch.set_num_threads(1)
     torch.manual_seed(0)
     side, figures = 64 if quick else 256, {}
-    images = torch.randn(4, 3, side, side).contiguous(memory_format=torch.channels_last)
+    images = torch.randn(batch_size, 3, side, side).contiguous(memory_format=torch.channels_last)
     cases = {
         "U-KAN": (UKAN(3).to(memory_format=torch.channels_last), images),
         "one KAN layer": (SplineKAN(128, 128), torch.randn(16 * side, 128, requires_grad=True)),

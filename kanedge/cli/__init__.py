@@ -43,7 +43,7 @@ def _options(
 
 
 def main(arguments: list[str] | None = None) -> None:
-    with redirect_stderr(RedactingStream(sys.stderr)):  # type: ignore[type-var]
+    with redirect_stderr(RedactingStream(sys.stderr)):
         try:
             app(arguments, prog_name="kanedge")
         except KanedgeError as error:

@@ -1,9 +1,10 @@
 """A uniform-grid KAN layer's forward and backward pass, made for training.
 
 Only `order + 1` basis functions are alive at any input, so only those are computed. Rows go
-through in pieces that fit the cache, and nothing but the input is kept for the backward pass.
+through in pieces that fit the cache, and the backward pass needs none of the intermediate values.
 """
 
+from functools import partial
 from typing import Any
 
 import torch
@@ -12,7 +13,7 @@ from torch.nn import functional as F
 
 from kanedge.layers.bspline import grid_position, piece_polynomials
 
-_CPU_PIECE = 1 << 15  # inputs at a time
+_CPU_PIECE, _GPU_PIECE = 1 << 15, 1 << 22  # inputs at a time
 
 
 def _horner(coefficients: Tensor, t: Tensor) -> Tensor:
@@ -23,35 +24,47 @@ def _horner(coefficients: Tensor, t: Tensor) -> Tensor:
 
 
 class _Piece:
-    """The basis at some rows (N, C). Slot 0 is SiLU; the splines follow, then a spare slot."""
+    """The basis at some rows (N, C), as (N, slots, C): SiLU, the splines, then a spare slot."""
 
     def __init__(self, x: Tensor, knots: Tensor, order: int) -> None:
-        slots = knots.shape[1] - order + 1
-        position, self.rate = grid_position(x, knots)
+        self._x, (rows, width) = x, x.shape
+        self._shape = rows, knots.shape[1] - order + 1, width
+        position, self._rate = grid_position(x, knots)
         position = position.clamp_(-1, knots.shape[1]).nan_to_num_(-1)
         interval = position.floor()
-        self.t = position.sub_(interval)[:, None]
-        alive = torch.arange(1 - order, 2, device=x.device)[:, None]
-        # Functions that fall off either end land in slot 0, overwritten below, or the spare.
-        self.slots = (interval.long()[:, None] + alive).clamp_(0, slots - 1)
-        self.polynomials = piece_polynomials(order).to(x)[:, :, None]
-        self.basis = x.new_zeros(len(x), slots, x.shape[1])
-        self.basis.scatter_(1, self.slots, _horner(self.polynomials, self.t))
-        self.basis[:, 0] = F.silu(x)
-        self.columns = self.basis.flatten(1)[:, : -x.shape[1]]
+        self._t = position.sub_(interval)[:, None]
+        self._polynomials = piece_polynomials(order).to(x)[:, :, None]
+        # Functions that fall off either end land in SiLU's slot, written later, or in the spare.
+        steps = partial(torch.arange, dtype=torch.int32, device=x.device)
+        slots = (interval.int()[:, None] + steps(1 - order, 2)[:, None]).clamp_(
+            0, self._shape[1] - 1
+        )
+        starts = steps(rows).view(-1, 1, 1) * (self._shape[1] * width) + steps(width)
+        # Flat places, because torch scatters and gathers along one axis four times as fast.
+        self._places = torch.add(starts, slots, alpha=width).flatten()
 
-    def input_gradient(self, x: Tensor, upstream: Tensor, weight: Tensor) -> Tensor:
-        """Overwrites the basis, whose memory it reuses."""
-        torch.mm(upstream, weight, out=self.columns)
-        gradient: Tensor = torch.ops.aten.silu_backward(self.basis[:, 0], x)
-        self.basis[:, 0] = self.basis[:, -1] = 0
-        powers = torch.arange(1, len(self.polynomials), device=x.device)[:, None, None]
-        slopes = _horner(self.polynomials[1:] * powers, self.t)
-        return gradient.addcmul_(self.basis.gather(1, self.slots).mul_(slopes).sum(1), self.rate)
+    def _without_spare(self, basis: Tensor) -> Tensor:
+        return basis.flatten(1)[:, : -self._shape[2]]
+
+    def columns(self) -> Tensor:
+        basis, values = self._x.new_zeros(self._shape), _horner(self._polynomials, self._t)
+        basis.view(-1).scatter_(0, self._places.long(), values.flatten())
+        basis[:, 0] = F.silu(self._x)
+        return self._without_spare(basis)
+
+    def input_gradient(self, upstream: Tensor, weight: Tensor) -> Tensor:
+        to_basis = self._x.new_empty(self._shape)
+        torch.mm(upstream, weight, out=self._without_spare(to_basis))
+        gradient: Tensor = torch.ops.aten.silu_backward(to_basis[:, 0], self._x)
+        to_basis[:, 0] = to_basis[:, -1] = 0
+        powers = torch.arange(1, len(self._polynomials), device=weight.device)[:, None, None]
+        slopes = _horner(self._polynomials[1:] * powers, self._t)
+        alive = to_basis.view(-1).index_select(0, self._places).view(slopes.shape)
+        return gradient.addcmul_(alive.mul_(slopes).sum(1), self._rate)
 
 
 def _rows_at_a_time(x: Tensor) -> int:
-    return max(1, _CPU_PIECE // x.shape[1] if x.device.type == "cpu" else len(x))
+    return max(1, (_CPU_PIECE if x.device.type == "cpu" else _GPU_PIECE) // x.shape[1])
 
 
 class SparseSpline(torch.autograd.Function):
@@ -59,19 +72,25 @@ class SparseSpline(torch.autograd.Function):
 
     @staticmethod
     def forward(ctx: Any, x: Tensor, weight: Tensor, knots: Tensor, order: int) -> Tensor:
-        ctx.save_for_backward(x, weight, knots)
-        ctx.order = order
-        y, step = x.new_empty(len(x), len(weight)), _rows_at_a_time(x)
+        ctx.order, step = order, _rows_at_a_time(x)
+        y, kept = x.new_empty(len(x), len(weight)), []
         for rows, out in zip(x.split(step), y.split(step), strict=True):
-            torch.mm(_Piece(rows, knots, order).columns, weight.T, out=out)
+            columns = _Piece(rows, knots, order).columns()
+            torch.mm(columns, weight.T, out=out)
+            if ctx.needs_input_grad[1]:
+                kept.append(columns)
+        ctx.save_for_backward(x, weight, knots, *kept)
         return y
 
     @staticmethod
     def backward(ctx: Any, upstream: Tensor) -> tuple[Tensor, Tensor, None, None]:
-        x, weight, knots = ctx.saved_tensors
-        to_x, to_weight, step = [], torch.zeros_like(weight), _rows_at_a_time(x)
-        for rows, above in zip(x.split(step), upstream.split(step), strict=True):
-            piece = _Piece(rows, knots, ctx.order)
-            to_weight.addmm_(above.T, piece.columns)
-            to_x.append(piece.input_gradient(rows, above, weight))
+        x, weight, knots, *kept = ctx.saved_tensors
+        step, to_weight = _rows_at_a_time(x), torch.zeros_like(weight)
+        above = upstream.split(step)
+        for part, columns in zip(above, kept, strict=False):
+            to_weight.addmm_(part.T, columns)
+        pieces = (_Piece(rows, knots, ctx.order) for rows in x.split(step))
+        to_x = [
+            piece.input_gradient(part, weight) for piece, part in zip(pieces, above, strict=True)
+        ]
         return torch.cat(to_x), to_weight, None, None

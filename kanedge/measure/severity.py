@@ -1,6 +1,7 @@
 """Severity, grade and lesion count, for a frame and for each leaf in it."""
 
 from bisect import bisect_right
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 
 import cv2
@@ -56,27 +57,38 @@ def severity_pct(mask: Mask, spec: ModelSpec) -> float | None:
     return 100 * lesion / leaf
 
 
+def _count(region: Array) -> int:
+    return int(cv2.connectedComponents(region)[0]) - 1
+
+
 def lesion_count(mask: Mask, spec: ModelSpec) -> int:
-    return int(cv2.connectedComponents(_pixels_of(mask, spec.lesion, spec))[0]) - 1
+    return _count(_pixels_of(mask, spec.lesion, spec))
+
+
+def _pieces(region: Array, least: float) -> Iterator[tuple[Array, Sequence[int]]]:
+    """Each connected piece whose box holds `least` pixels, cut to that box: x, y, width, height."""
+    labels = cv2.connectedComponents(region)[1]
+    outlines, links = cv2.findContours(region, cv2.RETR_CCOMP, cv2.CHAIN_APPROX_SIMPLE)
+    for index, outline in enumerate(outlines):
+        x, y, width, height = box = cv2.boundingRect(outline)
+        is_hole = links[0, index, 3] >= 0
+        if not is_hole and width * height >= least:
+            own = labels[outline[0, 0, 1], outline[0, 0, 0]]
+            yield (labels[y : y + height, x : x + width] == own).view(np.uint8), box
 
 
 def leaves(mask: Mask, spec: ModelSpec, image_size: Size) -> tuple[Leaf, ...]:
     """Largest first. `mask` covers the whole image, at any resolution."""
     lesion = _pixels_of(mask, spec.lesion, spec)
-    count, pieces, stats, _ = cv2.connectedComponentsWithStats(
-        _pixels_of(mask, spec.host + spec.lesion, spec)
-    )
-    sick = lesion.view(bool)
-    owners, spots = pieces[sick], cv2.connectedComponents(lesion)[1][sick]
-    sick_area = np.bincount(owners, minlength=count)
-    spot_count = np.bincount(owners[np.unique(spots, return_index=True)[1]], minlength=count)
+    tissue = _pixels_of(mask, spec.host + spec.lesion, spec)
     across, down = image_size[0] / mask.shape[1], image_size[1] / mask.shape[0]
-    found = []
-    for piece in range(1, count):
-        x, y, width, height, area = stats[piece].tolist()
-        if 100 * area < spec.min_host_pct * mask.size:
+    least, found = spec.min_host_pct * mask.size / 100, []
+    for piece, (x, y, width, height) in _pieces(tissue, least):
+        area = int(np.count_nonzero(piece))
+        if area < least:
             continue
-        severity = 100 * int(sick_area[piece]) / area
+        spots = piece & lesion[y : y + height, x : x + width]
+        severity = 100 * int(np.count_nonzero(spots)) / area
         box = (
             round(x * across),
             round(y * down),
@@ -84,5 +96,5 @@ def leaves(mask: Mask, spec: ModelSpec, image_size: Size) -> tuple[Leaf, ...]:
             round((y + height) * down),
         )
         area_px = round(area * across * down)
-        found.append(Leaf(box, area_px, severity, grade(severity, spec), int(spot_count[piece])))
+        found.append(Leaf(box, area_px, severity, grade(severity, spec), _count(spots)))
     return tuple(sorted(found, key=lambda leaf: -leaf.area_px))

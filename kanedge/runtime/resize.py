@@ -26,7 +26,9 @@ def squash(rgb: Rgb, size: Size) -> Rgb:
         return cv2.resize(rgb, None, fx=fx, fy=fy, interpolation=cv2.INTER_AREA)
     # Where one side grows, OpenCV's area resize stops averaging along the other.
     smaller = min(size[0], rgb.shape[1]), min(size[1], rgb.shape[0])
-    rgb = cv2.resize(rgb, smaller, interpolation=cv2.INTER_AREA)
+    # Over exactly two pixels, linear is the same average, and faster.
+    pairs = all(side / to in (1, 2) for side, to in zip(rgb.shape[1::-1], smaller, strict=True))
+    rgb = cv2.resize(rgb, smaller, interpolation=cv2.INTER_LINEAR if pairs else cv2.INTER_AREA)
     return rgb if smaller == size else cv2.resize(rgb, size, interpolation=cv2.INTER_LINEAR)
 
 

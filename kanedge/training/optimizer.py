@@ -3,6 +3,8 @@
 torch's own Muon takes no convolutions, and works in bfloat16, which most CPUs only emulate.
 """
 
+from typing import Any
+
 import torch
 from torch import Tensor, nn
 
@@ -29,7 +31,7 @@ class Optimizer(torch.optim.AdamW):
         learned = [p for p in network.parameters() if p.requires_grad]
         filters = [p for p in learned if p.dim() > 1]
         mixing = {p for p in filters if min(len(p), p[0].numel()) >= _FEWEST}
-        groups = [
+        groups: list[dict[str, Any]] = [
             {"params": [p for p in filters if p in mixing]},
             {"params": [p for p in filters if p not in mixing]},
             {"params": [p for p in learned if p.dim() <= 1], "weight_decay": 0.0},

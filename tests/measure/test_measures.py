@@ -77,3 +77,13 @@ def test_scores_and_counts_match_scipy(seed):
 def test_an_absent_class_has_no_score_and_a_missed_leaf_counts():
     assert metrics.class_score(np.zeros((2, 2))).iou is None
     assert metrics.severity_error([(10, None), (4, 6), (None, None)]) == 6
+
+
+@given(st.integers(0, 999))
+def test_leaves_are_scipys_connected_pieces(seed):
+    mask = np.random.default_rng(seed).choice(3, (40, 50), p=[0.6, 0.3, 0.1]).astype(np.uint8)
+    pieces, count = ndimage.label(mask > 0, np.ones((3, 3)))
+    each = [mask[pieces == piece + 1] for piece in range(count)]
+    expected = [(len(p), 100 * np.sum(p == 2) / len(p)) for p in each if len(p) >= 10]
+    found = severity.leaves(mask, SPEC, (50, 40))
+    assert sorted((leaf.area_px, leaf.severity_pct) for leaf in found) == sorted(expected)
