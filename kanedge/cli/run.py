@@ -57,5 +57,5 @@ def run(
             failures += isinstance(item, Failure)
             write(item)
     if failures:
-        print(f"{failures} could not be processed", file=sys.stderr)
+        print(f"{failures} of the inputs could not be processed", file=sys.stderr)
         raise typer.Exit(1)
