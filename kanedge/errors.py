@@ -5,6 +5,8 @@ from importlib.util import find_spec
 _TRAIN = ["torch", "onnx", "safetensors", "matplotlib"]
 _EXTRAS = {
     "train": _TRAIN,
+    "bags": ["rosbags"],
+    "demo": [*_TRAIN, "amqtt"],
     "bench": [*_TRAIN, "psutil", "openvino", "nncf"],
     "recipes": [*_TRAIN, "huggingface_hub"],
 }

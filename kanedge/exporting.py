@@ -30,6 +30,8 @@ class Exported:
 
 
 def _model(model: str | Path | nn.Module, settings: dict[str, Any]) -> Checkpoint:
+    from torch import nn
+
     from kanedge.models.checkpoint import Checkpoint, load_checkpoint, refuse_non_finite
     from kanedge.runtime.spec import spec_for
 
@@ -38,6 +40,10 @@ def _model(model: str | Path | nn.Module, settings: dict[str, Any]) -> Checkpoin
         if fixed := settings.keys() - {"grade_limits", "min_host_pct"}:
             raise InputError(f"a checkpoint has its own {', '.join(sorted(fixed))}")
         return replace(checkpoint, spec=checkpoint.spec.updated(**settings))
+    if not isinstance(model, nn.Module):
+        raise InputError(
+            f"export takes a model's name, a path or a torch module, not {type(model).__name__}"
+        )
     if "classes" not in settings:
         raise InputError("name the network's outputs: classes=('background', ...)")
     refuse_non_finite(model.state_dict(), "the network")

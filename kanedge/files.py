@@ -23,14 +23,21 @@ def _write_durably(path: Path, content: bytes) -> None:
         os.fsync(file.fileno())
 
 
-def write_whole(path: Path, content: bytes) -> None:
-    """Replace `path` in one step, so that a kill leaves the old file or the new one."""
+@contextmanager
+def whole_file(path: Path) -> Iterator[Path]:
+    """Yield a hidden file's path, which replaces `path` in one step if the block succeeds."""
     scratch = _scratch_beside(path)
     try:
-        _write_durably(scratch, content)
+        yield scratch
         scratch.replace(path)
     finally:
         scratch.unlink(missing_ok=True)
+
+
+def write_whole(path: Path, content: bytes) -> None:
+    """A kill or a power cut leaves the old file or the new one."""
+    with whole_file(path) as scratch:
+        _write_durably(scratch, content)
 
 
 @contextmanager

@@ -1,12 +1,13 @@
 """`kanedge.load`: any model, ready to predict."""
 
+import hashlib
 import logging
 import os
 from pathlib import Path
 
 from kanedge import shipped
 from kanedge.errors import CheckFailed, InputError, require_extra
-from kanedge.runtime.bundle import open_bundle
+from kanedge.runtime.bundle import GRAPH, open_bundle
 from kanedge.runtime.predictor import Predictor
 from kanedge.runtime.race import fastest_first
 
@@ -62,4 +63,7 @@ def load(
         raise InputError(f"a checkpoint runs on PyTorch. Export it to run it on {backend}.")
     else:
         predictor = _from_checkpoint(path, threads)
-    return Predictor(predictor.spec.updated(grade_limits=grade_limits), predictor.backend)
+    name = model if model in shipped.NAMES else path.resolve().name
+    digest = hashlib.sha256((path / GRAPH if path.is_dir() else path).read_bytes()).hexdigest()
+    spec = predictor.spec.updated(grade_limits=grade_limits)
+    return Predictor(spec, predictor.backend, f"{name}@{digest[:8]}")

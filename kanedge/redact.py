@@ -15,6 +15,11 @@ def redact(text: str) -> str:
     return _IN_PATH.sub(r"\1***", _QUERY.sub(r"\1", _USER.sub(r"\1", text)))
 
 
+def redact_argument(text: str) -> str:
+    """For what is neither a file nor a valid URL, and so may be a mistyped URL."""
+    return re.sub(r".*:.*@", "", redact(text))
+
+
 class RedactingStream:
     """For standard error, where the argument parser and other libraries quote what they got."""
 

@@ -7,7 +7,8 @@ from hypothesis import settings
 
 import kanedge
 from kanedge.cli import main
-from tests.samples import write_set
+from tests.mosquitto import MOSQUITTO, Mosquitto
+from tests.samples import need, write_set
 
 settings.register_profile("quick", max_examples=25, derandomize=True, deadline=None, database=None)
 settings.load_profile("quick")
@@ -23,6 +24,7 @@ def _private_cache(tmp_path_factory):
 @pytest.fixture(autouse=True)
 def _fresh_start(tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
+    monkeypatch.setenv("XDG_STATE_HOME", str(tmp_path / ".state"))
     torch.manual_seed(0)
 
 
@@ -66,3 +68,10 @@ def trained(drawn, tmp_path_factory):
         main(["train", str(drawn), "--out", str(out), "--size", "64", "--epochs", "50"])
     assert not stop.value.code
     return out
+
+
+@pytest.fixture
+def mosquitto(tmp_path):
+    need(MOSQUITTO, "Mosquitto")
+    with Mosquitto(tmp_path) as broker:
+        yield broker

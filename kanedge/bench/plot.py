@@ -1,12 +1,11 @@
 """A benchmark as a bar chart."""
 
-import io
 from pathlib import Path
 
 from matplotlib.figure import Figure
 
 from kanedge.bench.contest import Benchmark
-from kanedge.files import write_whole
+from kanedge.figures import write_figure
 
 
 def write_plot(result: Benchmark, path: Path) -> None:
@@ -25,6 +24,4 @@ def write_plot(result: Benchmark, path: Path) -> None:
     axes.set_title(title, parse_math=False)
     axes.margins(x=0.25)
     axes.spines[["top", "right"]].set_visible(False)
-    png = io.BytesIO()
-    figure.savefig(png, format="png", dpi=110)
-    write_whole(path, png.getvalue())
+    write_figure(figure, path)

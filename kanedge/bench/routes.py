@@ -106,7 +106,7 @@ def stage_times(route: Route, threads: int, frame: Rgb) -> dict[str, float]:
     stages: dict[str, Callable[[], object]] = {
         "resize": lambda: unmeasurable(network_input(frame, model.spec), model.spec),
         "network": lambda: model.backend.logits(pixels),
-        "measure": lambda: model.interpret(logits, size),
+        "measure": lambda: model.interpret(pixels, logits, size),
     }
     return {
         name: float(np.median([_milliseconds(run) for _ in range(15)]))

@@ -1,5 +1,7 @@
 """The `kanedge` command. Each command imports its library only when it runs."""
 
+import io
+import sqlite3
 import sys
 from contextlib import redirect_stderr
 from typing import Annotated
@@ -7,7 +9,7 @@ from typing import Annotated
 import typer
 
 import kanedge
-from kanedge.cli import bench, demo, evaluate, export, import_, run, train
+from kanedge.cli import bench, collect, demo, evaluate, export, import_, outbox, report, run, train
 from kanedge.errors import KanedgeError
 from kanedge.redact import RedactingStream
 
@@ -25,6 +27,9 @@ app.command("eval")(evaluate.evaluate)
 app.command("export")(export.export)
 app.command("import")(import_.import_)
 app.command("bench")(bench.bench)
+app.command("collect")(collect.collect)
+app.command("report")(report.report)
+app.command("outbox")(outbox.outbox)
 
 
 def _show_version(wanted: bool) -> None:
@@ -43,12 +48,17 @@ def _options(
 
 
 def main(arguments: list[str] | None = None) -> None:
+    if isinstance(sys.stdout, io.TextIOWrapper):  # A file's name may not fit its encoding.
+        sys.stdout.reconfigure(errors="backslashreplace")
     with redirect_stderr(RedactingStream(sys.stderr)):
         try:
             app(arguments, prog_name="kanedge")
         except KanedgeError as error:
             print(f"error: {error}", file=sys.stderr)
             sys.exit(error.exit_status)
+        except sqlite3.Error as error:
+            print(f"error: the outbox or survey cannot be used: {error}", file=sys.stderr)
+            sys.exit(2)
         except OSError as error:
             where = f"{error.filename}: " if error.filename else ""
             print(f"error: {where}{error.strerror or error}", file=sys.stderr)

@@ -6,7 +6,7 @@ from typing import Annotated
 import typer
 
 from kanedge.cli import options, tables
-from kanedge.errors import InputError, require_extra
+from kanedge.errors import require_extra
 
 
 def bench(
@@ -28,9 +28,10 @@ def bench(
     require_extra("bench", "Benchmarking")
     from kanedge.bench.contest import benchmark
     from kanedge.bench.plot import write_plot
+    from kanedge.figures import check_figure_destination
 
-    if plot and plot.suffix != ".png":
-        raise InputError("--plot must name a .png file")
+    if plot:
+        check_figure_destination(plot)
     result = benchmark(
         model, threads, rounds, options.size(frame, "--frame"), bundle, data, calibration
     )

@@ -8,21 +8,27 @@ from kanedge.errors import require_extra
 
 
 def demo(
-    out: Annotated[Path, typer.Option(help="Where the bundle and picture go.")] = Path(
+    out: Annotated[Path, typer.Option(help="Where the bundle, picture and map go.")] = Path(
         "kanedge-demo"
     ),
 ) -> None:
-    """Export leaf to INT8, measure drawn leaves, and write a picture."""
-    require_extra("train", "The demo")
-    from kanedge.demo import run_demo
+    """Export leaf to INT8, measure drawn leaves, and survey a drawn field."""
+    require_extra("demo", "The demo")
+    from kanedge.demo.leaves import measure_drawn_leaves
+    from kanedge.demo.survey import survey_drawn_field
+    from kanedge.exporting import export
+    from kanedge.loading import load
 
-    done = run_demo(out)
+    exported, picture = export("leaf", out / "bundle", int8=True), out / "kanedge-demo.png"
+    model = load(exported, threads=1, brief=True)
+    specimens = measure_drawn_leaves(model, exported.report.predict_ms, picture)
     tables.show(
         ["grade", "true %", "measured %"],
         [
             (s.result.grade or s.result.reason, s.true_severity, s.result.severity_pct)
-            for s in done.specimens
+            for s in specimens
         ],
     )
-    print(f"The bundle is {done.exported.folder}, and the picture is {done.picture}")
-    print(f"Now try your own photos: kanedge run {done.exported.folder} PHOTOS --out results")
+    results, page = survey_drawn_field(model, out / "survey")
+    print(f"The picture is {picture}\nThe map of {results} results is {page}")
+    print(f"Now try your own photos: kanedge run {exported.folder} PHOTOS --out results")

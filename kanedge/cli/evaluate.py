@@ -11,7 +11,7 @@ from kanedge.cli import options, tables
 def evaluate(
     model: options.Model,
     data: Annotated[
-        Path, typer.Argument(help="Labelled images. Only val/ is scored, if it is there.")
+        Path, typer.Argument(help="Labelled images. Its val/ or else its test/, if it has one.")
     ],
     json: options.Json = False,
     threads: options.Threads = None,
@@ -19,21 +19,30 @@ def evaluate(
 ) -> None:
     """Score a model on labelled images, at each image's own size."""
     from kanedge import evaluation
-    from kanedge.data.dataset import open_dataset
+    from kanedge.data.dataset import open_dataset, scored_part
     from kanedge.loading import load
     from kanedge.progress import tracked
 
-    predictor, dataset = load(model, threads, backend, brief=True), open_dataset(data)
+    part = scored_part(data)
+    predictor, dataset = (
+        load(model, threads, backend, brief=True),
+        open_dataset(data if part.name.lower() != "test" else part),
+    )
     result = evaluation.evaluate(predictor, dataset, tracked(dataset.to_score, "scoring"))
     if json:
-        print(dumps({"model": model, "data": str(data), **asdict(result)}))
-        return
+        print(
+            dumps(
+                {"model": model, "data": str(part), "left_out": dataset.left_out, **asdict(result)}
+            )
+        )
+        raise typer.Exit(min(dataset.left_out, 1))
     tables.show(
         ["class", "IoU", "Dice", "IoU per image", "Dice per image"],
         [(name, *astuple(score)) for name, score in result.classes.items()],
     )
-    print(f"{result.images} images")
+    print(f"{result.images} images of {part}")
     if result.severity_error is not None:
         print(f"Severity error: {result.severity_error:.2f} points")
     if result.severity_missed:
         print(f"{result.severity_missed} with a true severity got none, and count as 0%")
+    raise typer.Exit(min(dataset.left_out, 1))

@@ -29,7 +29,7 @@ def import_(
 ) -> None:
     """Read a published U-KAN checkpoint."""
     require_extra("train", "Importing")
-    from kanedge.models.checkpoint import check_destination, save_checkpoint
+    from kanedge.models.checkpoint import check_destination, keep_earlier, save_checkpoint
     from kanedge.models.published_ukan import import_ukan
 
     if model != "ukan":
@@ -44,5 +44,6 @@ def import_(
         host=options.names(host),
         lesion=options.names(lesion),
     )
+    keep_earlier(out)
     save_checkpoint(checkpoint, out)
     print(f"Wrote {out}, with the classes {', '.join(checkpoint.spec.classes)}")

@@ -25,6 +25,13 @@ Host = Annotated[
 Lesion = Annotated[
     str | None, typer.Option(metavar="NAMES", help="Classes that count towards severity.")
 ]
+MqttPrefix = Annotated[str, typer.Option(help="The start of every topic.")]
+MqttCaFile = Annotated[str, typer.Option(metavar="FILE", help="Trust this CA for mqtts://.")]
+MqttPasswordFile = Annotated[
+    str, typer.Option(metavar="FILE", help="The password. Or set KANEDGE_MQTT_PASSWORD.")
+]
+RobotId = Annotated[str, typer.Option(help="By default, from the host's name and hardware.")]
+OutboxDir = Annotated[str, typer.Option(metavar="DIR", help="By default, in your state folder.")]
 
 
 def names(text: str | None) -> tuple[str, ...] | None:

@@ -1,5 +1,6 @@
 import sys
-from contextlib import closing
+from contextlib import ExitStack, closing
+from functools import partial
 from itertools import islice
 from pathlib import Path
 from typing import Annotated
@@ -15,7 +16,8 @@ def run(
     sources: Annotated[
         list[str],
         typer.Argument(
-            metavar="SOURCE...", help="Images, folders, videos, a camera's number, or rtsp://..."
+            metavar="SOURCE...",
+            help="Images, folders, videos, ROS bags, a camera's number, or rtsp://...",
         ),
     ],
     out: Annotated[Path | None, typer.Option(help="Write masks and overlays here.")] = None,
@@ -32,6 +34,21 @@ def run(
     max_frames: Annotated[int | None, typer.Option(min=1, help="Stop after this many.")] = None,
     threads: options.Threads = None,
     backend: options.Backend = None,
+    topic: Annotated[str | None, typer.Option(help="In a ROS bag, the image topic.")] = None,
+    mqtt: Annotated[
+        str, typer.Option(metavar="URL", help="Record results, and send them here.")
+    ] = "",
+    robot_id: options.RobotId = "",
+    mqtt_prefix: options.MqttPrefix = "kanedge",
+    mqtt_ca_file: options.MqttCaFile = "",
+    mqtt_password_file: options.MqttPasswordFile = "",
+    outbox_dir: options.OutboxDir = "",
+    outbox_mb: Annotated[float, typer.Option(help="The outbox's size limit.")] = 512.0,
+    budget_mb_per_hour: Annotated[
+        float, typer.Option(help="What MQTT may send. 0 is no limit.")
+    ] = 0.0,
+    every_s: Annotated[float, typer.Option(help="Record a live source this often.")] = 1.0,
+    masks: Annotated[bool, typer.Option(help="With --mqtt, send masks too.")] = True,
 ) -> None:
     """Measure photos, folders, video, a camera or a stream."""
     import cv2
@@ -46,16 +63,29 @@ def run(
     if json and csv:
         raise InputError("give --json or --csv, not both")
     cv2.setNumThreads(1)  # Decoding and inference already have a thread each.
-    limits, given = options.three_numbers(grade_limits, "--grade-limits"), Sources(sources)
+    limits, given = options.three_numbers(grade_limits, "--grade-limits"), Sources(sources, topic)
     predictor = load(model, threads, backend, limits, brief=given.brief)
     folder = OutputFolder(out, overlay, bit_depth) if out else None
-    rows = formats.csv_rows if csv else formats.table
-    write = formats.json_lines(sys.stdout) if json else rows(sys.stdout, per_leaf)
     failures = 0
-    with closing(given.frames(predictor.spec.decode_size, bit_depth)) as frames:
-        for item in readings(predictor, islice(frames, max_frames), folder):
-            failures += isinstance(item, Failure)
-            write(item)
+    with ExitStack() as stack:
+        inspect, recorder = lambda frame: predictor.predict_photo(frame.photo), None
+        if mqtt:
+            from kanedge.field.recorder import Recorder, RecorderSettings
+
+            link = (robot_id, mqtt, mqtt_prefix, mqtt_ca_file, mqtt_password_file, outbox_dir)
+            settings = RecorderSettings(
+                *link, outbox_mb, budget_mb_per_hour, every_s=every_s, masks=masks
+            )
+            recorder = stack.enter_context(closing(Recorder(settings)))
+            inspect = partial(recorder.inspect, predictor)
+        rows = formats.csv_rows if csv else formats.table
+        write = formats.json_lines(sys.stdout) if json else rows(sys.stdout, per_leaf)
+        with closing(given.frames(predictor.spec.decode_size, bit_depth)) as frames:
+            for item in readings(inspect, islice(frames, max_frames), folder):
+                failures += isinstance(item, Failure)
+                write(item)
+        if recorder and (left := recorder.finish()):
+            print(left, file=sys.stderr)
     if failures:
         print(f"{failures} of the inputs could not be processed", file=sys.stderr)
         raise typer.Exit(1)

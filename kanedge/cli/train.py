@@ -77,3 +77,4 @@ def train(
     datasets = [open_dataset(folder) for folder in data]
     fit(untrained(design, datasets, seed), datasets, schedule, out)
     print(f"Wrote {out} and {curves_path(out)}")
+    raise typer.Exit(int(any(dataset.left_out for dataset in datasets)))

@@ -85,7 +85,7 @@ class Builder:
 
         spec, labelled = self._model.spec, evidence.sets[0].truths is not None
         gate = Gate(spec, self._reference, evidence.sets)
-        if not labelled and (int8 or prune):
+        if (int8 or prune) and not any(judged.present - {0} for judged in evidence.sets):
             self._require_familiar(gate)
         graph, notes = self._graph, []
         if prune:

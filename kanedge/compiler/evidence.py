@@ -2,7 +2,7 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass
-from functools import cache
+from functools import cache, cached_property
 from pathlib import Path
 from typing import TypeVar
 
@@ -17,10 +17,12 @@ from kanedge.drawing.leaves import draw_leaves
 from kanedge.errors import InputError
 from kanedge.evaluation import ClassMatch
 from kanedge.files import list_files
-from kanedge.runtime.photos import PHOTO_SUFFIXES, read_photo
+from kanedge.measure.metrics import overlap
+from kanedge.progress import say
+from kanedge.runtime.photos import PHOTO_SUFFIXES, is_our_output, read_photo
 from kanedge.runtime.resize import network_input
 from kanedge.runtime.screening import unmeasurable
-from kanedge.runtime.spec import ModelSpec
+from kanedge.runtime.spec import MAX_CLASSES, ModelSpec
 
 T = TypeVar("T")
 MOST_CALIBRATED, MOST_JUDGED, FEWEST_CALIBRATED = 96, 200, 4
@@ -34,6 +36,12 @@ class JudgedSet:
     """At the network's size."""
     truths: list[Mask] | None = None
     match: ClassMatch | None = None
+
+    @cached_property
+    def present(self) -> set[int]:
+        """The set's own class indices that its labels hold."""
+        counts = sum(overlap(truth, truth, MAX_CLASSES)[:, 0] for truth in self.truths or ())
+        return set(np.flatnonzero(counts).tolist())
 
 
 @dataclass(frozen=True)
@@ -55,8 +63,15 @@ def drawn_set(size: Size) -> JudgedSet:
 
 
 def _pixels(paths: Sequence[Path], spec: ModelSpec) -> list[Rgb]:
-    photos = (read_photo(path, spec.decode_size) for path in paths)
-    return [network_input(photo.rgb, spec) for photo in photos if not photo.doubt]
+    images = []
+    for path in paths:
+        try:
+            photo = read_photo(path, spec.decode_size)
+            if not photo.doubt and not is_our_output(path):
+                images.append(network_input(photo.rgb, spec))
+        except InputError as error:
+            say(f"Left out: {error}")
+    return images
 
 
 def _varied(images: list[Rgb], spec: ModelSpec, origin: object) -> list[Rgb]:

@@ -37,23 +37,19 @@ class SetScore(Record):
 
     @property
     def dice_drop(self) -> dict[str, float]:
-        if self.dice_checkpoint is None or self.dice_bundle is None:
-            return self.expected_dice_drop
-        return {name: was - self.dice_bundle[name] for name, was in self.dice_checkpoint.items()}
-
-    def unlabelled(self) -> "SetScore":
-        return self.model_copy(update={"dice_checkpoint": None, "dice_bundle": None})
+        """Against the labels for the classes that they hold, and as expected for the others."""
+        was, now = self.dice_checkpoint or {}, self.dice_bundle or {}
+        return self.expected_dice_drop | {name: was[name] - now[name] for name in was}
 
     def demands(self, limits: Limits) -> dict[str, float]:
         """Each figure in words, and how many times its allowance it is."""
         found = {
             f"{name} Dice falls by {d:.2f}": d / limits.dice for name, d in self.dice_drop.items()
         }
-        if self.dice_checkpoint is None:
-            for name, same in self.agreement.items():
-                found[f"{name} agrees only to Dice {same:.1f}"] = (100 - same) / (
-                    _DISAGREEMENT * limits.dice
-                )
+        # Labels can hide a change that happens to help, so with them agreement still has a floor.
+        most = _DISAGREEMENT * limits.dice * (2 if self.dice_checkpoint else 1)
+        for name, same in self.agreement.items():
+            found[f"{name} agrees only to Dice {same:.1f}"] = (100 - same) / most
         if self.severity_drift is not None:
             found[f"severity drifts by {self.severity_drift:.2f}"] = (
                 self.severity_drift / limits.severity
@@ -88,17 +84,18 @@ class Gate:
         for index, pixels in enumerate(judged.images):
             truth = judged.truths[index] if judged.truths else None
             size = self._spec.size if truth is None else (truth.shape[1], truth.shape[0])
-            result = predictor.interpret(backend.logits(pixels), size)
+            result = predictor.interpret(pixels, backend.logits(pixels), size)
             logits.append(result.logits)
             severities.append(result.severity_pct)
             if judged.match and truth is not None:
                 overlaps.append(judged.match.overlap(truth, result.mask))
         if not judged.match:
             return _Outcome(logits, severities, None)
-        pooled = np.nan_to_num(dice(np.sum(overlaps, 0)), nan=100)
-        return _Outcome(
-            logits, severities, dict(zip(judged.match.names, pooled.tolist(), strict=True))
-        )
+        pooled = dice(np.sum(overlaps, 0)).tolist()
+        scores = {
+            name: pooled[i] for i, name in enumerate(judged.match.names) if i in judged.present
+        }
+        return _Outcome(logits, severities, scores)
 
     def classes_seen(self) -> set[str]:
         """Those that the checkpoint finds in the images. Only they can be judged."""

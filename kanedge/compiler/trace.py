@@ -204,13 +204,19 @@ def trace(network: nn.Module, spec: ModelSpec) -> g.Graph:
     try:
         traced = fx.GraphModule(network, _Tracer().trace(network))
         recorder = _Recorder(traced)
-        logits = recorder.run(torch.zeros(1, 3, *spec.size[::-1]))
-    except (fx.proxy.TraceError, RuntimeError, TypeError) as error:
+        probe = torch.randn(1, 3, *spec.size[::-1], generator=torch.Generator().manual_seed(0))
+        logits, eager = recorder.run(probe.clone()), network(probe)
+    except Exception as error:  # It runs the user's own code.
         raise InputError(f"the network cannot be traced on one RGB image: {error}") from None
     if not isinstance(logits, Tensor) or logits.dim() != 4 or logits.shape[1] != len(spec.classes):
         raise InputError(
             f"the network must return one tensor of logits, (1, {len(spec.classes)}, H, W) for "
             f"the classes {', '.join(spec.classes)}"
+        )
+    if not torch.allclose(logits, eager, rtol=1e-3, atol=1e-5, equal_nan=True):
+        raise InputError(
+            "the network's trace computes something else than the network. Look for randomness, "
+            "or for `a += b` on a tensor that is also used under another name."
         )
     first, *nodes, last = traced.graph.nodes
     reader = _Reader(traced, recorder.env)

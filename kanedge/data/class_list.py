@@ -15,6 +15,7 @@ _LINE = re.compile(r"([^=]+?)(?:\s*=\s*(\d+)\s*,\s*(\d+)\s*,\s*(\d+))?")
 class ClassList:
     names: tuple[str, ...]
     colours: tuple[Colour, ...] | None = None
+    background_implied: bool = False
 
 
 def read_class_list(path: Path) -> ClassList:
@@ -34,10 +35,13 @@ def read_class_list(path: Path) -> ClassList:
             colours.append((int(match[2]), int(match[3]), int(match[4])))
     if colours and len(set(colours)) != len(names):
         raise InputError(f"{path}: give every class a colour of its own, or give none")
-    if "background" in names[1:]:
+    if "background" in names[1:] or (colours and names[0] != "background"):
         raise InputError(f"{path}: background must be the first class")
+    # Some tools list only the objects. Whether the masks fit that is checked against them.
+    implied = names[:1] != ["background"]
+    names = ["background", *names] if implied else names
     if not 2 <= len(set(names)) == len(names) <= MAX_CLASSES:
         raise InputError(
             f"{path}: list 2 to {MAX_CLASSES} different classes in index order, background first"
         )
-    return ClassList(tuple(names), tuple(colours) or None)
+    return ClassList(tuple(names), tuple(colours) or None, implied)

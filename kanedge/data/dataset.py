@@ -10,7 +10,8 @@ from kanedge.data.layout import Example, find_examples, split_of
 from kanedge.data.masks import MaskCoding, infer_coding
 from kanedge.data.splits import hold_out
 from kanedge.errors import InputError
-from kanedge.runtime.photos import Photo, read_photo
+from kanedge.progress import say, tracked
+from kanedge.runtime.photos import Photo, open_image, read_photo, upright_size
 
 
 @dataclass(frozen=True)
@@ -21,6 +22,8 @@ class Dataset:
     """False where there is no classes.txt, and the names are our own plain ones."""
     coding: MaskCoding
     examples: list[Example]
+    left_out: int = 0
+    """Examples with a file that cannot be used. Each was named as the set was opened."""
 
     @property
     def name(self) -> str:
@@ -50,11 +53,6 @@ class Dataset:
     def read(self, example: Example, at_least: Size | None = None) -> tuple[Photo, Mask]:
         """The photo, perhaps reduced, and its mask at full size, in this set's class indices."""
         photo = read_photo(example.image, at_least)
-        if photo.doubt:
-            raise InputError(
-                f"{example.image}: a 16-bit image that does not fill its range. "
-                "Scale labelled images to 8 or 16 bits."
-            )
         return photo, self.coding.read(example.masks, photo.size)
 
     def named_like(self, classes: tuple[str, ...]) -> "Dataset":
@@ -72,13 +70,46 @@ def _class_file(folder: Path) -> Path | None:
     return next((path for path in files if path.name.casefold() == "classes.txt"), None)
 
 
+def _fault(example: Example) -> str | None:
+    try:
+        photo = read_photo(example.image, (1, 1))
+        if photo.doubt:
+            return (
+                f"{example.image}: 16 bits that do not fill their range. Scale it to 8 or 16 bits."
+            )
+        for path in example.masks:
+            with open_image(path) as mask:
+                size = upright_size(mask)
+                mask.load()
+            if size != photo.size:
+                return "{} is {}x{}, but its upright image is {}x{}".format(
+                    path, *size, *photo.size
+                )
+    except InputError as error:
+        return str(error)
+    return None
+
+
+def scored_part(folder: Path) -> Path:
+    """The folder's val/, or else its test/, or else all of it."""
+    parts = {child.name.casefold(): child for child in folder.glob("*/")}
+    names = ("val", "valid", "validation", "test")
+    return next((parts[name] for name in names if name in parts), folder)
+
+
 def open_dataset(folder: Path) -> Dataset:
     if not folder.is_dir():
         raise InputError(f"{folder}: no such folder")
-    examples = find_examples(folder)
+    found = find_examples(folder)
+    faults = {e: fault for e in tracked(found, f"checking {folder}") if (fault := _fault(e))}
+    examples = [example for example in found if example not in faults]
+    if not examples:
+        raise InputError(faults[found[0]])
+    for fault in faults.values():
+        say(f"Left out: {fault}")
     class_file = _class_file(folder)
     listed = read_class_list(class_file) if class_file else None
     coding = infer_coding([mask for e in examples for mask in e.masks], listed, folder)
     plain = ["target"] if coding.classes == 2 else [f"class{i}" for i in range(1, coding.classes)]
     classes = listed.names if listed else ("background", *plain)
-    return Dataset(folder, classes, listed is not None, coding, examples)
+    return Dataset(folder, classes, listed is not None, coding, examples, len(faults))

@@ -7,7 +7,7 @@ from pathlib import Path
 
 from kanedge.errors import InputError
 from kanedge.files import list_files
-from kanedge.runtime.photos import PHOTO_SUFFIXES
+from kanedge.runtime.photos import PHOTO_SUFFIXES, is_our_output
 
 _IMAGE_FOLDERS = {"images", "image", "imgs", "img", "photos", "jpegimages"}
 _MASK_FOLDERS = {"masks", "mask", "labels", "label", "gt", "annotations", "segmentationclass"}
@@ -53,7 +53,7 @@ def _sort_files(folder: Path) -> tuple[dict[Path, list[Path]], dict[Path, list[P
             images[key / stem].append(path)
     for key, paths in images.items():
         pngs = [path for path in paths if path.suffix.lower() == ".png"]
-        if key not in masks and len(paths) == 2 and len(pngs) == 1:
+        if key not in masks and len(paths) == 2 and len(pngs) == 1 and not is_our_output(pngs[0]):
             masks[key] = pngs
             paths.remove(pngs[0])
     return images, masks

@@ -25,7 +25,9 @@ def _colours(image: Image.Image) -> Array:
     rgba = np.asarray(image.convert("RGBA"))
     if not rgba[..., :3].any() and rgba[..., 3].min() < 255:
         return np.dstack([rgba[..., 3]] * 3)
-    return rgba[..., :3] * (rgba[..., 3:] > 0) if rgba[..., 3].any() else rgba[..., :3]
+    # All-zero alpha under a drawing is only padding. Under one flat colour, it is an empty mask.
+    padding = not rgba[..., 3].any() and (rgba != rgba[0, 0]).any()
+    return rgba[..., :3] if padding else rgba[..., :3] * (rgba[..., 3:] > 0)
 
 
 def _values(image: Image.Image) -> Array | None:
@@ -33,12 +35,17 @@ def _values(image: Image.Image) -> Array | None:
     if image.mode in ("P", "L", "I", "I;16", "I;16B"):
         return np.asarray(image)
     colours = _colours(image)
-    return colours[..., 0] if (colours == colours[..., :1]).all() else None
+    planes = cv2.split(colours)
+    used = [plane for plane in planes if plane.any()]
+    if len(used) == 1 and used[0].max() < _MOST_INDICES:
+        return used[0]
+    return planes[0] if all(np.array_equal(planes[0], plane) for plane in planes) else None
 
 
 def _picture(image: Image.Image) -> Array:
     if image.mode.startswith("I"):
-        return np.dstack([(np.asarray(image) >> 8).astype(np.uint8)] * 3)
+        deep = np.asarray(image)
+        return np.dstack([(deep >> 8 if deep.max() > 255 else deep).astype(np.uint8)] * 3)
     return _colours(image)
 
 
@@ -53,25 +60,29 @@ class MaskCoding:
         for path in paths:
             with open_image(path) as image:
                 mask = self._decode(ImageOps.exif_transpose(image))
-            if mask.shape != union.shape:
-                raise InputError(
-                    f"{path} is {mask.shape[1]}x{mask.shape[0]}, "
-                    f"but its upright image is {size[0]}x{size[1]}"
-                )
             np.maximum(union, mask, out=union)
         return union
 
     def _decode(self, image: Image.Image) -> Mask:
         if self.colours is None:
             return np.asarray(_values(image), np.uint8)
-        picture = _picture(image).astype(np.float32)
-        nearest = np.argmin([((picture - colour) ** 2).sum(2) for colour in self.colours], 0)
-        return nearest.astype(np.uint8)
+        picture = np.ascontiguousarray(_picture(image))
+        nearest, least = (
+            np.zeros(picture.shape[:2], np.uint8),
+            np.full(picture.shape[:2], 255, np.uint8),
+        )
+        for index, colour in enumerate(self.colours):
+            gap = cv2.transform(cv2.absdiff(picture, (*colour, 0)), np.full((1, 3), 1 / 3))  # type: ignore[call-overload]
+            np.copyto(nearest, np.uint8(index), where=gap < least)
+            np.minimum(least, gap, out=least)
+        return nearest
 
 
 def _index_values(paths: Sequence[Path], limit: int) -> set[int] | None:
     """The values in use, if they can be class indices."""
     found: set[int] = set()
+    alone: list[Path] = []
+    beside_indices: list[Path] = []
     palette: dict[int, tuple[int, ...]] = {}
     for path in paths:
         with open_image(path) as image:
@@ -92,10 +103,17 @@ def _index_values(paths: Sequence[Path], limit: int) -> set[int] | None:
                 if palette.setdefault(index, colour) != colour:
                     return None
             found.update(used.tolist())
+            if IGNORE in used:
+                (beside_indices if set(used) - {0, IGNORE} else alone).append(path)
         if any(limit <= value < IGNORE for value in found):
             return None
     if found <= {0, IGNORE} and IGNORE in found:
         return None
+    if alone and not beside_indices:
+        raise InputError(
+            f"{alone[0]} holds 0 and 255, but other masks hold {sorted(found - {IGNORE})}. "
+            "Save all masks the same way."
+        )
     if palette.get(0) == (255, 255, 255) and palette.get(1) == (0, 0, 0):
         return None
     return found - {IGNORE}
@@ -144,6 +162,17 @@ def infer_coding(paths: Sequence[Path], listed: ClassList | None, folder: Path) 
         if listed and max(values) >= count:
             raise InputError(
                 f"{folder}: masks hold the values {sorted(values)}, but classes.txt names {count}"
+            )
+        if listed and listed.background_implied and max(values) != count - 1:
+            raise InputError(
+                f"{folder}: masks hold the values {sorted(values)}, so it is unclear which is "
+                f"{listed.names[1]}. Start classes.txt with background, the class of value 0."
+            )
+        if not listed and max(values) >= 2 * len(values):
+            raise InputError(
+                f"{folder}: masks hold the values {sorted(values)}, which are neither class "
+                "indices "
+                "nor clear grey levels. In classes.txt, write each class as NAME = V,V,V."
             )
         return MaskCoding(count or max(*values, 1) + 1)
     colours = _solid_colours(paths)

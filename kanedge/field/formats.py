@@ -13,7 +13,17 @@ Writer = Callable[[Reading | Failure], None]
 
 _FRAME_COLUMNS = ["source", "frame", "time_s", "width", "height"]
 _LEAF_COLUMNS = ["leaf", "x0", "y0", "x1", "y1", "area_px"]
-_MEASURES = ["severity_pct", "basis", "grade", "lesion_count", "reason", "mask", "overlay", "error"]
+_MEASURES = [
+    "severity_pct",
+    "basis",
+    "grade",
+    "lesion_count",
+    "reason",
+    "quality",
+    "mask",
+    "overlay",
+    "error",
+]
 
 
 def _fields(item: Reading | Failure) -> dict[str, Any]:
@@ -25,6 +35,7 @@ def _fields(item: Reading | Failure) -> dict[str, Any]:
 
 def _rows(item: Reading | Failure, per_leaf: bool) -> list[dict[str, Any]]:
     fields = _fields(item)
+    fields["quality"] = " ".join(fields.get("quality", ()))
     if not per_leaf or not fields.get("leaves"):
         return [fields]
     return [
@@ -37,19 +48,23 @@ def json_lines(stream: TextIO) -> Writer:
     return lambda item: print(json.dumps(_fields(item)), file=stream, flush=True)
 
 
-def _inert(cell: Any) -> Any:
+def inert(cell: Any) -> Any:
     """Spreadsheets run a cell that starts like a formula."""
     return f"'{cell}" if isinstance(cell, str) and cell.lstrip()[:1] in set("=+-@") else cell
 
 
+def csv_writer(stream: TextIO, columns: list[str]) -> Any:
+    print(",".join(columns), file=stream)
+    # Quoted, so that a spreadsheet that splits on semicolons cannot start a cell inside a name.
+    return csv.writer(stream, quoting=csv.QUOTE_NONNUMERIC, lineterminator="\n")
+
+
 def csv_rows(stream: TextIO, per_leaf: bool) -> Writer:
     columns = _FRAME_COLUMNS + (_LEAF_COLUMNS if per_leaf else []) + _MEASURES
-    # Quoted, so that a spreadsheet that splits on semicolons cannot start a cell inside a name.
-    writer = csv.writer(stream, quoting=csv.QUOTE_NONNUMERIC, lineterminator="\n")
-    print(",".join(columns), file=stream)
+    writer = csv_writer(stream, columns)
 
     def write(item: Reading | Failure) -> None:
-        writer.writerows([_inert(row.get(key)) for key in columns] for row in _rows(item, per_leaf))
+        writer.writerows([inert(row.get(key)) for key in columns] for row in _rows(item, per_leaf))
         stream.flush()
 
     return write
@@ -66,6 +81,7 @@ def _line(row: dict[str, Any]) -> str:
         text = f"{'-':>8}  {'-':<8}  {'-':>7}  {where}: {reason}"
     else:
         text = f"{row['severity_pct']:7.2f}%  {row['grade']:<8}  {row['lesion_count']:>7}  {where}"
+        text += f" ({row['quality']})" if row["quality"] else ""
     return "".join(c if c.isprintable() else ascii(c)[1:-1] for c in text)
 
 

@@ -3,6 +3,7 @@
 from dataclasses import dataclass
 from pathlib import Path
 
+from kanedge.field.position import Position
 from kanedge.runtime.photos import Photo
 
 
@@ -18,6 +19,11 @@ class Frame:
     index: int | None = None
     time_s: float | None = None
     """Of a video's frame: its number from 0, and its time from the start."""
+    position: Position | None = None
+    taken: float | None = None
+    """Unix seconds, where the source says."""
+    live: bool = False
+    """From a camera or stream, whose results are thinned before they are recorded."""
 
 
 @dataclass(frozen=True)

@@ -10,19 +10,13 @@ from PIL import Image, PngImagePlugin
 from kanedge.errors import InputError
 from kanedge.field.frames import Frame
 from kanedge.field.overlay import overlay
-from kanedge.runtime.photos import open_image, read_photo
+from kanedge.runtime.photos import OWN_MARK, read_photo
 from kanedge.runtime.resize import squash
 from kanedge.runtime.result import Result, class_mask
 
-_MARK = "kanedge result"
+_MARK = f"{OWN_MARK} result"
 _OVERLAY_SIDE = 1280
 _LONGEST_STEM = 200  # bytes, which leaves room for a number and an ending in 255
-
-
-def is_our_output(path: Path) -> bool:
-    """A later run over the same folder must not measure our masks and overlays as photos."""
-    with open_image(path) as image:
-        return image.info.get("comment") in (_MARK, _MARK.encode())
 
 
 def _mask_png(result: Result) -> bytes:

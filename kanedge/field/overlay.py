@@ -1,5 +1,7 @@
 """A result drawn over its frame."""
 
+from itertools import cycle
+
 import cv2
 import numpy as np
 
@@ -10,15 +12,25 @@ HOST_COLOUR = (0, 215, 255)
 TARGET_COLOURS = ((255, 40, 160), (255, 210, 0), (150, 110, 255), (255, 255, 255), (255, 120, 0))
 
 
+def _targets(spec: ModelSpec) -> dict[int, tuple[int, int, int]]:
+    indices = [index for index, name in enumerate(spec.classes) if index and name not in spec.host]
+    return dict(zip(indices, cycle(TARGET_COLOURS)))
+
+
+def palette(spec: ModelSpec) -> list[int]:
+    """R, G, B for each class in turn, to show a mask by itself."""
+    colours = _targets(spec) | {0: (0, 0, 0)}
+    return [
+        level for index in range(len(spec.classes)) for level in colours.get(index, (50, 130, 70))
+    ]
+
+
 def overlay(rgb: Rgb, mask: Mask, spec: ModelSpec) -> Rgb:
     """Leaves are outlined, and other classes tinted too, in colours that plants do not have."""
     picture = np.array(rgb, order="C")
     thickness = max(1, round(max(mask.shape) / 700))
-    targets = [index for index, name in enumerate(spec.classes) if index and name not in spec.host]
     regions = [(mask > 0, HOST_COLOUR, 0.0)] if spec.host else []
-    regions += [
-        (mask == t, TARGET_COLOURS[i % len(TARGET_COLOURS)], 0.25) for i, t in enumerate(targets)
-    ]
+    regions += [(mask == index, colour, 0.25) for index, colour in _targets(spec).items()]
     for region, colour, tint in regions:
         inside = region.view(np.uint8)
         if tint:

@@ -1,12 +1,12 @@
 """Frames to readings: what `kanedge run` reports."""
 
-from collections.abc import Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from dataclasses import dataclass
 
 from kanedge.field.frames import Failure, Frame
 from kanedge.field.outputs import OutputFolder
 from kanedge.measure.severity import Leaf
-from kanedge.runtime.predictor import Predictor
+from kanedge.runtime.result import Result
 
 
 @dataclass(frozen=True)
@@ -21,19 +21,22 @@ class Reading:
     grade: str | None
     lesion_count: int | None
     reason: str | None
+    quality: tuple[str, ...]
     leaves: tuple[Leaf, ...]
     mask: str | None
     overlay: str | None
 
 
 def readings(
-    model: Predictor, frames: Iterable[Frame | Failure], out: OutputFolder | None = None
+    inspect: Callable[[Frame], Result],
+    frames: Iterable[Frame | Failure],
+    out: OutputFolder | None = None,
 ) -> Iterator[Reading | Failure]:
     for frame in frames:
         if isinstance(frame, Failure):
             yield frame
             continue
-        result = model.predict_photo(frame.photo)
+        result = inspect(frame)
         mask, overlay = out.write(frame, result) if out else (None, None)
         yield Reading(
             source=frame.source,
@@ -46,6 +49,7 @@ def readings(
             grade=result.grade,
             lesion_count=result.lesion_count,
             reason=result.reason,
+            quality=result.quality,
             leaves=result.leaves,
             mask=str(mask) if mask else None,
             overlay=str(overlay) if overlay else None,

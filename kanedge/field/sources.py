@@ -6,13 +6,12 @@ from pathlib import Path
 
 from kanedge.arrays import Size
 from kanedge.errors import InputError
-from kanedge.field import video
+from kanedge.field import bags, video
 from kanedge.field.ahead import read_ahead
 from kanedge.field.frames import Failure, Frame
-from kanedge.field.outputs import is_our_output
 from kanedge.files import list_files
-from kanedge.redact import redact
-from kanedge.runtime.photos import PHOTO_SUFFIXES, read_photo
+from kanedge.redact import redact, redact_argument
+from kanedge.runtime.photos import PHOTO_SUFFIXES, is_our_output, read_photo
 
 # Photos that we cannot decode are listed too, so that they fail by name and are not missed.
 _UNREADABLE = {".heic", ".heif", ".avif", ".jxl", ".dng", ".cr2", ".cr3", ".nef", ".arw", ".gif"}
@@ -28,7 +27,8 @@ class _Listed:
 class Sources:
     """Folders are listed at once, so that files written during the run are never read back."""
 
-    def __init__(self, arguments: Sequence[str]) -> None:
+    def __init__(self, arguments: Sequence[str], topic: str | None = None) -> None:
+        self._topic = topic
         self._live = [source for source in arguments if video.is_live(source)]
         if len(self._live) > 1:
             raise InputError("give one camera or stream per run, since none of them ends")
@@ -53,7 +53,9 @@ class Sources:
                 continue
             path = item.path
             try:
-                if _is_video(path):
+                if not item.in_folder and bags.is_bag(path):
+                    yield from bags.bag_frames(path, at_least, bit_depth, self._topic)
+                elif _is_video(path):
                     yield from video.file_frames(path)
                 elif not (item.in_folder and is_our_output(path)):
                     yield Frame(str(path), path.stem, read_photo(path, at_least, bit_depth), path)
@@ -79,10 +81,12 @@ def _is_video(path: Path) -> bool:
 def _list(source: str) -> Sequence[_Listed | Failure]:
     path = Path(source)
     try:
-        if path.is_file():
+        if path.is_file() or bags.is_bag(path):
             return [_Listed(path, in_folder=False)]
         if not source or not path.is_dir():
-            return [Failure(redact(source), "no such file, folder, camera or kind of stream")]
+            return [
+                Failure(redact_argument(source), "no such file, folder, camera or kind of stream")
+            ]
         found = list_files(path, PHOTO_SUFFIXES | video.VIDEO_SUFFIXES | _UNREADABLE)
     except OSError as error:
         return [Failure(redact(str(error.filename or source)), str(error.strerror))]

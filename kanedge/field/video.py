@@ -15,7 +15,25 @@ from kanedge.redact import redact
 from kanedge.runtime.photos import MAX_PIXELS, Photo
 
 VIDEO_SUFFIXES = frozenset(
-    {".mp4", ".m4v", ".mov", ".avi", ".mkv", ".webm", ".mpg", ".mpeg", ".mts", ".wmv", ".ogv"}
+    {
+        ".mp4",
+        ".m4v",
+        ".mov",
+        ".avi",
+        ".mkv",
+        ".webm",
+        ".mpg",
+        ".mpeg",
+        ".mts",
+        ".m2ts",
+        ".ts",
+        ".3gp",
+        ".flv",
+        ".h264",
+        ".mjpeg",
+        ".wmv",
+        ".ogv",
+    }
 )
 _STREAM = re.compile(r"(rtsps?|https?)://", re.IGNORECASE)
 _CAMERA = re.compile(r"(?:/dev/video)?(\d{1,3})")
@@ -85,5 +103,7 @@ def live_frames(source: str) -> Iterator[Frame]:
         )
     for index, photo in zip(count(), _photos(capture)):
         seconds = time.monotonic() - start
-        yield Frame(redact(source), f"{stem}_{index:06d}", photo, index=index, time_s=seconds)
+        yield Frame(
+            redact(source), f"{stem}_{index:06d}", photo, index=index, time_s=seconds, live=True
+        )
     raise InputError("it stopped sending frames")

@@ -2,6 +2,7 @@
 
 import json
 from dataclasses import dataclass, field
+from itertools import count
 from pathlib import Path
 from typing import Any
 
@@ -13,6 +14,7 @@ from torch import Tensor, nn
 from kanedge.errors import InputError
 from kanedge.files import write_whole
 from kanedge.models import registry
+from kanedge.progress import say
 from kanedge.runtime.spec import ModelSpec, Record
 
 FORMAT = 1
@@ -63,7 +65,7 @@ def refuse_non_finite(tensors: dict[str, Tensor], origin: object) -> None:
 
 
 def check_destination(path: Path, inputs: list[Path]) -> None:
-    """A checkpoint may replace an earlier one, but no input and no other kind of file."""
+    """A checkpoint may take the place of an earlier one, but of no input or other kind of file."""
     if path.suffix != ".safetensors":
         raise InputError(f"{path}: a checkpoint's name must end in .safetensors")
     if not path.exists():
@@ -74,6 +76,13 @@ def check_destination(path: Path, inputs: list[Path]) -> None:
         read_tensors(path)
     except InputError:
         raise InputError(f"{path} exists and is not a checkpoint. Choose another --out.") from None
+
+
+def keep_earlier(path: Path) -> None:
+    """Hours of training are not lost to a repeated command."""
+    if path.exists():
+        names = (path.with_suffix(f".earlier{n}.safetensors") for n in count(1))
+        say(f"The earlier {path} is now {path.rename(next(n for n in names if not n.exists()))}")
 
 
 def save_checkpoint(checkpoint: Checkpoint, path: Path) -> None:

@@ -15,7 +15,9 @@ def retrain_leaf(data: Path, out: Path = Path("runs/leaf.safetensors"), epochs: 
     from kanedge.training.loop import Schedule
 
     check_destination(out, [])
-    train_leaf(data, out, Schedule(epochs=epochs, batch_size=12, learning_rate=3e-3))
+    train_leaf(
+        data, out, Schedule(epochs=epochs, batch_size=12, learning_rate=3e-3, early_size=(256, 256))
+    )
 
 
 if __name__ == "__main__":

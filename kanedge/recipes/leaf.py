@@ -16,6 +16,7 @@ from kanedge.training.loop import Schedule
 from kanedge.training.sources import dataset_source
 
 PRETRAINED = "timm/mobilenetv4_conv_small.e2400_r224_in1k"
+_SIZE = (320, 256)  # Cameras are wider than tall, and lesion edges gain from every pixel.
 _IMAGENET_STD = (0.229, 0.224, 0.225)
 
 
@@ -49,7 +50,7 @@ def _load_encoder(model: Checkpoint) -> None:
 def train_leaf(data: Path, out: Path, schedule: Schedule) -> Checkpoint:
     """`data` holds the folders coffee, potato, plantdoc and pitting."""
     datasets = [open_dataset(data / name) for name in ("coffee", "potato", "plantdoc")]
-    model = untrained(Design("upkan"), datasets, schedule.seed)
+    model = untrained(Design("upkan", settings={"size": _SIZE}), datasets, schedule.seed)
     _load_encoder(model)
     coffee, potato, plantdoc = (dataset_source(dataset, model.spec) for dataset in datasets)
     empty = leaf_sources.empty_frames(data / "pitting" / "train", share=4.5)

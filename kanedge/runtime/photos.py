@@ -1,6 +1,7 @@
 """Image files as cameras, phones and editors save them, read as upright 8-bit RGB."""
 
 import io
+import re
 import warnings
 from collections.abc import Iterator
 from contextlib import contextmanager
@@ -9,6 +10,7 @@ from pathlib import Path
 
 import cv2
 import numpy as np
+import simplejpeg
 from PIL import ExifTags, Image, ImageCms, ImageOps, UnidentifiedImageError
 
 from kanedge.arrays import Array, Rgb, Size
@@ -16,8 +18,25 @@ from kanedge.errors import InputError
 
 MAX_PIXELS = 150_000_000
 PHOTO_SUFFIXES = frozenset(
-    {".jpg", ".jpeg", ".jpe", ".jfif", ".png", ".tif", ".tiff", ".webp", ".bmp", ".ppm", ".pgm"}
+    {
+        ".jpg",
+        ".jpeg",
+        ".jpe",
+        ".jfif",
+        ".mpo",
+        ".png",
+        ".tif",
+        ".tiff",
+        ".webp",
+        ".bmp",
+        ".ppm",
+        ".pgm",
+    }
 )
+OWN_MARK = "made by kanedge:"
+"""Starts the comment in each image file that we write."""
+# What libjpeg says of a picture with a part missing or scrambled. Its other warnings are harmless.
+_JPEG_DAMAGE = re.compile("premature end|bad huffman|bad arithmetic|instead of RST", re.IGNORECASE)
 _FORMATS = ("JPEG", "PNG", "TIFF", "WEBP", "BMP", "PPM")
 
 
@@ -32,13 +51,16 @@ class Photo:
 
 
 @contextmanager
-def open_image(path: Path) -> Iterator[Image.Image]:
+def open_image(source: Path | bytes) -> Iterator[Image.Image]:
     """Read the header alone. Faults met while decoding in the block become `InputError` too."""
+    path = source if isinstance(source, Path) else "image"
     too_large = f"{path}: larger than the limit of {MAX_PIXELS // 10**6} megapixels"
     try:
         # Our own limit, below, is stricter than the one at which Pillow refuses.
         warnings.filterwarnings("ignore", category=Image.DecompressionBombWarning)
-        with Image.open(path, formats=_FORMATS) as image:
+        with Image.open(
+            source if isinstance(source, Path) else io.BytesIO(source), formats=_FORMATS
+        ) as image:
             if image.width * image.height > MAX_PIXELS:
                 raise InputError(too_large)
             yield image
@@ -48,11 +70,20 @@ def open_image(path: Path) -> Iterator[Image.Image]:
         raise InputError(too_large) from None
     except UnidentifiedImageError:
         kinds = "JPEG, PNG, TIFF, WebP, BMP or PPM"
-        cause = f"not a readable {kinds} image" if path.stat().st_size else "the file is empty"
+        filled = source.stat().st_size if isinstance(source, Path) else len(source)
+        cause = f"not a readable {kinds} image" if filled else "the file is empty"
         raise InputError(f"{path}: {cause}") from None
     except (OSError, SyntaxError, ValueError, EOFError) as error:
         cause = getattr(error, "strerror", None) or f"damaged image ({error})"
         raise InputError(f"{path}: {cause}") from None
+
+
+def is_our_output(path: Path, kind: str = "") -> bool:
+    """Our own masks, overlays and plots must never be taken for photos or labels."""
+    with open_image(path) as image:
+        comment = image.info.get("comment", "")
+    text = comment.decode(errors="replace") if isinstance(comment, bytes) else str(comment)
+    return text.startswith(f"{OWN_MARK} {kind}")
 
 
 def _is_on_its_side(image: Image.Image) -> bool:
@@ -64,24 +95,45 @@ def upright_size(image: Image.Image) -> Size:
     return (image.height, image.width) if _is_on_its_side(image) else image.size
 
 
-def read_photo(path: Path, at_least: Size | None = None, bit_depth: int | None = None) -> Photo:
+def read_photo(
+    source: Path | bytes, at_least: Size | None = None, bit_depth: int | None = None
+) -> Photo:
     """Decode a photo. A JPEG is decoded at the smallest scale that still covers `at_least`.
 
     `bit_depth` says how many bits a 16-bit file really uses.
     """
-    with open_image(path) as image:
+    with open_image(source) as image:
         deep = _has_16_bits(image)
         size = upright_size(image)
         if deep:
             image.load()  # Pillow notices a truncated file, where OpenCV may not.
-            return _from_16_bits(path, size, bit_depth)
+            return _from_16_bits(source, size, bit_depth)
         if image.mode in ("I", "F"):
-            raise InputError(f"{path}: 32-bit pixels have no fixed range. Save it as 8 or 16 bits.")
+            raise OSError(0, "32-bit pixels have no fixed range. Save it as 8 or 16 bits.")
         if at_least:
             wanted = at_least[::-1] if _is_on_its_side(image) else at_least
             _draft(image, wanted)
-        ImageOps.exif_transpose(image, in_place=True)
-        return Photo(_as_rgb(image), size)
+        decoded = _strict_jpeg(source, image) if image.format in ("JPEG", "MPO") else None
+        if decoded is None:
+            ImageOps.exif_transpose(image, in_place=True)
+            return Photo(_as_rgb(image), size)
+        if image.getexif().get(ExifTags.Base.Orientation, 1) != 1:
+            stored = Image.fromarray(decoded)
+            stored.info = image.info
+            decoded = np.asarray(ImageOps.exif_transpose(stored))
+        return Photo(decoded, size)
+
+
+def _strict_jpeg(source: Path | bytes, image: Image.Image) -> Rgb | None:
+    """Pillow would fill a damaged JPEG's gaps with grey. None leaves a sound file to Pillow."""
+    content = source.read_bytes() if isinstance(source, Path) else source
+    try:
+        rgb = simplejpeg.decode_jpeg(content, min_width=image.width, min_height=image.height)
+    except ValueError as error:
+        if _JPEG_DAMAGE.search(str(error)):
+            raise
+        return None
+    return rgb if image.mode != "CMYK" and rgb.shape[1::-1] == image.size else None
 
 
 def _draft(image: Image.Image, wanted: Size) -> None:
@@ -119,11 +171,12 @@ def _as_rgb(image: Image.Image) -> Rgb:
     return rgb
 
 
-def _from_16_bits(path: Path, size: Size, bit_depth: int | None) -> Photo:
+def _from_16_bits(source: Path | bytes, size: Size, bit_depth: int | None) -> Photo:
     # Pillow keeps only the high byte of 16-bit colour.
-    bgr = cv2.imdecode(np.fromfile(path, np.uint8), cv2.IMREAD_COLOR | cv2.IMREAD_ANYDEPTH)
+    content = source.read_bytes() if isinstance(source, Path) else source
+    bgr = cv2.imdecode(np.frombuffer(content, np.uint8), cv2.IMREAD_COLOR | cv2.IMREAD_ANYDEPTH)
     if bgr is None or bgr.dtype != np.uint16:
-        raise InputError(f"{path}: only unsigned 16-bit pixels can be read")
+        raise OSError(0, "only unsigned 16-bit pixels can be read")
     rgb, doubt = to_8_bits(cv2.cvtColor(bgr, cv2.COLOR_BGR2RGB), bit_depth)
     return Photo(rgb, size, doubt)
 

@@ -22,8 +22,9 @@ class Backend(Protocol):
 
 
 class Predictor:
-    def __init__(self, spec: ModelSpec, backend: Backend) -> None:
-        self.spec, self.backend = spec, backend
+    def __init__(self, spec: ModelSpec, backend: Backend, label: str = "") -> None:
+        self.spec, self.backend, self.label = spec, backend, label
+        """`label` is the name and a digest of the weights, which tells a retrained model apart."""
 
     @property
     def classes(self) -> list[str]:
@@ -41,12 +42,14 @@ class Predictor:
 
     def predict_photo(self, photo: Photo) -> Result:
         pixels = network_input(photo.rgb, self.spec)
+        if pixels is photo.rgb:  # The result keeps it, and the caller may reuse its buffer.
+            pixels = pixels.copy()
         doubt = photo.doubt or unmeasurable(pixels, self.spec)
-        return self.interpret(self.backend.logits(pixels), photo.size, doubt)
+        return self.interpret(pixels, self.backend.logits(pixels), photo.size, doubt)
 
-    def interpret(self, logits: Array, size: Size, doubt: str | None = None) -> Result:
+    def interpret(self, pixels: Rgb, logits: Array, size: Size, doubt: str | None = None) -> Result:
         mask = class_mask(logits, self.spec.size)
         severity = None if doubt else severity_pct(mask, self.spec)
         if severity is None and self.spec.lesion:
             doubt = doubt or "no leaf in the frame"
-        return Result(self.spec, size, logits, mask, severity, doubt)
+        return Result(self.spec, size, pixels, logits, mask, severity, doubt)

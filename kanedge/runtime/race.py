@@ -67,7 +67,7 @@ def _best_seconds(folder: Path, name: str, threads: int) -> float:
     bundle = open_bundle(folder)
     engine, pixels = bundle.start(name, threads), bundle.probe()[0]
     times: list[float] = []
-    while len(times) < 3 or sum(times) < 0.1:
+    while len(times) < 3 or sum(times) < 0.25:
         start = time.perf_counter()
         engine.logits(pixels)
         times.append(time.perf_counter() - start)

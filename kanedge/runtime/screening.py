@@ -11,8 +11,9 @@ _STEP = 4
 def is_grey(rgb: Rgb) -> bool:
     sample = rgb[::_STEP, ::_STEP]
     red, green, blue = (sample[..., channel].astype(np.int16) for channel in range(3))
-    # Video codecs and JPEG leave grey a few levels off.
-    return bool(max(np.abs(red - green).max(), np.abs(blue - green).max()) <= 4)
+    # Codecs leave grey a few levels off, and cameras burn in coloured captions.
+    coloured = np.maximum(np.abs(red - green), np.abs(blue - green)) > 4
+    return np.count_nonzero(coloured) < 0.02 * coloured.size
 
 
 def unmeasurable(pixels: Rgb, spec: ModelSpec) -> str | None:

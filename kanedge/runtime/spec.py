@@ -33,6 +33,14 @@ class Record(BaseModel):
             raise InputError(f"{origin}: {where}{cause}") from None
 
 
+class Familiar(Record):
+    """How training images looked: a Mahalanobis distance over their colours, and its limit."""
+
+    mean: tuple[float, ...]
+    whitener: tuple[tuple[float, ...], ...]
+    limit: float
+
+
 class ModelSpec(Record):
     classes: tuple[str, ...] = Field(min_length=2, max_length=MAX_CLASSES)
     size: tuple[_Side, _Side] = (256, 256)
@@ -50,6 +58,7 @@ class ModelSpec(Record):
     """Severities, in percent, at which mild, moderate and severe begin."""
     min_host_pct: float = 0.5
     """A leaf that covers less of the frame is too small to measure."""
+    familiar: Familiar | None = None
 
     @field_validator("grade_limits")
     @classmethod
@@ -100,6 +109,12 @@ def spec_for(
     `leaf` is the host, and beside a host every other class but the background is a lesion.
     With no host, only a class called `lesion` is one: guessing would grade a healthy organ.
     """
+    if unknown := settings.keys() - ModelSpec.model_fields.keys():
+        raise InputError(
+            f"no setting {min(unknown)}. There are: {', '.join(ModelSpec.model_fields)}"
+        )
+    if any(isinstance(names, str) for names in (classes, host, lesion)):
+        raise InputError("give classes, host and lesion as lists of names, not as one string")
     classes = tuple(map(class_name, classes))
     host = tuple(map(class_name, host)) if host else tuple(c for c in classes[1:] if c == "leaf")
     if lesion:

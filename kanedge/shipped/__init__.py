@@ -4,7 +4,7 @@ from os import PathLike
 from pathlib import Path
 
 from kanedge.errors import InputError
-from kanedge.redact import redact
+from kanedge.redact import redact_argument
 
 NAMES = ("leaf",)
 FOLDER = Path(__file__).parent
@@ -17,8 +17,8 @@ def locate(model: str | PathLike[str], want_checkpoint: bool = False) -> Path:
     path = Path(model)
     if not path.exists():
         raise InputError(
-            f"no model '{redact(str(model))}'. Give a checkpoint, a bundle folder or one of: "
-            + ", ".join(NAMES)
+            f"no model '{redact_argument(str(model))}'. Give a checkpoint, a bundle folder or "
+            "one of: " + ", ".join(NAMES)
         )
     if want_checkpoint and path.is_dir():
         raise InputError(f"{path} is a folder, and this needs a checkpoint (.safetensors)")

@@ -1,11 +1,10 @@
 """A picture of how training went."""
 
-import io
 from pathlib import Path
 
 from matplotlib.figure import Figure
 
-from kanedge.files import write_whole
+from kanedge.figures import write_figure
 
 
 def write_curves(history: list[dict[str, float]], path: Path) -> None:
@@ -21,6 +20,4 @@ def write_curves(history: list[dict[str, float]], path: Path) -> None:
         right.legend()
     for axes in (left, right):
         axes.grid(alpha=0.3)
-    png = io.BytesIO()
-    figure.savefig(png, format="png", dpi=110)
-    write_whole(path, png.getvalue())
+    write_figure(figure, path)

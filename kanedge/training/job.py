@@ -5,23 +5,29 @@ from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import Any
 
+import numpy as np
 import torch
 
 from kanedge.compiler.build import with_checked_choices
+from kanedge.compiler.evidence import spread
 from kanedge.data.dataset import Dataset
 from kanedge.errors import InputError
 from kanedge.evaluation import evaluate
+from kanedge.figures import check_figure_destination
 from kanedge.models import registry
-from kanedge.models.checkpoint import Checkpoint, save_checkpoint
+from kanedge.models.checkpoint import Checkpoint, keep_earlier, save_checkpoint
 from kanedge.models.forward import TorchBackend
+from kanedge.progress import say
+from kanedge.runtime.photos import read_photo
 from kanedge.runtime.predictor import Predictor
+from kanedge.runtime.quality import appearance, learn_familiar
 from kanedge.runtime.screening import is_grey
 from kanedge.runtime.spec import spec_for
 from kanedge.training.curves import write_curves
 from kanedge.training.loop import Schedule, Trainer
 from kanedge.training.sources import Source, dataset_source
 
-_MOST_VALIDATED = 200
+_MOST_VALIDATED, _MOST_FAMILIAR = 200, 300
 
 
 @dataclass(frozen=True)
@@ -38,6 +44,11 @@ class Design:
 def _classes(datasets: list[Dataset], start: Checkpoint | None) -> tuple[str, ...]:
     known = start.spec.classes if start else ()
     named = [d.named_like(known) for d in datasets]
+    if start and (nameless := [d.folder for d in named if not d.named]):
+        raise InputError(
+            f"{nameless[0]} needs a classes.txt, to match its classes to the model's: "
+            f"{', '.join(known)}"
+        )
     lists = [d.classes for d in named if d.named] or [d.classes for d in named]
     names = [name for classes in sorted(lists, key=len, reverse=True) for name in classes[1:]]
     return known if set(names) <= set(known[1:]) else ("background", *dict.fromkeys(names))
@@ -95,6 +106,18 @@ def _run_name(model: Checkpoint, datasets: list[Dataset], schedule: Schedule) ->
     return digest.hexdigest()
 
 
+def with_familiar(model: Checkpoint, datasets: list[Dataset]) -> Checkpoint:
+    """The model with a note of how its training images look."""
+    spec, seen = model.spec, []
+    for dataset in datasets:
+        for example in spread(dataset.train, _MOST_FAMILIAR // len(datasets)):
+            photo = read_photo(example.image, spec.decode_size)
+            result = Predictor(spec, TorchBackend(model.network, spec)).predict_photo(photo)
+            seen.append(appearance(result.pixels, result.network_mask, spec))
+    familiar = learn_familiar(np.array(seen))
+    return replace(model, spec=spec.model_copy(update={"familiar": familiar}))
+
+
 def curves_path(out: Path) -> Path:
     return out.with_suffix(".curves.png")
 
@@ -120,11 +143,17 @@ def fit(
                     scores[f"{dataset.name} {name} IoU"] = score.iou
         return scores
 
+    check_figure_destination(curves_path(out))
+    say(
+        f"Classes: {', '.join(model.spec.classes)}. Severity counts: "
+        f"{', '.join(model.spec.lesion) or 'none'}"
+    )
     run, state = _run_name(model, datasets, schedule), out.with_suffix(".resume")
     forgettable = labelled < set(model.spec.classes[1:])
     trainer = Trainer(model.network, model.spec, sources, schedule, validate, forgettable)
     write_curves(trainer.fit(state, run), curves_path(out))
-    model = replace(model, choices=None)
+    model = with_familiar(replace(model, choices=None), datasets)
+    keep_earlier(out)
     save_checkpoint(model, out)
     model = with_checked_choices(model, datasets)
     save_checkpoint(model, out)

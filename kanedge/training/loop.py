@@ -4,7 +4,7 @@ import copy
 import math
 import os
 import time
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from dataclasses import asdict, dataclass, field
 from pathlib import Path
 
@@ -12,6 +12,7 @@ import torch
 from rich.progress import BarColumn, Progress, TaskProgressColumn, TextColumn, TimeRemainingColumn
 from torch import nn
 
+from kanedge.arrays import Size
 from kanedge.errors import CheckFailed, InputError
 from kanedge.models.checkpoint import read_tensors, write_tensors
 from kanedge.models.forward import normalise
@@ -34,14 +35,16 @@ class Schedule:
     batch_size: int = 8
     learning_rate: float = 4e-3
     seed: int = 0
+    early_size: Size | None = None
+    """A smaller, cheaper size for the first half of the budget."""
 
     def __post_init__(self) -> None:
         if (self.minutes is None) == (self.epochs is None):
             raise InputError("give --minutes or --epochs, not both")
         if not 0 < (self.minutes or self.epochs or 0) < math.inf or not self.learning_rate > 0:
             raise InputError("the budget and the learning rate must be above 0")
-        if self.batch_size < 2 or self.seed < 0:
-            raise InputError("the batch size must be at least 2, and the seed not negative")
+        if self.batch_size < 2 or not 0 <= self.seed < 2**32:
+            raise InputError("the batch size must be at least 2, and the seed from 0 to 2**32")
 
 
 @dataclass
@@ -68,7 +71,7 @@ class Trainer:
         self._network = network.to(self._device, memory_format=torch.channels_last)  # type: ignore[call-overload]
         self._teacher = copy.deepcopy(network).eval() if keep_unlabelled else None
         self._spec, self._schedule, self._validate = spec, schedule, validate
-        self._batches = Batches(sources, spec.size, schedule.batch_size, schedule.seed)
+        self._sources = sources
         self._loss = SegmentationLoss(sources, class_weights(sources)).to(self._device)
         self._epoch_steps = math.ceil(sum(s.count for s in sources) / schedule.batch_size)
         self._optimizer = Optimizer(network)
@@ -79,6 +82,15 @@ class Trainer:
         if self._schedule.epochs:
             return self._at.step / (self._schedule.epochs * self._epoch_steps)
         return self._at.seconds / (60 * (self._schedule.minutes or 0))
+
+    def _batches(self) -> Iterator[Batch]:
+        workers = min(8, (os.cpu_count() or 1) - 1) if self._device.type == "cuda" else 0
+        schedule, full = self._schedule, self._spec.size
+        for size, until in ((schedule.early_size or full, 0.5), (full, math.inf)):
+            batches = Batches(self._sources, size, schedule.batch_size, schedule.seed)
+            stream = batches.starting_at(self._at.step, workers)
+            while self._done < until:
+                yield next(stream)
 
     def _step(self, batch: Batch) -> float:
         pixels, codes, sources = (part.to(self._device) for part in batch)
@@ -134,8 +146,7 @@ class Trainer:
         if state.exists():
             self._resume(state, run)
         self._network.train()
-        workers = min(8, (os.cpu_count() or 1) - 1) if self._device.type == "cuda" else 0
-        batches = self._batches.starting_at(self._at.step, workers)
+        batches = self._batches()
         columns = TextColumn("training"), BarColumn(), TaskProgressColumn(), TimeRemainingColumn()
         start = time.monotonic() - self._at.seconds
         saved, next_report, losses = -math.inf, 0.0, []

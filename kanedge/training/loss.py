@@ -5,6 +5,8 @@ import torch
 from torch import Tensor, nn
 from torch.nn import functional as F
 
+from kanedge.errors import InputError
+from kanedge.measure.metrics import IGNORE
 from kanedge.training.sources import Source
 
 _DICE_SMOOTHING = 1e-3  # of one image's pixels
@@ -14,12 +16,18 @@ def class_weights(sources: list[Source]) -> Tensor:
     """Rare classes weigh more, but gently: full inverse frequency would inflate every severity."""
     rng = np.random.default_rng(0)
     pixels = np.full(sources[0].allowed.shape[1], 1e-4)
+    foreground = False
     for source in sources:
         spread = source.allowed / source.allowed.sum(1, keepdims=True)
         sample = rng.permutation(source.count)[:64]
         for codes in (source.read(int(index), rng)[1] for index in sample):
             found = np.bincount(codes.ravel(), minlength=256) / codes.size
+            foreground |= bool(found[1:IGNORE].any())
             pixels += source.share * found @ spread / len(sample)
+    if not foreground:
+        raise InputError(
+            "every mask that was sampled is all background, so there is nothing to learn"
+        )
     share = pixels / pixels.sum()
     weights = np.maximum(share, 1e-3) ** -0.15
     return torch.tensor(weights / (weights @ share), dtype=torch.float32)

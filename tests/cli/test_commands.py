@@ -43,6 +43,9 @@ def test_demo_measures_its_leaves_and_draws_them(cli):
     assert [grade for grade, *_ in rows] == ["healthy", "mild", "moderate", "severe"]
     assert all(float(got) == pytest.approx(float(true), abs=2) for _, true, got in rows)
     assert "no leaf" in outcome.out and Image.open("kanedge-demo/kanedge-demo.png").width > 1000
+    areas = json.loads(Path("kanedge-demo/survey/areas.geojson").read_text())["features"]
+    worst = max((area["properties"] for area in areas), key=lambda found: found["severity_pct"])
+    assert "576 results" in outcome.out and worst["severity_pct"] > 15 and worst["change"] >= 0
 
 
 def test_bench_runs_every_route_on_the_same_weights(cli, trained, drawn):

@@ -1,6 +1,7 @@
 import json
 from dataclasses import replace
 from pathlib import Path
+from types import SimpleNamespace
 
 import numpy as np
 import onnx
@@ -11,10 +12,13 @@ from torch import nn
 import kanedge
 from kanedge import shipped
 from kanedge.compiler import quantize, search
+from kanedge.compiler.evidence import JudgedSet
+from kanedge.compiler.gate import Gate, Limits, strain
 from kanedge.data.dataset import open_dataset
 from kanedge.drawing.scenery import sky
 from kanedge.drawing.texture import developed
 from kanedge.layers import SplineKAN, conv_norm
+from kanedge.measure.metrics import overlap
 from kanedge.models.checkpoint import load_checkpoint, save_checkpoint
 from kanedge.runtime.spec import spec_for
 from kanedge.training.loop import Schedule, Trainer
@@ -158,3 +162,19 @@ def test_export_replaces_a_bundle_and_nothing_else(cli):
     for out in ("out", "out/notes.txt", "."):
         assert cli("export", "--int8", "--out", out).status == 2
     assert Path("out/notes.txt").read_text() == "mine"
+
+
+def test_labels_that_lack_a_class_do_not_excuse_losing_it(leaf):
+    spec, pixels = leaf.spec.updated(host=(), lesion=()), leaf_photo((256, 256))[0]
+    match = SimpleNamespace(names=CLASSES, overlap=lambda truth, mask: overlap(truth, mask, 3))
+    gate = Gate(spec, leaf.backend, [JudgedSet("empty", [pixels], [0 * pixels[..., 0]], match)])
+    blind = SimpleNamespace(
+        logits=lambda _: np.eye(3, dtype="f")[0, :, None, None].repeat(128, 1).repeat(128, 2)
+    )
+    assert strain(gate.judge(leaf.backend), Limits())[0] == 0
+    assert strain(gate.judge(blind), Limits())[0] > 10
+
+
+def test_a_misspelled_setting_is_refused(own):
+    with pytest.raises(kanedge.InputError, match="no setting maen"):
+        kanedge.export(own, maen=(0, 0, 0), **OWN)

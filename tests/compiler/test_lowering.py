@@ -203,6 +203,13 @@ def test_pruning_takes_the_channels_that_do_nothing():
     assert error(smaller.logits(IMAGES[0])[0], network) < 1e-4
 
 
+class Aliasing(nn.Module):
+    def forward(self, x):
+        y = kept = 2 * x
+        y += x.flip(1)
+        return kept
+
+
 class Branching(nn.Module):
     def forward(self, x):
         return x if x.sum() > 0 else -x
@@ -210,7 +217,11 @@ class Branching(nn.Module):
 
 @pytest.mark.parametrize(
     ("network", "message"),
-    [(Branching(), "cannot be traced"), (nn.Conv2d(3, 5, 1), r"\(1, 3, H, W\)")],
+    [
+        (Branching(), "cannot be traced"),
+        (Aliasing(), "computes something else"),
+        (nn.Conv2d(3, 5, 1), r"\(1, 3, H, W\)"),
+    ],
 )
 def test_a_network_that_does_not_fit_is_refused(network, message):
     with pytest.raises(kanedge.InputError, match=message):

@@ -34,6 +34,9 @@ def read_one(folder):
         ("greys.png", TRUTH * 127, TRUTH),
         ("white.png", BINARY * 255, BINARY),
         ("white16.png", BINARY.astype(np.uint16) * 65535, BINARY),
+        ("byte-in-16.png", BINARY.astype(np.uint16) * 255, BINARY),
+        ("index-in-red.png", np.dstack([TRUTH, 0 * TRUTH, 0 * TRUTH]), TRUTH),
+        ("clear.png", np.dstack([np.full_like(RGB, 255), 0 * BINARY]), 0 * BINARY),
         ("bit.png", Image.fromarray(BINARY > 0), BINARY),
         ("red.png", COLOURS[2 * BINARY], BINARY),
         ("alpha.png", np.dstack([np.zeros_like(RGB), BINARY * 255]), BINARY),
@@ -96,7 +99,12 @@ def test_several_masks_are_their_union(tmp_path):
 
 
 @pytest.mark.parametrize(
-    "text", ["\ufeffBackground\r\nLeaf \r\n\r\nlesion\r\n", '"_background_"\n"leaf"\n"lesion"']
+    "text",
+    [
+        "leaf\nlesion",
+        "\ufeffBackground\r\nLeaf \r\n\r\nlesion\r\n",
+        '"_background_"\n"leaf"\n"lesion"',
+    ],
 )
 def test_class_lists_as_people_type_them(tmp_path, text):
     save(tmp_path / "a.jpg", RGB)
@@ -111,7 +119,11 @@ def test_class_lists_as_people_type_them(tmp_path, text):
         ({"b.jpg": RGB}, None, "no mask for .*b.jpg"),
         ({"b_mask.png": TRUTH}, None, "no image for the mask .*b_mask.png"),
         ({"a_mask.png": TRUTH[:50]}, None, "160x50, but its upright image is 160x128"),
-        ({}, "leaf\nlesion", r"values \[0, 1, 2\], but classes.txt names 2"),
+        ({"b.jpg": RGB, "b_mask.png": BINARY * 255}, None, "b_mask.png holds 0 and 255, but"),
+        ({"a_mask.png": TRUTH * 10}, None, r"values \[0, 10, 20\]"),
+        ({}, "soil\nleaf\nlesion", "Start classes.txt with background"),
+        ({"a_mask.png": BINARY * 255}, "leaf\nlesion", "cannot tell which class"),
+        ({}, "background\nlesion", r"values \[0, 1, 2\], but classes.txt names 2"),
         ({}, "leaf\nbackground\nlesion", "background must be the first"),
         ({}, "background,leaf,lesion", "line 1"),
     ],

@@ -19,7 +19,16 @@ RGB = leaf_photo()[0]
 
 
 def test_a_line_has_the_librarys_numbers_and_its_mask(cli, leaf):
-    outcome = cli("run", "leaf", save(Path("row3/12.png"), RGB), "--json", "--out", "out")
+    outcome = cli(
+        "run",
+        "leaf",
+        save(Path("row3/12.png"), RGB),
+        "--json",
+        "--out",
+        "out",
+        "--backend",
+        "onnxruntime",
+    )
     (line,), result = outcome.lines, leaf.predict(RGB)
     assert outcome.status == 0 and line["severity_pct"] == pytest.approx(
         result.severity_pct, abs=0.05
@@ -121,8 +130,8 @@ def test_a_password_stays_secret_in_errors(cli):
         url = f"rtsp://me:s3cret@127.0.0.1:{closed.getsockname()[1]}/live"
         outcomes = [cli("run", "leaf", url, "--json"), cli("run", url, save(Path("a.png"), RGB))]
         outcomes += [cli("run", "leaf", url.replace("rtsp", "rstp")), cli("eval", "leaf", url)]
-        outcomes += [cli("export", "leaf", url)]
-    assert [outcome.status for outcome in outcomes] == [1, 2, 2, 2, 2]
+        outcomes += [cli("export", "leaf", url), cli("run", "leaf", url.replace("://", "//"))]
+    assert [outcome.status for outcome in outcomes] == [1, 2, 2, 2, 2, 2]
     assert not any("s3cret" in outcome.out + outcome.err for outcome in outcomes)
 
 

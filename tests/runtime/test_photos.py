@@ -94,3 +94,13 @@ def test_too_many_pixels_are_refused_from_the_header_alone(tmp_path, side):
     path.write_bytes(content)
     with pytest.raises(InputError, match="limit of 150 megapixels"):
         read_photo(path)
+
+
+def test_a_jpeg_with_a_gap_is_refused_but_padding_is_not(tmp_path):
+    whole = save(tmp_path / "a.jpg", RGB).read_bytes()
+    half = len(whole) // 2
+    for damaged in (whole[:half] + b"\xff\xd9", whole[:half] + whole[half + half // 2 :]):
+        with pytest.raises(InputError, match="damaged"):
+            read_photo(damaged)
+    padded = whole[:-2] + bytes(20) + whole[-2:]
+    assert gap(read_photo(padded)) == pytest.approx(gap(read_photo(whole)), abs=0.1)

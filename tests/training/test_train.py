@@ -12,7 +12,7 @@ from kanedge.models.checkpoint import load_checkpoint
 from kanedge.training import job, loop
 from kanedge.training.loss import SegmentationLoss
 from kanedge.training.sources import Source, allowed_classes
-from tests.samples import CLASSES, leaf_photo, write_set
+from tests.samples import CLASSES, leaf_photo, save, write_set
 
 
 @pytest.fixture
@@ -120,9 +120,32 @@ def test_wrong_usage_is_explained(train, drawn, arguments, message):
     assert outcome.status == 2 and message in outcome.err
 
 
-def test_a_broken_image_stops_training_before_it_starts(train, tmp_path):
-    folder = write_set(tmp_path / "set", 70, 1, side=16)
-    (folder / "train/images/69.png").write_bytes(b"")
+def test_broken_files_are_named_and_the_others_go_on(train, cli, tmp_path):
+    folder = write_set(tmp_path / "set", 8, 3, side=16)
+    (folder / "train/images/1.png").write_bytes(b"")
+    (folder / "val/masks/2.png").write_text("not a mask")
     outcome = train(folder, "--epochs", 1, "--out", "m.safetensors")
-    assert outcome.status == 2 and "69.png: the file is empty" in outcome.err
-    assert not Path("m.resume").exists()
+    assert outcome.status == 1 and "1.png: the file is empty" in outcome.err
+    outcome = cli("eval", "m.safetensors", folder, "--json")
+    assert outcome.status == 1 and "2.png" in outcome.err and outcome.lines[0]["images"] == 2
+
+
+def test_an_earlier_checkpoint_is_kept(train, trained, drawn):
+    shutil.copy(trained, "m.safetensors")
+    train(drawn, "--epochs", 1, "--out", "m.safetensors")
+    assert Path("m.earlier1.safetensors").read_bytes() == trained.read_bytes()
+
+
+def test_sets_that_would_mislead_are_refused(train, tmp_path):
+    empty = write_set(tmp_path / "empty", 4, 1, side=16, relabel=(0, 0, 0))
+    assert "nothing to learn" in train(empty, "--out", "m.safetensors").err
+    (empty / "classes.txt").unlink()
+    assert "needs a classes.txt" in train(empty, "--from", "leaf", "--out", "m.safetensors").err
+
+
+def test_eval_takes_test_where_there_is_no_val_and_never_our_own_masks(cli, tmp_path):
+    folder = write_set(tmp_path / "set", 4, 2, side=16)
+    (folder / "val").rename(folder / "test")
+    assert cli("eval", "leaf", folder, "--json").lines[0]["images"] == 2
+    cli("run", "leaf", save(Path("own/a.jpg"), leaf_photo()[0]), "--out", "own", "--no-overlay")
+    assert cli("eval", "leaf", "own").status == 2

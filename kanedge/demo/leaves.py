@@ -1,6 +1,5 @@
-"""The main job end to end, on drawn leaves whose true severity is known."""
+"""Drawn leaves whose true severity is known, measured and pictured."""
 
-import io
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -9,11 +8,10 @@ from matplotlib.figure import Figure
 
 from kanedge.arrays import Rgb
 from kanedge.drawing.leaves import draw_leaves
-from kanedge.exporting import Exported, export
 from kanedge.field.overlay import overlay
-from kanedge.files import write_whole
-from kanedge.loading import load
+from kanedge.figures import write_figure
 from kanedge.measure.severity import severity_pct
+from kanedge.runtime.predictor import Predictor
 from kanedge.runtime.result import Result
 
 _SEVERITIES = [[0.0], [2.5], [9.0], [22.0], []]
@@ -27,20 +25,13 @@ class Specimen:
     result: Result
 
 
-@dataclass(frozen=True)
-class Demo:
-    exported: Exported
-    specimens: list[Specimen]
-    picture: Path
-
-
 def _caption(result: Result) -> str:
     if result.severity_pct is None:
         return str(result.reason)
     return f"measured {result.severity_pct:.1f}%: {result.grade}\nlesions: {result.lesion_count}"
 
 
-def _picture(specimens: list[Specimen], milliseconds: float) -> bytes:
+def _picture(specimens: list[Specimen], milliseconds: float) -> Figure:
     figure = Figure(figsize=(2.6 * len(specimens), 6.7), layout="constrained")
     figure.suptitle(f"kanedge leaf, INT8: {milliseconds:.1f} ms a frame on one core", fontsize=15)
     for specimen, (top, bottom) in zip(
@@ -56,18 +47,13 @@ def _picture(specimens: list[Specimen], milliseconds: float) -> bytes:
     figure.supxlabel(
         "Drawn leaves show the path at work. They are no evidence of accuracy.", fontsize=9
     )
-    png = io.BytesIO()
-    figure.savefig(png, format="png", dpi=100)
-    return png.getvalue()
+    return figure
 
 
-def run_demo(folder: Path) -> Demo:
-    exported = export("leaf", folder / "bundle", int8=True)
-    model, rng = load(exported, threads=1, brief=True), np.random.default_rng(11)
-    specimens = []
+def measure_drawn_leaves(model: Predictor, milliseconds: float, picture: Path) -> list[Specimen]:
+    rng, specimens = np.random.default_rng(11), []
     for severities in _SEVERITIES:
         rgb, truth = draw_leaves(_SIZE, severities, rng)
         specimens.append(Specimen(rgb, severity_pct(truth, model.spec), model.predict(rgb)))
-    picture = folder / "kanedge-demo.png"
-    write_whole(picture, _picture(specimens, exported.report.predict_ms))
-    return Demo(exported, specimens, picture)
+    write_figure(_picture(specimens, milliseconds), picture)
+    return specimens

@@ -1,0 +1,1 @@
+"""From a robot to the collector: the outbox, MQTT and what they carry."""

@@ -1,0 +1,78 @@
+"""The rules for sending an outbox: each message once, and again until a collector has it.
+
+Brokers acknowledge messages and then lose them, so only a collector's receipt deletes one.
+"""
+
+import time
+from collections.abc import Callable
+
+from kanedge.field.link.broker import WINDOW
+from kanedge.field.link.outbox import Item, Key, Outbox
+
+HEARTBEAT_SECONDS = 10
+_RECEIPT_SECONDS = 8
+_SILENCE_SECONDS = 25
+
+
+class Delivery:
+    def __init__(
+        self, outbox: Outbox, destination: str, clock: Callable[[], float] = time.monotonic
+    ) -> None:
+        self._outbox, self._destination, self._clock = outbox, destination, clock
+        self._flights: dict[Key, float | None] = {}
+        """When the broker acknowledged each message that is on its way."""
+        self._collectors: dict[str, float] = {}
+        self._sent: set[Key] = set()
+        self._stored: set[Key] = set()
+        self._catch_up = False
+
+    @property
+    def has_collector(self) -> bool:
+        return bool(self._collectors)
+
+    def reconnected(self) -> None:
+        """Receipts may have been lost meanwhile, so every collector counts as new."""
+        self._collectors.clear()
+
+    def collector_said(self, session: str, online: bool) -> None:
+        if not online:
+            # A last will names the collector's first session, not its latest.
+            self._collectors.clear()
+            return
+        self._catch_up |= session not in self._collectors
+        self._collectors[session] = self._clock()
+
+    def acknowledged(self, key: Key) -> None:
+        if key in self._flights:
+            self._flights[key] = self._clock()
+            self._sent.add(key)
+
+    def receipt(self, key: Key) -> None:
+        self._stored.add(key)
+
+    def _settle(self) -> None:
+        """Memory changes only after the disk has, so a full disk stalls this and loses nothing."""
+        now = self._clock()
+        self._collectors = {s: t for s, t in self._collectors.items() if now - t < _SILENCE_SECONDS}
+        taken = {key: then for key, then in self._flights.items() if then is not None}
+        late = {key for key, then in taken.items() if now - then > _RECEIPT_SECONDS}
+        again = late if self._collectors else set()
+        if self._sent or again or self._stored:
+            self._outbox.settle(self._destination, self._sent, again, self._stored)
+        if self._catch_up:
+            self._outbox.send_again(self._destination)
+        landed = taken.keys() if self._catch_up or not self._collectors else again
+        for key in self._stored.union(landed):
+            self._flights.pop(key, None)
+        self._sent, self._stored, self._catch_up = set(), set(), False
+
+    def advance(self, send: Callable[[Item], bool] | None) -> None:
+        """Write down what has happened, then offer `send` what is due until it declines."""
+        self._settle()
+        if send and len(self._flights) < WINDOW:
+            for item in self._outbox.unsent(self._destination, WINDOW):
+                key = item.id, item.kind
+                if key not in self._flights:
+                    if len(self._flights) >= WINDOW or not send(item):
+                        break
+                    self._flights[key] = None

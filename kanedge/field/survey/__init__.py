@@ -1,0 +1,1 @@
+"""A fleet's results as a database, and that as a map."""

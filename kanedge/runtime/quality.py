@@ -1,0 +1,75 @@
+"""Marks on a frame whose severity should be kept out of averages. They judge what was found."""
+
+from collections.abc import Sequence
+
+import cv2
+import numpy as np
+
+from kanedge.arrays import Array, Mask, Rgb
+from kanedge.runtime.spec import Familiar, ModelSpec
+
+_STEP = 4
+_LEAST_SHARPNESS = 0.033
+_FEWEST_TO_LEARN = 40
+
+
+def _region(mask: Mask, spec: ModelSpec) -> Array:
+    """The leaf at every fourth pixel, or the whole frame for a model with no host."""
+    region = mask[::_STEP, ::_STEP] > 0
+    return region if spec.host and region.any() else np.ones_like(region)
+
+
+def sharpness(pixels: Rgb, region: Array) -> float:
+    """The least curvature over one pixel, in any direction, beside the most over three."""
+    green, edge = pixels[..., 1].astype(np.int16), _STEP
+    inside = region[1:-1, 1:-1]
+
+    def at(down: int, across: int) -> Array:
+        shifted = green[edge + down :: _STEP, edge + across :: _STEP]
+        return shifted[: inside.shape[0], : inside.shape[1]][inside].astype(np.float32)
+
+    def curvature(down: int, across: int) -> float:
+        bend = at(down, across) + at(-down, -across) - centre
+        return float(bend @ bend) + 1
+
+    centre, directions = 2 * at(0, 0), ((0, 1), (1, 0), (1, 1), (1, -1))
+    fine = min(curvature(*direction) for direction in directions)
+    return fine / max(curvature(3 * down, 3 * across) for down, across in directions[:2])
+
+
+def appearance(pixels: Rgb, mask: Mask, spec: ModelSpec) -> Array:
+    """The mean and spread of the region's colours, in CIELAB."""
+    lab = cv2.cvtColor(cv2.resize(pixels, mask[::_STEP, ::_STEP].shape[::-1]), cv2.COLOR_RGB2LAB)
+    mean, spread = cv2.meanStdDev(lab, mask=_region(mask, spec).view(np.uint8))
+    return np.concatenate([mean.ravel(), np.log(spread.ravel() + 2)])
+
+
+def _distance(features: Array, mean: Sequence[float], whitener: Sequence[Sequence[float]]) -> Array:
+    return np.linalg.norm((features - mean) @ np.array(whitener), axis=-1)
+
+
+def learn_familiar(appearances: Array) -> Familiar | None:
+    """From (images, features). None where there are too few to say what is usual."""
+    if len(appearances) < _FEWEST_TO_LEARN:
+        return None
+    # The floor allows for changes of light that a tidy training set does not show.
+    floor = np.diag([10, 2, 2, 0.1, 0.1, 0.1]) ** 2
+    whitener = np.linalg.cholesky(np.linalg.inv(np.cov(appearances.T) + floor)).tolist()
+    mean = appearances.mean(0).tolist()
+    limit = max(4.0, 1.1 * float(np.percentile(_distance(appearances, mean, whitener), 99)))
+    return Familiar(mean=mean, whitener=whitener, limit=limit)
+
+
+def marks(pixels: Rgb, mask: Mask, spec: ModelSpec) -> tuple[str, ...]:
+    region, found = _region(mask, spec), []
+    brightest = np.maximum.reduce([pixels[::_STEP, ::_STEP, c][region] for c in range(3)])
+    if sharpness(pixels, region) < _LEAST_SHARPNESS:
+        found.append("blurred")
+    if np.mean(brightest < 30) > 0.5:
+        found.append("underexposed")
+    if np.mean(brightest > 252) > 0.3:
+        found.append("overexposed")
+    if usual := spec.familiar:
+        distance = _distance(appearance(pixels, mask, spec), usual.mean, usual.whitener)
+        found += ["unfamiliar"] if distance > usual.limit else []
+    return tuple(found)

@@ -1,0 +1,84 @@
+"""A real Mosquitto on loopback, for the tests and benchmarks."""
+
+import getpass
+import json
+import shutil
+import socket
+import subprocess
+import time
+
+MOSQUITTO = shutil.which("mosquitto") or shutil.which("mosquitto", path="/usr/sbin")
+
+
+def until(condition, seconds=60):
+    deadline = time.monotonic() + seconds
+    while not (value := condition()):
+        assert time.monotonic() < deadline, "waited in vain"
+        time.sleep(0.05)
+    return value
+
+
+class Mosquitto:
+    def __init__(self, folder, settings="allow_anonymous true"):
+        with socket.socket() as probe:
+            probe.bind(("127.0.0.1", 0))
+            self.port = probe.getsockname()[1]
+        self.url, self._folder = f"mqtt://127.0.0.1:{self.port}", folder
+        self._config, self._watchers = folder / f"mosquitto-{self.port}.conf", []
+        self._config.write_text(
+            f"user {getpass.getuser()}\nlistener {self.port} 127.0.0.1\n{settings}\n"
+        )
+
+    def _answers(self):
+        with socket.socket() as probe:
+            return probe.connect_ex(("127.0.0.1", self.port)) == 0
+
+    def start(self):
+        self._process = subprocess.Popen([MOSQUITTO, "-c", self._config], stderr=subprocess.DEVNULL)
+        until(self._answers)
+
+    def kill(self):
+        self._process.kill()
+        self._process.wait()
+
+    def __enter__(self):
+        self.start()
+        return self
+
+    def __exit__(self, *_):
+        for watcher in self._watchers:
+            watcher.kill()
+            watcher.wait()
+        self.kill()
+
+    def publish(self, topic, payload, *options):
+        command = ["mosquitto_pub", "-h", "127.0.0.1", "-p", str(self.port), "-q", "1", "-t", topic]
+        subprocess.run([*command, "-s", *options], input=payload, check=True)
+
+    def watch(self):
+        """Start Mosquitto's own subscriber. Gives a function from a topic to its JSON payloads."""
+        log = self._folder / f"seen-{self.port}-{len(self._watchers)}"
+        self.publish("ready", b"1", "-r")
+        command = [
+            "mosquitto_sub",
+            "-h",
+            "127.0.0.1",
+            "-p",
+            str(self.port),
+            "-q",
+            "1",
+            "-v",
+            "-t",
+            "#",
+        ]
+        with log.open("w") as file:
+            self._watchers.append(subprocess.Popen(command, stdout=file))
+
+        def seen(topic):
+            lines = (
+                line.partition(" ") for line in log.read_text(errors="replace").split("\n")[:-1]
+            )
+            return [json.loads(payload) for name, _, payload in lines if name == topic]
+
+        until(lambda: seen("ready"))
+        return seen
