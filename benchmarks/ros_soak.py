@@ -1,0 +1,101 @@
+"""The ROS node under 2560x1920 frames at 30 fps from another process, with MQTT on. Prints JSON.
+
+Set KANEDGE_ROS to a folder made by `.ci/ros-env`.
+"""
+
+import json
+import os
+import sys
+import time
+from pathlib import Path
+from tempfile import TemporaryDirectory
+
+import cv2
+import numpy as np
+import psutil
+import typer
+
+from kanedge.arrays import Rgb
+from kanedge.drawing.leaves import draw_leaves
+
+sys.path.insert(0, str(Path(__file__).parents[1]))
+from tests.mosquitto import MOSQUITTO, Mosquitto, until
+from tests.ros.ros_process import Ros
+
+FPS = 30
+CANNOT_RUN = 77  # The exit status by which test harnesses know a skipped test.
+
+
+def without_the_node(ros: Ros, rgb: Rgb, frames: int, reliable: bool) -> dict[str, float]:
+    with ros.peer("soak_roles.py") as camera, ros.peer("soak_roles.py") as reader:
+        reader.be_reader("/plain", reliable)
+        camera.be_camera("/plain", rgb, reliable)
+        until(lambda: camera.film(5, FPS) and reader.delays_ms())
+        before = reader.cpu_seconds()
+        camera.film(frames, FPS)
+        delays = until(reader.delays_ms)
+        delivery_cpu_ms = 1000 * (reader.cpu_seconds() - before) / len(delays)
+        library_ms, library_cpu_ms = reader.library_ms(rgb, frames, FPS)
+    return {
+        "rclpy delivery, median ms": np.median(delays),
+        "rclpy delivery, CPU ms": delivery_cpu_ms,
+        "library call, median ms": library_ms,
+        "library call, CPU ms": library_cpu_ms,
+    }
+
+
+def with_the_node(ros: Ros, rgb: Rgb, frames: int, reliable: bool) -> dict[str, float]:
+    with (
+        Mosquitto(ros.folder) as broker,
+        ros.node(mqtt_url=broker.url, robot_id="soak") as node,
+        ros.peer("soak_roles.py") as camera,
+        ros.peer("soak_roles.py") as reader,
+    ):
+        seen, process = broker.watch(), psutil.Process(node.pid)
+        reader.be_reader("/field_inspect/mask", True)
+        camera.be_camera("/camera/image_raw", rgb, reliable)
+        until(lambda: camera.film(FPS, FPS) and reader.delays_ms())
+        camera.film(FPS, FPS)
+        time.sleep(0.5)
+        reader.delays_ms()  # Those of the warm-up.
+
+        before, seconds, memory = sum(process.cpu_times()[:2]), 0.0, []
+        for _ in range(10):
+            seconds += camera.film(frames // 10, FPS)
+            memory.append(process.memory_info().rss / 1e6)
+        time.sleep(0.1)
+        delays, cpu = until(reader.delays_ms), sum(process.cpu_times()[:2]) - before
+        assert until(lambda: seen("kanedge/soak/severity"))[-1]["grade"] == "moderate"
+    return {
+        "camera, fps": frames // 10 * 10 / seconds,
+        "segmented, fps": len(delays) / seconds,
+        "frame to mask, median ms": np.median(delays),
+        "frame to mask, p99 ms": np.percentile(delays, 99),
+        "node, CPU ms per frame": 1000 * cpu / len(delays),
+        "node, early MB": memory[1],
+        "node, late MB": memory[-1],
+    }
+
+
+def main(minutes: float = 10, reliable: bool = False, quick: bool = False) -> None:
+    """The camera publishes best-effort, unless RELIABLE."""
+    if not (root := os.environ.get("KANEDGE_ROS")) or not MOSQUITTO:
+        print("needs Mosquitto, and KANEDGE_ROS: a folder made by .ci/ros-env", file=sys.stderr)
+        raise typer.Exit(CANNOT_RUN)
+    frames = 20 if quick else max(20, round(60 * minutes * FPS))
+    rgb = cv2.resize(draw_leaves((1280, 960), [10.0], np.random.default_rng(0))[0], (2560, 1920))
+    with TemporaryDirectory() as folder:
+        ros = Ros(root, Path(folder))
+        figures = with_the_node(ros, rgb, frames, reliable)
+        figures |= without_the_node(ros, rgb, min(frames // 3, 600), reliable)
+    for ratio, node, kind in (
+        ("node / (library + delivery), CPU", "node, CPU ms per frame", "CPU"),
+        ("node / (library + delivery), delay", "frame to mask, median ms", "median"),
+    ):
+        parts = figures[f"library call, {kind} ms"] + figures[f"rclpy delivery, {kind} ms"]
+        figures[ratio] = figures[node] / parts
+    print(json.dumps({name: round(float(value), 2) for name, value in figures.items()}, indent=1))
+
+
+if __name__ == "__main__":
+    typer.run(main)

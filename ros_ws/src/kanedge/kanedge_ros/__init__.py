@@ -1,0 +1,1 @@
+"""The ROS 2 shell over the kanedge library."""

@@ -1,0 +1,17 @@
+from glob import glob
+
+from setuptools import setup
+
+# The ROS package is `kanedge`, but in Python that name is the library's.
+setup(
+    name="kanedge_ros",
+    version="0.1.0",
+    packages=["kanedge_ros"],
+    data_files=[
+        ("share/ament_index/resource_index/packages", ["resource/kanedge"]),
+        ("share/kanedge", ["package.xml"]),
+        ("share/kanedge/launch", glob("launch/*.launch.py")),
+        ("share/kanedge/config", glob("config/*")),
+    ],
+    entry_points={"console_scripts": ["field_inspect = kanedge_ros.main:main"]},
+)

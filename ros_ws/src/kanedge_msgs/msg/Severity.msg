@@ -1,0 +1,21 @@
+# What was measured in one frame.
+
+# The frame's own header, as on its mask and overlay.
+std_msgs/Header header
+
+# False where nothing could be measured, such as a frame with no leaf. Then severity_pct is NaN,
+# lesion_count is -1, grade is empty, and reason says why. That is not a healthy plant.
+bool has_severity
+
+# Lesion area, as a percentage of what basis names.
+float32 severity_pct
+string basis
+string grade
+int32 lesion_count
+string reason
+
+# Any of blurred, underexposed, overexposed and unfamiliar. Keep marked frames out of averages.
+string[] quality
+
+# The model's name and a digest of its weights.
+string model

@@ -1,0 +1,85 @@
+"""Processes in the ROS environment that `.ci/ros-env` makes, for the tests and benchmarks."""
+
+import os
+import random
+import signal
+import subprocess
+from contextlib import contextmanager
+from multiprocessing import Pipe
+from pathlib import Path
+
+HERE = Path(__file__).parent
+
+
+class Ros:
+    """A ROS graph on loopback, with a domain, a state folder and logs of its own."""
+
+    def __init__(self, root, folder):
+        self.root, self.folder = Path(root).resolve(), folder
+        self.config = self.root / "install/share/kanedge/config"
+        self._domain = random.SystemRandom().randrange(30, 100)
+
+    def _start(self, *command, **options):
+        inherited = {k: v for k, v in os.environ.items() if not k.startswith(("ROS_", "FASTDDS_"))}
+        environment = inherited | {
+            "ROS_AUTOMATIC_DISCOVERY_RANGE": "LOCALHOST",
+            "ROS_DOMAIN_ID": str(self._domain),
+            "ROS_LOG_DIR": str(self.folder / "ros-log"),
+            "XDG_STATE_HOME": str(self.folder / "state"),
+            "FASTRTPS_DEFAULT_PROFILES_FILE": str(self.config / "large_frames.xml"),
+        }
+        return subprocess.Popen([self.root / "run", *command], env=environment, **options)
+
+    @contextmanager
+    def node(self, **parameters):
+        """The installed executable, with the shipped parameter file. Its output is in `.log`."""
+        command = [self.root / "install/lib/kanedge/field_inspect", "--ros-args"]
+        command += ["--params-file", self.config / "field_inspect.yaml"]
+        for name, value in ({"threads": 1} | parameters).items():
+            command += ["-p", f"{name}:={value}"]
+        log = self.folder / "node.log"
+        with log.open("w") as file:
+            process = self._start(*command, stdout=file, stderr=file)
+        process.log = log
+        with _ended(process):
+            yield process
+
+    @contextmanager
+    def peer(self, script):
+        """Calls the methods of the object that a script in this folder hands to `serve`."""
+        ours, theirs = Pipe()
+        with ours, theirs:
+            fd = theirs.fileno()
+            process = self._start("python", HERE / script, str(fd), pass_fds=[fd], stdout=2)
+            theirs.close()
+            try:
+                yield _Remote(ours)
+            finally:
+                ours.close()
+                with _ended(process, first=None):
+                    pass
+
+
+@contextmanager
+def _ended(process, first=signal.SIGINT):
+    try:
+        yield
+    finally:
+        if first:
+            process.send_signal(first)
+        try:
+            process.wait(30)
+        finally:
+            process.kill()  # Only as a last resort: it leaves shared memory behind.
+
+
+class _Remote:
+    def __init__(self, connection):
+        self._connection = connection
+
+    def __getattr__(self, method):
+        def call(*arguments, **options):
+            self._connection.send((method, arguments, options))
+            return self._connection.recv()
+
+        return call

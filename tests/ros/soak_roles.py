@@ -1,0 +1,76 @@
+"""The processes around the node in `benchmarks/ros_soak.py`. Runs in the ROS environment."""
+
+import struct
+import time
+
+import cv2
+import numpy as np
+from kanedge_ros.outputs import image_message
+from rclpy.node import Node
+from rclpy.qos import QoSProfile, ReliabilityPolicy
+from rclpy.serialization import serialize_message
+from sensor_msgs.msg import Image
+from serving import serve, until
+from std_msgs.msg import Header
+
+import kanedge
+
+_STAMP = struct.Struct("<4xiI")  # A serialized message starts with its header's stamp.
+
+
+def _qos(reliable):
+    policy = ReliabilityPolicy.RELIABLE if reliable else ReliabilityPolicy.BEST_EFFORT
+    return QoSProfile(depth=1, reliability=policy)
+
+
+class Role(Node):
+    def __init__(self):
+        super().__init__("soak")
+        self._delays = []
+
+    def be_camera(self, topic, rgb, reliable):
+        self._camera = self.create_publisher(Image, topic, _qos(reliable))
+        self._frame = bytearray(serialize_message(image_message(Header(), rgb, "rgb8")))
+        until(self._camera.get_subscription_count)
+
+    def film(self, count, fps):
+        """Frames are serialized beforehand, so that this costs about what a C++ driver does."""
+        start, prefix = time.monotonic(), bytes(self._frame[:4])
+        body = memoryview(self._frame)[_STAMP.size :]
+        for index in range(count):
+            time.sleep(max(0, start + index / fps - time.monotonic()))
+            stamp = _STAMP.pack(*divmod(time.time_ns(), 10**9))[4:]
+            self._camera.publish(b"".join((prefix, stamp, body)))
+        return time.monotonic() - start + 1 / fps
+
+    def be_reader(self, topic, reliable):
+        """An ordinary rclpy subscriber that only notes how old each message is."""
+
+        def note(message):
+            stamp = message.header.stamp
+            self._delays.append(1000 * (time.time() - stamp.sec - stamp.nanosec / 1e9))
+
+        self.create_subscription(Image, topic, note, _qos(reliable))
+
+    def delays_ms(self):
+        delays, self._delays = self._delays, []
+        return delays
+
+    def cpu_seconds(self):
+        return time.process_time()
+
+    def library_ms(self, rgb, count, fps):
+        """Median wall and processor time of all that the node asks of a frame, at its pace."""
+        cv2.setNumThreads(1)
+        model, times = kanedge.load("leaf", threads=1), []
+        for _ in range(count):
+            start = time.perf_counter(), time.process_time()
+            result = model.predict(rgb)
+            assert result.mask.any() and result.lesion_count and not result.quality
+            times.append((time.perf_counter() - start[0], time.process_time() - start[1]))
+            time.sleep(max(0, 1 / fps - times[-1][0]))
+        return (1000 * np.median(times, axis=0)).tolist()
+
+
+if __name__ == "__main__":
+    serve(Role)
