@@ -9,6 +9,15 @@ from multiprocessing import Pipe
 from pathlib import Path
 
 HERE = Path(__file__).parent
+_LOOPBACK = "<address>127.0.0.1</address>"
+_ONLY = f"""<maxInitialPeersRange>8</maxInitialPeersRange>
+<interfaceWhiteList>{_LOOPBACK}</interfaceWhiteList>"""
+_PEERS = f"""<builtin>
+  <metatrafficUnicastLocatorList>
+    <locator><udpv4>{_LOOPBACK}</udpv4></locator>
+  </metatrafficUnicastLocatorList>
+  <initialPeersList><locator><udpv4>{_LOOPBACK}</udpv4></locator></initialPeersList>
+</builtin>"""
 
 
 class Ros:
@@ -18,15 +27,21 @@ class Ros:
         self.root, self.folder = Path(root).resolve(), folder
         self.config = self.root / "install/share/kanedge/config"
         self._domain = random.SystemRandom().randrange(30, 100)
+        # ROS's own LOCALHOST range would add transports that listen on every interface.
+        udp, end = "<type>UDPv4</type>", "</userTransports>"
+        shipped = (self.config / "large_frames.xml").read_text()
+        assert shipped.count(udp) == shipped.count(end) == 1
+        self._profile = folder / "loopback.xml"
+        self._profile.write_text(shipped.replace(udp, udp + _ONLY).replace(end, end + _PEERS))
 
     def _start(self, *command, **options):
         inherited = {k: v for k, v in os.environ.items() if not k.startswith(("ROS_", "FASTDDS_"))}
         environment = inherited | {
-            "ROS_AUTOMATIC_DISCOVERY_RANGE": "LOCALHOST",
+            "ROS_AUTOMATIC_DISCOVERY_RANGE": "SYSTEM_DEFAULT",
             "ROS_DOMAIN_ID": str(self._domain),
             "ROS_LOG_DIR": str(self.folder / "ros-log"),
             "XDG_STATE_HOME": str(self.folder / "state"),
-            "FASTRTPS_DEFAULT_PROFILES_FILE": str(self.config / "large_frames.xml"),
+            "FASTRTPS_DEFAULT_PROFILES_FILE": str(self._profile),
         }
         return subprocess.Popen([self.root / "run", *command], env=environment, **options)
 

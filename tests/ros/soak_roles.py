@@ -5,6 +5,7 @@ import time
 
 import cv2
 import numpy as np
+from kanedge_ros.heap import keep_freed_frames
 from kanedge_ros.outputs import image_message
 from rclpy.node import Node
 from rclpy.qos import QoSProfile, ReliabilityPolicy
@@ -30,18 +31,20 @@ class Role(Node):
 
     def be_camera(self, topic, rgb, reliable):
         self._camera = self.create_publisher(Image, topic, _qos(reliable))
-        self._frame = bytearray(serialize_message(image_message(Header(), rgb, "rgb8")))
+        self._frame = serialize_message(image_message(Header(), rgb, "rgb8"))
         until(self._camera.get_subscription_count)
 
     def film(self, count, fps):
         """Frames are serialized beforehand, so that this costs about what a C++ driver does."""
-        start, prefix = time.monotonic(), bytes(self._frame[:4])
+        start, prefix = time.time(), self._frame[:4]
         body = memoryview(self._frame)[_STAMP.size :]
         for index in range(count):
-            time.sleep(max(0, start + index / fps - time.monotonic()))
-            stamp = _STAMP.pack(*divmod(time.time_ns(), 10**9))[4:]
-            self._camera.publish(b"".join((prefix, stamp, body)))
-        return time.monotonic() - start + 1 / fps
+            due = max(start + (index + 1) / fps, time.time())
+            stamp = _STAMP.pack(*divmod(round(due * 1e9), 10**9))[4:]
+            frame = b"".join((prefix, stamp, body))
+            time.sleep(max(0, due - time.time()))
+            self._camera.publish(frame)
+        return due - start
 
     def be_reader(self, topic, reliable):
         """An ordinary rclpy subscriber that only notes how old each message is."""
@@ -73,4 +76,5 @@ class Role(Node):
 
 
 if __name__ == "__main__":
+    keep_freed_frames()  # As in the node, or the comparison would flatter it.
     serve(Role)

@@ -10,6 +10,7 @@ from pathlib import Path
 
 import cv2
 import numpy as np
+import psutil
 import pytest
 
 from kanedge import shipped
@@ -82,6 +83,10 @@ class TestOneRunningNode:
             assert severity["header"] == mask["header"] and severity["has_severity"]
             assert severity["severity_pct"] == pytest.approx(expected.severity_pct, abs=0.1)
             assert (severity["grade"], severity["basis"]) == (expected.grade, "leaf")
+
+    def test_these_tests_stay_on_loopback(self, running, robot):
+        sockets = psutil.Process(running[0].pid).net_connections()
+        assert {socket.laddr.ip for socket in sockets} == {"127.0.0.1"}
 
     def test_a_frame_with_nothing_to_measure_is_not_called_healthy(self, robot):
         severity = answer(robot, raw(np.zeros((64, 64, 3), np.uint8)))

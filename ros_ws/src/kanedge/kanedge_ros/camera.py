@@ -4,7 +4,7 @@ from collections.abc import Callable
 from functools import partial
 from typing import NamedTuple
 
-from rclpy.callback_groups import MutuallyExclusiveCallbackGroup
+from rclpy.callback_groups import ReentrantCallbackGroup
 from rclpy.node import Node
 from rclpy.qos import QoSProfile, ReliabilityPolicy
 from rclpy.subscription import Subscription
@@ -30,7 +30,7 @@ class Camera:
     ) -> None:
         self._node, self._on_image = node, on_image
         self._topic = node.resolve_topic_name(topic)
-        self._group = MutuallyExclusiveCallbackGroup()
+        self._group = ReentrantCallbackGroup()  # The default group is held while a model loads.
         self._subscriptions: dict[_Offer, Subscription] = {}
         self._last: tuple[_Offer, Header] | None = None
         kind = CompressedImage if self._topic.endswith("/compressed") else Image

@@ -5,7 +5,7 @@ from contextlib import ExitStack
 from dataclasses import replace
 
 from nav_msgs.msg import Odometry
-from rclpy.callback_groups import MutuallyExclusiveCallbackGroup
+from rclpy.callback_groups import ReentrantCallbackGroup
 from rclpy.node import Node
 from rclpy.qos import QoSProfile, ReliabilityPolicy
 from sensor_msgs.msg import CompressedImage, Image, NavSatFix, NavSatStatus
@@ -21,7 +21,8 @@ from kanedge_ros.outputs import Outputs
 from kanedge_ros.parameters import Parameters
 from kanedge_ros.player import Player
 
-_POSITION_QOS = QoSProfile(depth=5, reliability=ReliabilityPolicy.BEST_EFFORT)
+# Positions are read between frames, so a queue of them would only fall behind.
+_POSITION_QOS = QoSProfile(depth=1, reliability=ReliabilityPolicy.BEST_EFFORT)
 
 
 class Pipeline:
@@ -38,7 +39,7 @@ class Pipeline:
             self._opened = stack.pop_all()
 
     def _open_inputs(self, stack: ExitStack) -> None:
-        node, parameters, group = self._node, self._parameters, MutuallyExclusiveCallbackGroup()
+        node, parameters, group = self._node, self._parameters, ReentrantCallbackGroup()
         for kind, topic, callback in (
             (NavSatFix, parameters.gps_topic, self._on_fix),
             (Odometry, parameters.odom_topic, self._on_odometry),
@@ -49,7 +50,11 @@ class Pipeline:
                 )
                 stack.callback(node.destroy_subscription, subscription)
         if parameters.source:
-            player = Player(parameters.source, self._bit_depth, self._on_played, self._on_end)
+            topic = parameters.image_topic
+            bag_topic = None if topic == Parameters.image_topic else topic
+            player = Player(
+                parameters.source, bag_topic, self._bit_depth, self._on_played, self._on_end
+            )
             stack.callback(player.close)
         else:
             self.camera = Camera(node, parameters.image_topic, self._on_image)

@@ -18,12 +18,13 @@ class Player:
     def __init__(
         self,
         source: str,
+        bag_topic: str | None,
         bit_depth: int | None,
         take: Callable[[Frame | Failure], bool],
         on_end: Callable[[], None],
     ) -> None:
         """`take` says False while it wants no frames. Then a file waits, and a camera goes on."""
-        self._sources = None if source == "demo" else Sources([source])
+        self._sources = None if source == "demo" else Sources([source], bag_topic)
         self._live, self._bit_depth = is_live(source), bit_depth
         self._take, self._on_end = take, on_end
         self._closed = threading.Event()
