@@ -238,6 +238,12 @@ def test_every_frame_of_a_file_is_played_and_recorded(ros, mosquitto, tmp_path):
     assert [message["frame"] for message in seen("kanedge/r/severity")] == list(range(12))
 
 
+def test_a_missing_camera_is_reported_and_tried_again(ros):
+    with ros.node(source=999), ros.peer("robot.py") as robot:
+        until(lambda: int(robot.health()["bad_frames"]) >= 2)
+        assert "no such camera" in robot.health()["summary"]
+
+
 def test_the_demo_needs_nothing(ros):
     with ros.node(source="demo") as node, ros.peer("robot.py") as robot:
         robot.listen("mask")

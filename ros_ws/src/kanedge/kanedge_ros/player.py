@@ -8,6 +8,7 @@ from kanedge.field.drawn_drive import drawn_drive
 from kanedge.field.frames import Failure, Frame
 from kanedge.field.sources import Sources
 from kanedge.field.video import is_live
+from kanedge.redact import redact
 
 _PHOTO_SECONDS = 0.1
 _LONGEST_GAP_SECONDS = 1.0
@@ -25,19 +26,25 @@ class Player:
     ) -> None:
         """`take` says False while it wants no frames. Then a file waits, and a camera goes on."""
         self._sources = None if source == "demo" else Sources([source], bag_topic)
-        self._live, self._bit_depth = is_live(source), bit_depth
+        self._source, self._live, self._bit_depth = redact(source), is_live(source), bit_depth
         self._take, self._on_end = take, on_end
         self._closed = threading.Event()
         self._thread = threading.Thread(target=self._play, daemon=True)
         self._thread.start()
 
+    def _once(self) -> Iterator[Frame | Failure]:
+        try:
+            yield from self._sources.frames(None, self._bit_depth)
+        except Exception as error:  # It belongs in the diagnostics, not in a thread's last words.
+            yield Failure(self._source, str(error))
+
     def _items(self) -> Iterator[Frame | Failure]:
         while self._sources is None:
             yield from drawn_drive()
-        yield from self._sources.frames(None, self._bit_depth)
+        yield from self._once()
         # A camera that was unplugged may come back.
         while self._live and not self._closed.wait(_RETRY_SECONDS):
-            yield from self._sources.frames(None, self._bit_depth)
+            yield from self._once()
 
     def _play(self) -> None:
         due, last_s = time.monotonic(), None
