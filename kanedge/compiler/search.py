@@ -24,9 +24,10 @@ from kanedge.runtime.predictor import Backend
 from kanedge.runtime.spec import ModelSpec
 
 _PRUNE_SHARES = (0.5, 0.25, 0.125)
+_PRUNE_ALLOWANCE, _HOPELESS = 0.7, 4  # times the gate's allowance
 _MOST_IN_FLOAT = 0.25  # of the convolutions. With more, a bundle would be INT8 only in name.
 _SEARCH_IMAGES, _HARM_IMAGES = 32, 6
-TUNING_STEPS = 300
+TUNING_STEPS = 200
 
 
 @dataclass(frozen=True)
@@ -54,16 +55,21 @@ def deployed(graph: g.Graph) -> Backend:
 
 
 def pruned(graph: g.Graph, evidence: Evidence, gate: Gate, limits: Limits) -> tuple[g.Graph, str]:
-    """The most pruning that takes no more than half the gate's allowance, and a line on it."""
+    """The most pruning that leaves some of the gate's allowance for rounding, and a line on it."""
     for share in _PRUNE_SHARES:
         smaller = prune(graph, spread(evidence.calibration, _SEARCH_IMAGES), share)
         if smaller.multiplies() == graph.multiplies():
             break
-        say(f"Pruning {share:.0%} of the channels, and fine-tuning")
-        smaller = finetune(smaller, graph, evidence.calibration, TUNING_STEPS, rate=0.01)
-        if strain(gate.judge(_Imitation(smaller)), limits)[0] <= 0.5:
-            return smaller, f"pruned {share:.0%} of the channels between convolutions"
-    return graph, "not pruned: no amount of pruning stayed within half the gate's allowance"
+        say(f"Pruning {share:.0%} of the channels")
+        before = strain(gate.judge(deployed(smaller)), limits)[0]
+        if before > _HOPELESS:
+            continue
+        tuned = finetune(smaller, graph, evidence.calibration, TUNING_STEPS, rate=0.003)
+        after = strain(gate.judge(deployed(tuned)), limits)[0]
+        if min(before, after) <= _PRUNE_ALLOWANCE:
+            note = f"pruned {share:.0%} of the channels between convolutions"
+            return tuned if after < before else smaller, note
+    return graph, "not pruned: no amount of pruning stayed well within the gate"
 
 
 class IntegerSearch:

@@ -82,6 +82,9 @@ class Recorder:
 
     def items(self, frame: Frame, result: Result, model: str) -> list[Item]:
         """The messages for this frame: none, if it is a live one that is thinned out."""
+        if frame.path:
+            taken, position = taken_at(frame.path)
+            frame = replace(frame, taken=taken or frame.taken, position=position or frame.position)
         usable = result.severity_pct is not None and not result.quality
         if frame.live and not self._thinning.keeps(time.monotonic(), frame.position, usable):
             return []
@@ -117,10 +120,6 @@ class Recorder:
                 self.uplink.connection.wake()
 
     def inspect(self, model: Predictor, frame: Frame) -> Result:
-        """Predict and record. A photo's EXIF gives its time and place."""
-        if frame.path:
-            taken, position = taken_at(frame.path)
-            frame = replace(frame, taken=taken, position=position)
         result = model.predict_photo(frame.photo)
         self.store(self.items(frame, result, model.label))
         return result

@@ -49,7 +49,7 @@ def is_live(source: str) -> bool:
 def _open(target: str | int) -> cv2.VideoCapture:
     # FFmpeg and OpenCV both log the URL, password and all.
     os.environ["OPENCV_FFMPEG_LOGLEVEL"] = "-8"
-    cv2.utils.logging.setLogLevel(cv2.utils.logging.LOG_LEVEL_SILENT)
+    getattr(cv2.utils, "logging", cv2).setLogLevel(0)  # Older releases have it at the top.
     if isinstance(target, int):
         return cv2.VideoCapture(target)
     waits = [
