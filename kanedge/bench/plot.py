@@ -22,6 +22,6 @@ def write_plot(result: Benchmark, path: Path) -> None:
     width, height = result.frame
     title = f"{Path(result.model).stem}, {width}x{height}, threads: {result.threads}"
     axes.set_title(title, parse_math=False)
-    axes.margins(x=0.25)
+    axes.margins(x=0.35)
     axes.spines[["top", "right"]].set_visible(False)
     write_figure(figure, path)

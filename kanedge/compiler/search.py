@@ -64,7 +64,7 @@ def pruned(graph: g.Graph, evidence: Evidence, gate: Gate, limits: Limits) -> tu
         before = strain(gate.judge(deployed(smaller)), limits)[0]
         if before > _HOPELESS:
             continue
-        tuned = finetune(smaller, graph, evidence.calibration, TUNING_STEPS, rate=0.003)
+        tuned = finetune(smaller, graph, evidence.calibration, TUNING_STEPS, rate=2e-4)
         after = strain(gate.judge(deployed(tuned)), limits)[0]
         if min(before, after) <= _PRUNE_ALLOWANCE:
             note = f"pruned {share:.0%} of the channels between convolutions"
@@ -146,7 +146,7 @@ class IntegerSearch:
             best = min(best, tried, key=self._strain)
 
         tuned = finetune(
-            best.graph, self._float, self._evidence.calibration, TUNING_STEPS, rate=0.002
+            best.graph, self._float, self._evidence.calibration, TUNING_STEPS, rate=2e-4
         )
         yield self._attempt(quantizer, tuned, [*best.repairs, "quantization-aware fine-tune"])
 
