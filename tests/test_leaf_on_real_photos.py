@@ -4,8 +4,14 @@ import json
 
 import numpy as np
 import pytest
+import torch
 
+from kanedge import shipped
 from kanedge.data.dataset import open_dataset
+from kanedge.models.checkpoint import load_checkpoint
+from kanedge.recipes.leaf import train_leaf
+from kanedge.training import job
+from kanedge.training.loop import Schedule
 from tests.samples import real_data
 
 
@@ -34,3 +40,14 @@ def test_healthy_leaves_are_found_healthy(leaf):
 def test_calibration_on_another_domain_is_refused(cli):
     outcome = cli("export", "--int8", "--calibration", real_data("pitting") / "val")
     assert outcome.status == 1 and "finds no leaf" in outcome.err
+
+
+def test_the_recipe_builds_the_shipped_design_from_pretrained_weights(leaf, tmp_path, monkeypatch):
+    monkeypatch.setattr(job, "with_checked_choices", lambda model, _: model)
+    monkeypatch.setattr(job, "_MOST_VALIDATED", 2)
+    schedule = Schedule(minutes=0.05, batch_size=12, early_size=(256, 256))
+    model = train_leaf(real_data(""), tmp_path / "leaf.safetensors", schedule)
+    assert model.spec.model_dump(exclude={"familiar"}) == leaf.spec.model_dump(exclude={"familiar"})
+    ours = load_checkpoint(shipped.locate("leaf", want_checkpoint=True)).network
+    first = "down.0.0.0.weight"
+    assert torch.equal(model.network.get_parameter(first), ours.get_parameter(first))

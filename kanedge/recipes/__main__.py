@@ -7,7 +7,7 @@ import typer
 from kanedge.errors import require_extra
 
 
-def retrain_leaf(data: Path, out: Path = Path("runs/leaf.safetensors"), epochs: int = 30) -> None:
+def retrain_leaf(data: Path, out: Path = Path("runs/leaf.safetensors"), epochs: int = 22) -> None:
     """Train `leaf`. DATA holds the folders coffee, potato, plantdoc and pitting."""
     require_extra("recipes", "Retraining a shipped model")
     from kanedge.models.checkpoint import check_destination

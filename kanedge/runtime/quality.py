@@ -63,7 +63,9 @@ def learn_familiar(appearances: Array) -> Familiar | None:
 def marks(pixels: Rgb, mask: Mask, spec: ModelSpec) -> tuple[str, ...]:
     region, found = _region(mask, spec), []
     brightest = np.maximum.reduce([pixels[::_STEP, ::_STEP, c][region] for c in range(3)])
-    if sharpness(pixels, region) < _LEAST_SHARPNESS:
+    # Under heavy blur, noise is all the fine detail that is left. Halving averages it away.
+    half = cv2.resize(pixels, None, fx=0.5, fy=0.5, interpolation=cv2.INTER_AREA)
+    if min(sharpness(pixels, region), sharpness(half, region[::2, ::2])) < _LEAST_SHARPNESS:
         found.append("blurred")
     if np.mean(brightest < 30) > 0.5:
         found.append("underexposed")
