@@ -80,10 +80,12 @@ def run(
             inspect = partial(recorder.inspect, predictor)
         rows = formats.csv_rows if csv else formats.table
         write = formats.json_lines(sys.stdout) if json else rows(sys.stdout, per_leaf)
-        with closing(given.frames(predictor.spec.decode_size, bit_depth)) as frames:
-            for item in readings(inspect, islice(frames, max_frames), folder):
-                failures += isinstance(item, Failure)
-                write(item)
+        frames = stack.enter_context(closing(given.frames(predictor.spec.decode_size, bit_depth)))
+        for item in stack.enter_context(
+            closing(readings(inspect, islice(frames, max_frames), folder))
+        ):
+            failures += isinstance(item, Failure)
+            write(item)
         if recorder and (left := recorder.finish()):
             print(left, file=sys.stderr)
     if failures:

@@ -29,9 +29,7 @@ def _mask_png(result: Result) -> bytes:
 def _overlay_jpeg(frame: Frame, result: Result, bit_depth: int | None) -> bytes:
     scale = min(1, _OVERLAY_SIDE / max(result.size))
     size = max(1, round(result.size[0] * scale)), max(1, round(result.size[1] * scale))
-    photo = frame.photo
-    if frame.path and photo.rgb.shape[1] < size[0]:
-        photo = read_photo(frame.path, size, bit_depth)
+    photo = read_photo(frame.path, size, bit_depth) if frame.path else frame.photo
     mask = result.mask if size == result.size else class_mask(result.logits, size)
     file = io.BytesIO()
     picture = Image.fromarray(overlay(squash(photo.rgb, size), mask, result.spec))

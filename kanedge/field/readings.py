@@ -1,8 +1,10 @@
 """Frames to readings: what `kanedge run` reports."""
 
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Callable, Generator, Iterable
+from contextlib import closing
 from dataclasses import dataclass
 
+from kanedge.field.ahead import read_ahead
 from kanedge.field.frames import Failure, Frame
 from kanedge.field.outputs import OutputFolder
 from kanedge.measure.severity import Leaf
@@ -27,30 +29,33 @@ class Reading:
     overlay: str | None
 
 
+def _reading(frame: Frame, result: Result, out: OutputFolder | None) -> Reading:
+    mask, overlay = out.write(frame, result) if out else (None, None)
+    return Reading(
+        source=frame.source,
+        frame=frame.index,
+        time_s=frame.time_s,
+        width=result.size[0],
+        height=result.size[1],
+        severity_pct=result.severity_pct,
+        basis=result.basis,
+        grade=result.grade,
+        lesion_count=result.lesion_count,
+        reason=result.reason,
+        quality=result.quality,
+        leaves=result.leaves,
+        mask=str(mask) if mask else None,
+        overlay=str(overlay) if overlay else None,
+    )
+
+
 def readings(
     inspect: Callable[[Frame], Result],
     frames: Iterable[Frame | Failure],
     out: OutputFolder | None = None,
-) -> Iterator[Reading | Failure]:
-    for frame in frames:
-        if isinstance(frame, Failure):
-            yield frame
-            continue
-        result = inspect(frame)
-        mask, overlay = out.write(frame, result) if out else (None, None)
-        yield Reading(
-            source=frame.source,
-            frame=frame.index,
-            time_s=frame.time_s,
-            width=result.size[0],
-            height=result.size[1],
-            severity_pct=result.severity_pct,
-            basis=result.basis,
-            grade=result.grade,
-            lesion_count=result.lesion_count,
-            reason=result.reason,
-            quality=result.quality,
-            leaves=result.leaves,
-            mask=str(mask) if mask else None,
-            overlay=str(overlay) if overlay else None,
-        )
+) -> Generator[Reading | Failure, None, None]:
+    """The network works on the next frame while this one is measured and written."""
+    results = (frame if isinstance(frame, Failure) else (frame, inspect(frame)) for frame in frames)
+    with closing(read_ahead(results, depth=1)) as ahead:
+        for item in ahead:
+            yield item if isinstance(item, Failure) else _reading(*item, out)

@@ -1,7 +1,7 @@
 """SOURCE arguments as frames. A source that fails is reported, and the others go on."""
 
 from collections.abc import Generator, Iterator, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 
 from kanedge.arrays import Size
@@ -11,7 +11,8 @@ from kanedge.field.ahead import read_ahead
 from kanedge.field.frames import Failure, Frame
 from kanedge.files import list_files
 from kanedge.redact import redact, redact_argument
-from kanedge.runtime.photos import PHOTO_SUFFIXES, is_our_output, read_photo
+from kanedge.runtime.photos import PHOTO_SUFFIXES, Photo, is_our_output, read_photo
+from kanedge.runtime.resize import squash
 
 # Photos that we cannot decode are listed too, so that they fail by name and are not missed.
 _UNREADABLE = {".heic", ".heif", ".avif", ".jxl", ".dng", ".cr2", ".cr3", ".nef", ".arw", ".gif"}
@@ -58,7 +59,7 @@ class Sources:
                 elif _is_video(path):
                     yield from video.file_frames(path)
                 elif not (item.in_folder and is_our_output(path)):
-                    yield Frame(str(path), path.stem, read_photo(path, at_least, bit_depth), path)
+                    yield Frame(str(path), path.stem, _shrunk(path, at_least, bit_depth), path)
             except InputError as error:
                 yield Failure(str(path), str(error).removeprefix(f"{path}: "))
 
@@ -72,6 +73,12 @@ class Sources:
                 yield from read_ahead(video.live_frames(source), depth=1, newest_only=True)
             except InputError as error:
                 yield Failure(redact(source), str(error))
+
+
+def _shrunk(path: Path, size: Size | None, bit_depth: int | None) -> Photo:
+    """Resizing here, on the decoding thread, leaves the network's thread less to do."""
+    photo = read_photo(path, size, bit_depth)
+    return replace(photo, rgb=squash(photo.rgb, size)) if size else photo
 
 
 def _is_video(path: Path) -> bool:

@@ -9,7 +9,7 @@ from kanedge.arrays import Array, Mask, Rgb
 from kanedge.runtime.spec import Familiar, ModelSpec
 
 _STEP = 4
-_LEAST_SHARPNESS = 0.033
+_LEAST_SHARPNESS = 0.03
 _FEWEST_TO_LEARN = 40
 
 

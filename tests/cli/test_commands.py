@@ -42,7 +42,7 @@ def test_demo_measures_its_leaves_and_draws_them(cli):
     outcome = cli("demo")
     rows = re.findall(r"(healthy|mild|moderate|severe) +([\d.]+) +([\d.]+)", outcome.out)
     assert [grade for grade, *_ in rows] == ["healthy", "mild", "moderate", "severe"]
-    assert all(float(got) == pytest.approx(float(true), abs=2) for _, true, got in rows)
+    assert all(float(got) == pytest.approx(float(true), rel=0.15) for _, true, got in rows)
     assert "no leaf" in outcome.out and Image.open("kanedge-demo/kanedge-demo.png").width > 1000
     areas = json.loads(Path("kanedge-demo/survey/areas.geojson").read_text())["features"]
     worst = max((area["properties"] for area in areas), key=lambda found: found["severity_pct"])

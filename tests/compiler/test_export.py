@@ -165,11 +165,11 @@ def test_export_replaces_a_bundle_and_nothing_else(cli):
 
 
 def test_labels_that_lack_a_class_do_not_excuse_losing_it(leaf):
-    spec, pixels = leaf.spec.updated(host=(), lesion=()), leaf_photo((256, 256))[0]
+    spec, pixels = leaf.spec.updated(host=(), lesion=()), leaf_photo(leaf.spec.size)[0]
     match = SimpleNamespace(names=CLASSES, overlap=lambda truth, mask: overlap(truth, mask, 3))
     gate = Gate(spec, leaf.backend, [JudgedSet("empty", [pixels], [0 * pixels[..., 0]], match)])
     blind = SimpleNamespace(
-        logits=lambda _: np.eye(3, dtype="f")[0, :, None, None].repeat(128, 1).repeat(128, 2)
+        logits=lambda _: np.eye(3, dtype="f")[0, :, None, None].repeat(128, 1).repeat(160, 2)
     )
     assert strain(gate.judge(leaf.backend), Limits())[0] == 0
     assert strain(gate.judge(blind), Limits())[0] > 10

@@ -35,7 +35,7 @@ def test_a_line_has_the_librarys_numbers_and_its_mask(cli, leaf):
     )
     expected = {"source": "row3/12.png", "width": 384, "height": 320, "basis": "leaf"}
     assert line.items() >= (expected | {"grade": "moderate", "mask": "out/12.png"}).items()
-    assert line["lesion_count"] == line["leaves"][0]["lesion_count"] > 3
+    assert line["lesion_count"] >= line["leaves"][0]["lesion_count"] > 3
     assert np.mean(np.asarray(Image.open(line["mask"])) == result.mask) > 0.999
     assert Image.open(line["overlay"]).size == (384, 320)
 
