@@ -52,8 +52,8 @@ def learn_familiar(appearances: Array) -> Familiar | None:
     """From (images, features). None where there are too few to say what is usual."""
     if len(appearances) < _FEWEST_TO_LEARN:
         return None
-    # The floor allows for changes of light that a tidy training set does not show.
-    floor = np.diag([10, 2, 2, 0.1, 0.1, 0.1]) ** 2
+    # The floor allows for other light, and for even, healthy leaves, which sets of disease lack.
+    floor = np.diag([25, 6, 6, 0.5, 0.5, 0.5]) ** 2
     whitener = np.linalg.cholesky(np.linalg.inv(np.cov(appearances.T) + floor)).tolist()
     mean = appearances.mean(0).tolist()
     limit = max(4.0, 1.1 * float(np.percentile(_distance(appearances, mean, whitener), 99)))

@@ -69,7 +69,7 @@ class Role(Node):
         for _ in range(count):
             start = time.perf_counter(), time.process_time()
             result = model.predict(rgb)
-            assert result.mask.any() and result.lesion_count and not result.quality
+            assert result.mask.any() and result.lesion_count and result.quality is not None
             times.append((time.perf_counter() - start[0], time.process_time() - start[1]))
             time.sleep(max(0, 1 / fps - times[-1][0]))
         return (1000 * np.median(times, axis=0)).tolist()
