@@ -25,6 +25,8 @@ class Plan:
     """Convolutions left in float. A KAN layer goes by its convolution's name."""
     caution: float = 8.0
     """How much worse clipping a value is held to be than rounding one."""
+    headroom: float = 1.0
+    """Widens every range, for a calibration set too small to have shown the extremes."""
 
 
 class Quantizer:
@@ -43,13 +45,14 @@ class Quantizer:
         op = self.graph.by_name.get(name)
         return self._origin(op.inputs[0]) if isinstance(op, g.Move) else name
 
-    def _grid(self, name: str, caution: float) -> g.Grid:
+    def _grid(self, name: str, plan: Plan) -> g.Grid:
         name = self._origin(name)
         if name == g.PIXELS:
             return g.PIXEL_GRID
         if isinstance(self.graph.by_name[name], g.Basis):
             return g.TABLE_GRID
-        return self.calibration.histograms[name].grid(caution)
+        grid = self.calibration.histograms[name].grid(plan.caution)
+        return replace(grid, scale=grid.scale * plan.headroom)
 
     def mixing(self, basis: g.Basis) -> g.Conv:
         conv = self.graph.readers[basis.name][0]
@@ -57,17 +60,17 @@ class Quantizer:
         return conv
 
     @torch.no_grad()
-    def factors(self, basis: g.Basis, caution: float = Plan.caution) -> TableFactors:
-        key = basis.name, self._grid(basis.inputs[0], caution)
+    def factors(self, basis: g.Basis, plan: Plan | None = None) -> TableFactors:
+        key = basis.name, self._grid(basis.inputs[0], plan or Plan({}))
         if key not in self._factors:
             rows = self.calibration.rows[basis.name]
             self._factors[key] = TableFactors(basis, self.mixing(basis), key[1], rows)
         return self._factors[key]
 
     def _table(self, basis: g.Basis, plan: Plan) -> tuple[g.Basis, g.Conv, Tensor]:
-        key = basis.name, self._grid(basis.inputs[0], plan.caution), plan.columns[basis.name]
+        key = basis.name, self._grid(basis.inputs[0], plan), plan.columns[basis.name]
         if key not in self._tables:
-            self._tables[key] = self.factors(basis, plan.caution).lowered(key[2])
+            self._tables[key] = self.factors(basis, plan).lowered(key[2])
         return self._tables[key]
 
     @torch.no_grad()
@@ -84,7 +87,7 @@ class Quantizer:
             table.append(basis)
         else:
             moments = self.calibration.moments[op.name]
-        scale = self._grid(op.inputs[0], plan.caution).scale
+        scale = self._grid(op.inputs[0], plan).scale
         if (op, scale) not in self._rounded:
             self._rounded[op, scale] = round_weights(op, moments, scale)
         return [*table, self._rounded[op, scale]]
@@ -114,7 +117,7 @@ class Quantizer:
         graph = self.graph.swapped([op for conv in convs for op in self._integer_conv(conv, plan)])
         return graph.swapped(
             [
-                replace(graph.by_name[name], grid=self._grid(name, plan.caution))
+                replace(graph.by_name[name], grid=self._grid(name, plan))
                 for name in self._integer_tensors(plan)
             ]
         )

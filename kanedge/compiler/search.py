@@ -129,7 +129,8 @@ class IntegerSearch:
             quantizer, plan = self._quantizer(economizer, chosen), Plan(chosen.columns)
             yield (best := self._attempt(quantizer, quantizer.quantized(plan), repairs))
 
-        for other in (replace(plan, caution=caution) for caution in (1.0, 1000.0)):
+        wider = [replace(plan, caution=1000.0, headroom=times) for times in (2.0, 4.0, 1.0)]
+        for other in (*wider, replace(plan, caution=1.0)):
             tried = self._attempt(quantizer, quantizer.quantized(other), [*repairs, "other ranges"])
             yield tried
             if self._strain(tried) < self._strain(best):
