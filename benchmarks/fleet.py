@@ -22,7 +22,8 @@ from kanedge.field.position import Position
 from kanedge.field.survey.store import open_survey, store
 
 sys.path.append(str(Path(__file__).parents[1]))
-from tests.mosquitto import Mosquitto, until
+from tests.mosquitto import Mosquitto
+from tests.waiting import until
 
 KANEDGE = [sys.executable, "-m", "kanedge"]
 # The node's own Inspector. It prints each frame's number once the outbox has it on disk.

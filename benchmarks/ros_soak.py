@@ -19,8 +19,9 @@ from kanedge.arrays import Rgb
 from kanedge.drawing.leaves import draw_leaves
 
 sys.path.insert(0, str(Path(__file__).parents[1]))
-from tests.mosquitto import MOSQUITTO, Mosquitto, until
+from tests.mosquitto import MOSQUITTO, Mosquitto
 from tests.ros.ros_process import Ros
+from tests.waiting import until
 
 FPS = 30
 CANNOT_RUN = 77  # The exit status by which test harnesses know a skipped test.

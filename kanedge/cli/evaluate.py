@@ -24,25 +24,21 @@ def evaluate(
     from kanedge.progress import tracked
 
     part = scored_part(data)
-    predictor, dataset = (
-        load(model, threads, backend, brief=True),
-        open_dataset(data if part.name.lower() != "test" else part),
-    )
+    predictor = load(model, threads, backend, brief=True)
+    dataset = open_dataset(part if part.name.lower() == "test" else data)
     result = evaluation.evaluate(predictor, dataset, tracked(dataset.to_score, "scoring"))
     if json:
-        print(
-            dumps(
-                {"model": model, "data": str(part), "left_out": dataset.left_out, **asdict(result)}
-            )
+        scored = {"model": model, "data": str(part), "left_out": dataset.left_out}
+        print(dumps(scored | asdict(result)))
+    else:
+        tables.show(
+            ["class", "IoU", "Dice", "IoU per image", "Dice per image"],
+            [(name, *astuple(score)) for name, score in result.classes.items()],
         )
-        raise typer.Exit(min(dataset.left_out, 1))
-    tables.show(
-        ["class", "IoU", "Dice", "IoU per image", "Dice per image"],
-        [(name, *astuple(score)) for name, score in result.classes.items()],
-    )
-    print(f"{result.images} images of {part}")
-    if result.severity_error is not None:
-        print(f"Severity error: {result.severity_error:.2f} points")
-    if result.severity_missed:
-        print(f"{result.severity_missed} with a true severity got none, and count as 0%")
-    raise typer.Exit(min(dataset.left_out, 1))
+        print(f"{result.images} images of {part}")
+        if result.severity_error is not None:
+            print(f"Severity error: {result.severity_error:.2f} points")
+        if result.severity_missed:
+            print(f"{result.severity_missed} with a true severity got none, and count as 0%")
+    if dataset.left_out:
+        raise typer.Exit(1)

@@ -124,9 +124,13 @@ def read_photo(
         return Photo(decoded, size)
 
 
+def _content(source: Path | bytes) -> bytes:
+    return source.read_bytes() if isinstance(source, Path) else source
+
+
 def _strict_jpeg(source: Path | bytes, image: Image.Image) -> Rgb | None:
     """Pillow would fill a damaged JPEG's gaps with grey. None leaves a sound file to Pillow."""
-    content = source.read_bytes() if isinstance(source, Path) else source
+    content = _content(source)
     try:
         rgb = simplejpeg.decode_jpeg(content, min_width=image.width, min_height=image.height)
     except ValueError as error:
@@ -173,7 +177,7 @@ def _as_rgb(image: Image.Image) -> Rgb:
 
 def _from_16_bits(source: Path | bytes, size: Size, bit_depth: int | None) -> Photo:
     # Pillow keeps only the high byte of 16-bit colour.
-    content = source.read_bytes() if isinstance(source, Path) else source
+    content = _content(source)
     bgr = cv2.imdecode(np.frombuffer(content, np.uint8), cv2.IMREAD_COLOR | cv2.IMREAD_ANYDEPTH)
     if bgr is None or bgr.dtype != np.uint16:
         raise OSError(0, "only unsigned 16-bit pixels can be read")

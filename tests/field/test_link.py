@@ -22,8 +22,9 @@ from kanedge.field.link.broker import broker_at
 from kanedge.field.link.outbox import Outbox
 from kanedge.field.survey.collector import Collector
 from kanedge.runtime.photos import Photo
-from tests.mosquitto import Mosquitto, until
+from tests.mosquitto import Mosquitto
 from tests.samples import leaf_photo, save
+from tests.waiting import until
 
 CHECKOUT = Path(kanedge.__file__).parents[1]
 RGB = leaf_photo()[0]

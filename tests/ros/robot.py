@@ -16,9 +16,11 @@ from rclpy.parameter import Parameter, parameter_value_to_python
 from rclpy.qos import QoSProfile, ReliabilityPolicy
 from rclpy.serialization import serialize_message
 from sensor_msgs.msg import CompressedImage, Image, NavSatFix, NavSatStatus
-from serving import serve, until
+from serving import serve
 from std_msgs.msg import Header
 from std_srvs.srv import SetBool
+
+from tests.waiting import until
 
 NODE = "/field_inspect"
 

@@ -2,20 +2,11 @@
 
 import sys
 import threading
-import time
 from contextlib import suppress
 from multiprocessing.connection import Connection
 
 import rclpy
 from rclpy.executors import SingleThreadedExecutor
-
-
-def until(condition, seconds=60):
-    deadline = time.monotonic() + seconds
-    while not (value := condition()):
-        assert time.monotonic() < deadline, "waited in vain"
-        time.sleep(0.02)
-    return value
 
 
 def serve(make_node):

@@ -11,10 +11,11 @@ from rclpy.node import Node
 from rclpy.qos import QoSProfile, ReliabilityPolicy
 from rclpy.serialization import serialize_message
 from sensor_msgs.msg import Image
-from serving import serve, until
+from serving import serve
 from std_msgs.msg import Header
 
 import kanedge
+from tests.waiting import until
 
 _STAMP = struct.Struct("<4xiI")  # A serialized message starts with its header's stamp.
 

@@ -14,9 +14,9 @@ import psutil
 import pytest
 
 from kanedge import shipped
-from tests.mosquitto import until
 from tests.ros.ros_process import Ros
 from tests.samples import leaf_photo, need, write_video
+from tests.waiting import until
 
 PACKAGE = Path(__file__).parents[2] / "ros_ws/src/kanedge"
 SECONDS = itertools.count(1_800_000_000, 10)
