@@ -17,7 +17,7 @@ from kanedge.bench.layers import built_layers
 from kanedge.bench.routes import latencies, stock_input, stock_tensorrt
 from kanedge.bench.stock import stock_half
 from kanedge.compiler.emit_gpu import GpuEmitter, HalfEmitter
-from kanedge.compiler.evidence import drawn_for
+from kanedge.compiler.kinds import drawn_for
 from kanedge.compiler.quantize import Plan, Quantizer
 from kanedge.compiler.search import RAMP_LOSSES, on_onnxruntime
 from kanedge.compiler.simplify import simplify

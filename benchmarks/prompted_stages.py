@@ -17,7 +17,7 @@ from kanedge.adaptation.bases import load_base
 from kanedge.adaptation.job import adapt
 from kanedge.adaptation.scans import boxed_scans
 from kanedge.compiler.evidence import spread
-from kanedge.compiler.gate import Limits
+from kanedge.compiler.scores import Limits
 from kanedge.data.dataset import open_dataset
 from kanedge.drawing.scans import draw_scan
 from kanedge.evaluation.prompted import evaluate_prompted

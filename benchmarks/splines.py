@@ -20,7 +20,8 @@ from kanedge.models.forward import TorchBackend
 from kanedge.runtime.predictor import Predictor
 from kanedge.runtime.spec import spec_for
 from kanedge.training import loop
-from kanedge.training.job import Design, untrained
+from kanedge.training.course import Design
+from kanedge.training.images import untrained
 from kanedge.training.loop import Schedule, Trainer
 from kanedge.training.sources import Source, dataset_source
 

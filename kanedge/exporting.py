@@ -16,6 +16,7 @@ if TYPE_CHECKING:
 
     from kanedge.compiler.report import Report
     from kanedge.models.checkpoint import Checkpoint
+    from kanedge.runtime.spec import Spec
 
 TARGETS = (
     "cpu",
@@ -38,14 +39,14 @@ class Exported:
         return str(self.folder)
 
 
-def _model(model: str | Path | nn.Module, settings: dict[str, Any]) -> Checkpoint:
+def _model(model: str | Path | nn.Module, settings: dict[str, Any]) -> Checkpoint[Spec]:
     from torch import nn
 
     from kanedge.models.checkpoint import Checkpoint, load_checkpoint, refuse_non_finite
-    from kanedge.runtime.spec import spec_for
+    from kanedge.runtime.spec import Spec, spec_for
 
     if isinstance(model, str | Path):
-        checkpoint = load_checkpoint(shipped.locate(model, want_checkpoint=True))
+        checkpoint = load_checkpoint(shipped.locate(model, want_checkpoint=True), Spec)
         if fixed := settings.keys() - {"grade_limits", "min_host_pct"}:
             raise InputError(f"a checkpoint has its own {', '.join(sorted(fixed))}")
         return replace(checkpoint, spec=checkpoint.spec.updated(**settings))
@@ -80,10 +81,9 @@ def export(
     """
     require_extra("train", "Exporting")
     from kanedge.compiler.build import CPU_FP32, CPU_INT8, Builder
-    from kanedge.compiler.evidence import gather
-    from kanedge.compiler.gate import Limits
+    from kanedge.compiler.kinds import evidence_for
     from kanedge.compiler.package import package
-    from kanedge.data.dataset import open_dataset
+    from kanedge.compiler.scores import Limits
     from kanedge.runtime.backends import GPU_FP16, GPU_INT8
     from kanedge.runtime.bundle import check_destination
 
@@ -102,11 +102,9 @@ def export(
     folder = Path(out or f"bundles/{name}-{target}-{main.split('-')[1]}")
     check_destination(folder)
 
-    datasets = [
-        open_dataset(Path(path)) for path in ([data] if isinstance(data, str | Path) else data)
-    ]
+    folders = [Path(path) for path in ([data] if isinstance(data, str | Path) else data)]
     unlabelled = Path(calibration) if calibration else None
-    evidence = gather(checkpoint.spec, datasets, unlabelled) if datasets or unlabelled else None
+    evidence = evidence_for(checkpoint.spec, folders, unlabelled) if folders or unlabelled else None
     verdicts = dict(
         zip(kinds, Builder(checkpoint, limits).build(kinds, evidence, prune), strict=True)
     )

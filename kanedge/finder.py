@@ -5,7 +5,7 @@ import numpy as np
 
 from kanedge.arrays import Array, Box, Rgb, Size
 from kanedge.data.boxes import USUAL_SLACK, box_around
-from kanedge.loading import load
+from kanedge.loading import load_for_images
 
 _LENIENCE = 1.5  # In logits. A box that is too large does less harm than one too small, or none.
 
@@ -31,7 +31,7 @@ class Finder:
         model: str = "ultrasound-finder",
         backend: str | None = None,
     ) -> None:
-        self._model = load(model, threads, backend)
+        self._model = load_for_images(model, threads, backend)
         self.backend = self._model.backend
 
     def propose(self, rgb: Rgb) -> Box | None:

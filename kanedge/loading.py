@@ -6,13 +6,16 @@ import os
 from collections.abc import Iterator
 from importlib.util import find_spec
 from pathlib import Path
+from typing import Any
 
 from kanedge import shipped
 from kanedge.errors import CheckFailed, InputError, require_extra
 from kanedge.runtime.backends import cuda, tensorrt_builder
 from kanedge.runtime.bundle import GRAPH, Bundle, open_bundle
-from kanedge.runtime.predictor import Predictor
+from kanedge.runtime.kinds import predictor_for
+from kanedge.runtime.predictor import Backend, Predictor
 from kanedge.runtime.race import fastest_first
+from kanedge.runtime.spec import ModelSpec, Spec
 
 
 def _default_threads() -> int:
@@ -21,7 +24,7 @@ def _default_threads() -> int:
     return min(4, max(1, (cores or 1) // 2))
 
 
-def _from_checkpoint(path: Path, threads: int | None) -> Predictor:
+def _from_checkpoint(path: Path, threads: int | None) -> tuple[Spec, Backend]:
     require_extra("train", "Running a checkpoint")
     import torch
 
@@ -30,8 +33,8 @@ def _from_checkpoint(path: Path, threads: int | None) -> Predictor:
 
     if threads:
         torch.set_num_threads(threads)
-    checkpoint = load_checkpoint(path)
-    return Predictor(checkpoint.spec, TorchBackend(checkpoint.network, checkpoint.spec))
+    checkpoint = load_checkpoint(path, Spec)
+    return checkpoint.spec, TorchBackend(checkpoint.network, checkpoint.spec)
 
 
 def _expects_gpu(bundle: Bundle) -> bool:
@@ -53,7 +56,9 @@ def _candidates(bundle: Bundle, threads: int, backend: str | None, brief: bool) 
         yield from fastest_first(bundle, threads, may_time=not brief)
 
 
-def _from_bundle(path: Path, threads: int, backend: str | None, brief: bool) -> Predictor:
+def _from_bundle(
+    path: Path, threads: int, backend: str | None, brief: bool
+) -> tuple[Spec, Backend]:
     bundle = open_bundle(path)
     failures: list[str] = []
     for name in _candidates(bundle, threads, backend, brief):
@@ -65,8 +70,18 @@ def _from_bundle(path: Path, threads: int, backend: str | None, brief: bool) -> 
         engine.passed_over = tuple(dict.fromkeys(failures))
         for reason in engine.passed_over:
             logging.getLogger("kanedge").warning("Stepped down to %s: %s", name, reason)
-        return Predictor(bundle.manifest.spec, engine)
+        return bundle.manifest.spec, engine
     raise CheckFailed("; ".join(dict.fromkeys(failures)))
+
+
+def takes(model: str) -> str:
+    """images, volumes or signals. No engine is started."""
+    if (path := shipped.locate(model)).is_dir():
+        return open_bundle(path, checked=False).manifest.spec.takes
+    require_extra("train", "Running a checkpoint")
+    from kanedge.models.checkpoint import read_checkpoint
+
+    return read_checkpoint(path)[1].spec.takes
 
 
 def build_engines(model: str, fresh: bool = False) -> Iterator[tuple[str, str | None]]:
@@ -94,8 +109,10 @@ def load(
     backend: str | None = None,
     grade_limits: tuple[float, float, float] | None = None,
     brief: bool = False,
-) -> Predictor:
+) -> Any:
     """Load a shipped model's name, a bundle folder or a checkpoint.
+
+    It gives a `Predictor`, a `VolumePredictor` or a `SignalPredictor`, by what the model takes.
 
     A bundle runs on the first back end that passes its self-check: TensorRT in INT8, then in FP16,
     then the CPU's, fastest first. `backend` names one. `brief` says that the job is too short to be
@@ -105,12 +122,18 @@ def load(
         raise InputError(f"threads must be from 1 to 256, not {threads}")
     path = shipped.locate(model)
     if path.is_dir():
-        predictor = _from_bundle(path, threads or _default_threads(), backend, brief)
+        spec, engine = _from_bundle(path, threads or _default_threads(), backend, brief)
     elif backend:
         raise InputError(f"a checkpoint runs on PyTorch. Export it to run it on {backend}.")
     else:
-        predictor = _from_checkpoint(path, threads)
+        spec, engine = _from_checkpoint(path, threads)
     name = model if model in shipped.NAMES else path.resolve().name
     digest = hashlib.sha256((path / GRAPH if path.is_dir() else path).read_bytes()).hexdigest()
-    spec = predictor.spec.updated(grade_limits=grade_limits)
-    return Predictor(spec, predictor.backend, f"{name}@{digest[:8]}")
+    return predictor_for(spec.updated(grade_limits=grade_limits), engine, f"{name}@{digest[:8]}")
+
+
+def load_for_images(*arguments: Any, **options: Any) -> Predictor:
+    """As `load`, for a caller that has only images to give."""
+    predictor: Predictor = load(*arguments, **options)
+    predictor.spec.as_kind(ModelSpec)
+    return predictor

@@ -14,7 +14,8 @@ from kanedge.finder import Finder
 from kanedge.models.checkpoint import load_checkpoint
 from kanedge.recipes import surface, ultrasound
 from kanedge.runtime.photos import read_photo
-from kanedge.training.job import Design, untrained
+from kanedge.training.course import Design
+from kanedge.training.images import untrained
 from tests.samples import real_data
 
 

@@ -6,7 +6,7 @@ from kanedge import shipped
 from kanedge.adaptation.bases import is_published, load_base
 from kanedge.adaptation.job import Report, adapt
 from kanedge.adaptation.scans import MOST_SCANS, boxed_scans, unboxed_scans
-from kanedge.compiler.gate import Limits
+from kanedge.compiler.scores import Limits
 from kanedge.data.dataset import open_boxed
 from kanedge.files import write_whole
 from kanedge.models.checkpoint import check_destination

@@ -12,8 +12,8 @@ from kanedge.adaptation.scans import Scan, split
 from kanedge.adaptation.so_kan import fit_splines
 from kanedge.arrays import Array, Rgb
 from kanedge.compiler.evidence import MOST_JUDGED, Evidence, JudgedSet, spread
-from kanedge.compiler.gate import Gate, Limits, strain
-from kanedge.errors import CheckFailed
+from kanedge.compiler.gate import Gate
+from kanedge.compiler.scores import Limits, strain
 from kanedge.models.checkpoint import Checkpoint
 from kanedge.models.forward import through_trunk
 from kanedge.models.sam.bayes import BayesSAM
@@ -73,10 +73,7 @@ class _Judge:
         self._views, self._limits, self._spec = held.images, limits, spec
         self._seen = {id(p): through_trunk(base, spec, p) for p in tracked(held.images, "judging")}
         self._gate = Gate(spec, _Head(base, self._seen), [held])
-        if len(self._gate.classes_seen()) < 2:
-            raise CheckFailed(
-                "the model outlines nothing in these images, so the gate cannot judge"
-            )
+        self._gate.require_telling()
         self._doubts = self._typical_doubts(base)
         self.stages: list[Stage] = []
 

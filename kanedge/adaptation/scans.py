@@ -6,7 +6,8 @@ from pathlib import Path
 import numpy as np
 
 from kanedge.arrays import Box, Mask, Rgb
-from kanedge.compiler.evidence import spread, unlabelled_photos
+from kanedge.compiler.evidence import spread
+from kanedge.compiler.image_evidence import unlabelled_photos
 from kanedge.data.boxes import USUAL_SLACK, box_around, darkest_box, lesions
 from kanedge.data.dataset import Dataset
 from kanedge.data.duplicates import duplicate_groups, fingerprint

@@ -15,7 +15,9 @@ from kanedge.arrays import Array, Rgb, Size
 from kanedge.bench import routes
 from kanedge.bench.routes import Route
 from kanedge.bench.stock import stock_routes
-from kanedge.compiler.evidence import drawn_for, gather, spread
+from kanedge.compiler.evidence import spread
+from kanedge.compiler.image_evidence import gather
+from kanedge.compiler.kinds import drawn_for
 from kanedge.data.dataset import open_dataset
 from kanedge.errors import InputError
 from kanedge.evaluation import Evaluation

@@ -26,7 +26,7 @@ class Route:
     name: str
     engine: str
     path: Path
-    spec: ModelSpec
+    spec: Any
     ours: bool = False
     gpu: bool = False
 

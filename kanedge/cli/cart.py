@@ -88,7 +88,7 @@ def cart(
     from kanedge.cart.live.serving import LiveSettings, live_half
     from kanedge.cart.service import Cart
     from kanedge.cart.settings import CartSettings
-    from kanedge.loading import load
+    from kanedge.loading import load_for_images
     from kanedge.studio.server import until_signal
 
     settings = CartSettings(
@@ -130,7 +130,7 @@ def cart(
     logging.basicConfig(format="%(message)s")
     logging.getLogger("kanedge.cart").setLevel(logging.INFO)
     with (
-        Cart(load(model, threads, backend), settings) as service,
+        Cart(load_for_images(model, threads, backend), settings) as service,
         live_half(service, live_settings) as live,
         until_signal(),
     ):

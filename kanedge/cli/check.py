@@ -5,7 +5,7 @@ from typing import Annotated
 
 import typer
 
-from kanedge.cli import options, tables
+from kanedge.cli import options, signals, tables, volumes
 
 _MOST_OF_A_KIND = 20
 
@@ -30,6 +30,9 @@ def check(
     from kanedge.progress import say
 
     page = page_path(out, "check") if out else None
+    for kind in (volumes, signals):
+        if (passed := kind.check(data, json)) is not None:
+            raise typer.Exit(int(not passed))
     report = audit(data, options.size(size), options.names(host), options.names(lesion))
     dataset, splits = report.dataset, report.census.sizes
     if json:

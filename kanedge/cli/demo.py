@@ -57,10 +57,10 @@ def _field(out: Path) -> None:
     from kanedge.demo.leaves import measure_drawn_leaves
     from kanedge.demo.survey import survey_drawn_field
     from kanedge.exporting import export
-    from kanedge.loading import load
+    from kanedge.loading import load_for_images
 
     exported, picture = export("leaf", out / "bundle", int8=True), out / "kanedge-demo.png"
-    model = load(exported, threads=1, brief=True)
+    model = load_for_images(exported, threads=1, brief=True)
     specimens = measure_drawn_leaves(model, exported.report.predict_ms, picture)
     tables.show(
         ["grade", "true %", "measured %"],

@@ -5,7 +5,8 @@ from typing import Annotated
 
 import typer
 
-from kanedge.cli import options, tables
+from kanedge.cli import options, signals, tables, volumes
+from kanedge.errors import InputError
 
 
 def evaluate(
@@ -42,6 +43,10 @@ def evaluate(
 
     page = page_path(out, "eval") if out else None
     predictor = load(model, threads, backend, brief=True)
+    if kind := {"volumes": volumes, "signals": signals}.get(predictor.spec.takes):
+        if repeats:
+            raise InputError("--repeats is for models of images")
+        raise typer.Exit(bool(kind.evaluate(predictor, model, data, page, json, held_out)))
     dataset = (open_held_out if held_out else open_scored)(data)
     found, prompted = study(predictor, dataset, repeats, margin), None
     if predictor.spec.prompted:

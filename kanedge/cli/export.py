@@ -60,19 +60,16 @@ def export(
             print(f"{file} ({graph.precision.upper()})")
         _show(graph)
     print(
-        f"Gate passed. Wrote {exported.folder} "
-        f"({report.predict_ms:.1f} ms a frame on one CPU thread)"
+        f"Gate passed. Wrote {exported.folder} ({report.predict_ms:.1f} ms a run on one CPU thread)"
     )
 
 
 def _show(report: "GraphReport") -> None:
     stored = [(f"{score.name} (stored)", score) for score in report.stored_scores]
+    rows = stored + [(score.name, score) for score in report.scores]
     tables.show(
-        ["set", "images", "worst Dice drop", "severity drift"],
-        [
-            (name, str(score.images), max(score.dice_drop.values()), score.severity_drift)
-            for name, score in stored + [(score.name, score) for score in report.scores]
-        ],
+        ["set", *report.scores[0].summary()],
+        [(name, *score.summary().values()) for name, score in rows],
     )
     print(report.note)
     for repair in report.repairs:

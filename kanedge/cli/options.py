@@ -1,11 +1,16 @@
 """Options that several commands share, and how their text is read."""
 
 import re
-from typing import Annotated
+from dataclasses import dataclass
+from pathlib import Path
+from typing import TYPE_CHECKING, Annotated
 
 import typer
 
 from kanedge.errors import InputError
+
+if TYPE_CHECKING:
+    from kanedge.field.recorder import RecorderSettings
 
 Model = Annotated[
     str,
@@ -35,6 +40,18 @@ RobotId = Annotated[str, typer.Option(help="By default, from the host's name and
 OutboxDir = Annotated[str, typer.Option(metavar="DIR", help="By default, in your state folder.")]
 
 
+@dataclass(frozen=True)
+class RunRequest:
+    """What `kanedge run` asks of a model of volumes or signals."""
+
+    sources: list[str]
+    out: Path | None
+    json: bool
+    csv: bool
+    most: int | None
+    link: "RecorderSettings | None"
+
+
 def names(text: str | None) -> tuple[str, ...] | None:
     return None if text is None else tuple(name.strip() for name in text.split(","))
 
@@ -49,6 +66,15 @@ def three_numbers(text: str | None, option: str) -> tuple[float, float, float] |
             f"{option} takes three numbers with commas between, not '{text}'"
         ) from None
     return first, second, third
+
+
+def sides(text: str | None) -> tuple[int, ...] | None:
+    """Of an image, a volume's window or a signal's."""
+    if text is None:
+        return None
+    if not re.fullmatch(r"\s*[1-9]\d{0,4}\s*([xX\u00d7]\s*[1-9]\d{0,3}\s*){0,2}", text):
+        raise InputError(f"--size takes sides such as 256x256, 64x64x64 or 140, not '{text}'")
+    return tuple(map(int, re.findall(r"\d+", text)))
 
 
 def size(text: str | None, option: str = "--size") -> tuple[int, int] | None:

@@ -7,7 +7,7 @@ from typing import Annotated
 
 import typer
 
-from kanedge.cli import options
+from kanedge.cli import options, signals, volumes
 from kanedge.errors import InputError
 
 
@@ -27,7 +27,7 @@ def run(
         list[str],
         typer.Argument(
             metavar="SOURCE...",
-            help="Images, folders, videos, DICOM, ROS bags, a camera's number, or rtsp://...",
+            help="Images, folders, videos, DICOM, NIfTI, signals, ROS bags, a camera, or rtsp://...",
         ),
     ],
     box: Annotated[
@@ -73,7 +73,7 @@ def run(
     every_s: Annotated[float, typer.Option(help="Record a live source this often.")] = 1.0,
     masks: Annotated[bool, typer.Option(help="With --mqtt, send masks too.")] = True,
 ) -> None:
-    """Measure photos, folders, video, DICOM, a camera or a stream."""
+    """Measure photos, folders, video, DICOM, volumes, signals, a camera or a stream."""
     import cv2
 
     from kanedge.field import formats
@@ -82,29 +82,35 @@ def run(
     from kanedge.field.prompting import Prompter
     from kanedge.field.readings import readings
     from kanedge.field.sources import Sources
-    from kanedge.loading import load
+    from kanedge.loading import load, takes
 
     if json and csv:
         raise InputError("give --json or --csv, not both")
     cv2.setNumThreads(1)  # Decoding and inference already have a thread each.
-    limits, given = options.three_numbers(grade_limits, "--grade-limits"), Sources(sources, topic)
+    limits = options.three_numbers(grade_limits, "--grade-limits")
     boxes = _numbers(box, "--box", "X0,Y0,X1,Y1")
     clicks = [(x, y, True) for x, y in _numbers(click, "--click", "X,Y")]
     clicks += [(x, y, False) for x, y in _numbers(click_outside, "--click-outside", "X,Y")]
+    link = None
+    if mqtt:
+        from kanedge.field.recorder import Recorder, RecorderSettings
+
+        where = (robot_id, mqtt, mqtt_prefix, mqtt_ca_file, mqtt_password_file, outbox_dir)
+        link = RecorderSettings(*where, outbox_mb, budget_mb_per_hour, every_s=every_s, masks=masks)
+    if kind := {"volumes": volumes, "signals": signals}.get(takes(model)):
+        if boxes or clicks or auto_box:
+            raise InputError("this model takes no box or click")
+        request = options.RunRequest(sources, out, json, csv, max_frames, link)
+        return _finish(kind.run(load(model, threads, backend, limits), request))
+    given = Sources(sources, topic)
     predictor = load(model, threads, backend, limits, brief=given.brief)
     prompter = Prompter.checked(predictor, boxes, clicks, auto_box, threads, backend)
     folder = OutputFolder(out, overlay, bit_depth) if out else None
     failures = 0
     with ExitStack() as stack:
         inspect, recorder = partial(prompter), None
-        if mqtt:
-            from kanedge.field.recorder import Recorder, RecorderSettings
-
-            link = (robot_id, mqtt, mqtt_prefix, mqtt_ca_file, mqtt_password_file, outbox_dir)
-            settings = RecorderSettings(
-                *link, outbox_mb, budget_mb_per_hour, every_s=every_s, masks=masks
-            )
-            recorder = stack.enter_context(closing(Recorder(settings)))
+        if link:
+            recorder = stack.enter_context(closing(Recorder(link)))
             inspect = partial(recorder.inspect, predictor, predict=prompter)
         rows = partial(formats.csv_rows, dicom=given.has_dicom) if csv else formats.table
         layout = per_leaf, predictor.spec.prompted
@@ -117,6 +123,10 @@ def run(
             write(item)
         if recorder and (left := recorder.finish()):
             print(left, file=sys.stderr)
+    return _finish(failures)
+
+
+def _finish(failures: int) -> None:
     if failures:
         print(f"{failures} of the inputs could not be processed", file=sys.stderr)
         raise typer.Exit(1)

@@ -30,7 +30,7 @@ def studio(
 ) -> None:
     """Try a model in the browser, on photos or a camera."""
     require_extra("studio", "The studio")
-    from kanedge.loading import load
+    from kanedge.loading import load_for_images
     from kanedge.studio import app
     from kanedge.studio.server import until_signal
 
@@ -38,6 +38,6 @@ def studio(
         raise InputError("--tls-key needs --tls-cert")
     tls = (tls_cert, tls_key or tls_cert) if tls_cert else None
     limits = options.three_numbers(grade_limits, "--grade-limits")
-    predictor = load(model, threads, backend, limits, brief=True)
+    predictor = load_for_images(model, threads, backend, limits, brief=True)
     with app.studio(predictor, host, port, camera, bit_depth, tls) as url, until_signal():
         print(f"Open {url}\nCtrl+C stops the studio, and forgets its photos.", flush=True)

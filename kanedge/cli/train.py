@@ -21,13 +21,14 @@ def _architecture_options(pairs: list[str]) -> dict[str, Any]:
 
 def train(
     data: Annotated[
-        list[Path], typer.Argument(metavar="DATA...", help="Folders of images and masks.")
+        list[Path],
+        typer.Argument(metavar="DATA...", help="Folders of labelled images, volumes or signals."),
     ],
     out: Annotated[Path, typer.Option(help="The checkpoint to write (.safetensors).")],
     model: Annotated[
         str | None,
         typer.Option(
-            help="upkan (the default), upkan-large, ukan (each also -nospline) or bayes-sam."
+            help="upkan (the default), ukan, ukabs, bayes-sam, ukan-se-3d, kcae, or a variant."
         ),
     ] = None,
     minutes: Annotated[float | None, typer.Option(help="Train this long. By default, 10.")] = None,
@@ -35,7 +36,9 @@ def train(
     start: Annotated[
         str | None, typer.Option("--from", metavar="MODEL", help="Fine-tune this.")
     ] = None,
-    size: Annotated[str | None, typer.Option(metavar="WxH", help="Input size: 256x256.")] = None,
+    size: Annotated[
+        str | None, typer.Option(metavar="WxH", help="Input size, or a window's: 64x64x64.")
+    ] = None,
     tile_scale: Annotated[
         float | None,
         typer.Option(
@@ -44,10 +47,13 @@ def train(
             help="Scale frames so and tile them; 0 for no tiles. By default, as lesions need.",
         ),
     ] = None,
-    batch_size: Annotated[int, typer.Option(help="Images in each step, for each process.")] = 8,
+    batch_size: Annotated[int | None, typer.Option(help="In each step, for each process.")] = None,
     learning_rate: Annotated[
         float | None, typer.Option(help="By default 0.004, or 0.0007 with --from.")
     ] = None,
+    as_published: Annotated[
+        bool, typer.Option("--as-published", help="Use the paper's optimizer and schedule.")
+    ] = False,
     seed: Annotated[int, typer.Option(help="With --epochs, a seed repeats a run.")] = 0,
     option: Annotated[
         list[str] | None, typer.Option(metavar="NAME=VALUE", help="An option of the architecture.")
@@ -62,29 +68,27 @@ def train(
     import torch
 
     from kanedge import shipped
-    from kanedge.data.dataset import open_dataset
     from kanedge.models.checkpoint import check_destination, load_checkpoint
-    from kanedge.training.job import Design, curves_path, fit, untrained
+    from kanedge.runtime.spec import Spec
+    from kanedge.training.course import Design
+    from kanedge.training.job import course_for, curves_path, fit
     from kanedge.training.loop import Schedule
 
     if threads:
         torch.set_num_threads(threads)
     if minutes is None and epochs is None:
         minutes = _DEFAULT_MINUTES
-    if learning_rate is None:
-        learning_rate = 7e-4 if start else Schedule.learning_rate
-    schedule = Schedule(minutes, epochs, batch_size, learning_rate, seed)
     settings = {
-        "size": options.size(size),
+        "size": options.sides(size),
         "host": options.names(host),
         "lesion": options.names(lesion),
         "grade_limits": options.three_numbers(grade_limits, "--grade-limits"),
     }
     starts = [shipped.locate(start, want_checkpoint=True)] if start else []
     check_destination(out, starts)
-    base = load_checkpoint(starts[0]) if starts else None
+    base = load_checkpoint(starts[0], Spec) if starts else None
     design = Design(model, _architecture_options(option or []), settings, base, tile_scale)
-    datasets = [open_dataset(folder) for folder in data]
-    if fit(untrained(design, datasets, seed), datasets, schedule, out):
+    schedule = Schedule(minutes, epochs, design.pace(as_published, batch_size, learning_rate), seed)
+    if fit(course := course_for(design, data, seed), schedule, out):
         print(f"Wrote {out} and {curves_path(out)}")
-        raise typer.Exit(int(any(dataset.left_out for dataset in datasets)))
+        raise typer.Exit(int(course.left_out))

@@ -1,6 +1,6 @@
 """From a checkpoint to a graph that has passed the gate, by whatever evidence there is."""
 
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import Any
@@ -11,9 +11,10 @@ from kanedge.arrays import Rgb
 from kanedge.compiler import graph as g
 from kanedge.compiler.choices import Choices, StoredGraph, pack, unpack, weights_digest
 from kanedge.compiler.emit_gpu import GpuEmitter, HalfEmitter, beyond_half
-from kanedge.compiler.evidence import Evidence, drawn_for, spread
-from kanedge.compiler.gate import Gate, Limits, SetScore, strain
+from kanedge.compiler.evidence import Evidence, spread
+from kanedge.compiler.kinds import AnyGate, AnyScore, drawn_for, gate_for
 from kanedge.compiler.report import Basis
+from kanedge.compiler.scores import Limits, strain
 from kanedge.compiler.search import (
     RAMP_LOSSES,
     Compiled,
@@ -32,7 +33,7 @@ from kanedge.progress import say
 from kanedge.runtime.backends import GPU_FP16, GPU_INT8
 from kanedge.runtime.bundle import logit_gap
 from kanedge.runtime.predictor import Backend
-from kanedge.runtime.result import resize_logits
+from kanedge.runtime.spec import S, Spec
 
 CPU_INT8, CPU_FP32 = "cpu-int8", "cpu-fp32"
 _REACH_IMAGES = 8
@@ -43,7 +44,7 @@ _RECAST_MARGIN = 2  # On real images leaf's drift grew 1.6 times as much as draw
 class Verdict:
     compiled: Compiled
     judged_by: Basis
-    stored_scores: list[SetScore]
+    stored_scores: Sequence[AnyScore]
 
 
 def _basis(evidence: Evidence) -> Basis:
@@ -51,7 +52,7 @@ def _basis(evidence: Evidence) -> Basis:
 
 
 class Builder:
-    def __init__(self, model: Checkpoint, limits: Limits) -> None:
+    def __init__(self, model: Checkpoint[Spec], limits: Limits) -> None:
         self._model, self._limits, spec = model, limits, model.spec
         self._graph = simplify(trace(model.network, spec), len(spec.classes))
         self._reference = TorchBackend(model.network, spec)
@@ -60,13 +61,13 @@ class Builder:
             self._choices = None
 
     @cached_property
-    def _drawn_gate(self) -> Gate:
-        return Gate(self._model.spec, self._reference, [drawn_for(self._model.spec)])
+    def _drawn_gate(self) -> AnyGate:
+        return gate_for(self._model.spec, self._reference, [drawn_for(self._model.spec)])
 
-    def on_drawn(self, backend: Backend) -> SetScore:
+    def on_drawn(self, backend: Backend) -> AnyScore:
         return self._drawn_gate.judge(backend)[0]
 
-    def _require(self, scores: list[SetScore], allowance: float = 1, advice: str = "") -> None:
+    def _require(self, scores: Sequence[AnyScore], allowance: float = 1, advice: str = "") -> None:
         times, what = strain(scores, self._limits)
         if times > allowance:
             raise CheckFailed(f"the gate refuses this export: {what}. {advice}".strip())
@@ -95,7 +96,7 @@ class Builder:
             (backend.logits(pixels), self._reference.logits(pixels))
             for pixels in self._drawn_gate.sets[0].images
         )
-        return sum(logit_gap(a, resize_logits(b, a.shape[:0:-1])) ** 2 for a, b in pairs)
+        return sum(logit_gap(a, b) ** 2 for a, b in pairs)
 
     def _recast(self, stored: Choices) -> Verdict:
         """For a checkpoint that holds only the CPU's graph, and its figures on real images."""
@@ -110,17 +111,7 @@ class Builder:
             )
         return Verdict(compiled, "stored ranges", [])
 
-    def _require_familiar(self, gate: Gate) -> None:
-        """Without labels, images on which the model finds nothing would pass any bundle."""
-        spec, seen = self._model.spec, gate.classes_seen()
-        for wanted in (spec.classes[1:], spec.host, spec.lesion):
-            if wanted and not seen.intersection(wanted):
-                raise CheckFailed(
-                    f"the model finds no {' or '.join(wanted)} in the calibration images, so the "
-                    "gate cannot judge by them. Use images like those that it will see."
-                )
-
-    def _half(self, graph: g.Graph, gate: Gate, images: list[Rgb]) -> Compiled:
+    def _half(self, graph: g.Graph, gate: AnyGate, images: list[Rgb]) -> Compiled:
         wide = beyond_half(
             graph, [*self._drawn_gate.sets[0].images[:2], *spread(images, _REACH_IMAGES)]
         )
@@ -154,9 +145,9 @@ class Builder:
             return
 
         spec = self._model.spec
-        gate = Gate(spec, self._reference, evidence.sets)
+        gate = gate_for(spec, self._reference, evidence.sets)
         if (CPU_INT8 in kinds or prune) and not any(s.present - {0} for s in evidence.sets):
-            self._require_familiar(gate)
+            gate.require_telling()
         graph, notes, search = self._graph, [], None
         if prune:
             graph, note = pruned(graph, spec, evidence, gate, self._limits)
@@ -185,7 +176,7 @@ def _stored(builder: Builder, compiled: Compiled) -> dict[str, Any]:
     }
 
 
-def with_checked_choices(model: Checkpoint, evidence: Callable[[], Evidence]) -> Checkpoint:
+def with_checked_choices(model: Checkpoint[S], evidence: Callable[[], Evidence]) -> Checkpoint[S]:
     """The model with a record of the INT8 exports that pass on the evidence, if there are any."""
     passed: list[dict[str, Any]] = []
     try:

@@ -4,6 +4,7 @@ from collections import defaultdict
 from collections.abc import Sequence
 from dataclasses import dataclass
 
+import numpy as np
 import torch
 from torch import Tensor
 from torch.nn import functional as F
@@ -47,12 +48,13 @@ class Calibration:
 
 def _patches(op: g.Conv, x: Tensor, count: int, generator: torch.Generator) -> Tensor:
     """(groups, at most `count`, n): what the kernel sees at random places."""
-    x = F.pad(x, (op.padding[1], op.padding[1], op.padding[0], op.padding[0]))[0]
-    for axis in (0, 1):
+    x = F.pad(x, [pad for pad in op.padding[::-1] for _ in range(2)])[0]
+    for axis in range(op.axes):
         span = op.dilation[axis] * (op.weight.shape[2 + axis] - 1) + 1
         x = x.unfold(1 + axis, span, op.stride[axis])[..., :: op.dilation[axis]]
-    places = torch.randperm(x.shape[1] * x.shape[2], generator=generator)[:count]
-    chosen = x.permute(1, 2, 0, 3, 4)[places // x.shape[2], places % x.shape[2]]
+    sides = x.shape[1 : 1 + op.axes]
+    places = torch.randperm(sides.numel(), generator=generator)[:count]
+    chosen = x.movedim(0, op.axes)[np.unravel_index(places.numpy(), sides)]
     return chosen.reshape(len(places), op.groups, -1).transpose(0, 1)
 
 
@@ -83,7 +85,7 @@ def calibrate(graph: g.Graph, images: Sequence[Rgb]) -> Calibration:
         for name, value in graph.steps(pixels):
             if not _is_measured(graph, name, value):
                 continue
-            flat = (value.movedim(1, -1) if value.dim() == 4 else value).flatten()
+            flat = (value.movedim(1, -1) if value.dim() >= 4 else value).flatten()
             # A prime stride meets every channel, and is several times quicker.
             some = flat[::7] if len(flat) > 30_000 else flat
             counts[name] += torch.histc(some, _BINS, *ranges[name])
@@ -94,7 +96,7 @@ def calibrate(graph: g.Graph, images: Sequence[Rgb]) -> Calibration:
                         moments[op.name] = torch.zeros(op.groups, seen.shape[2], seen.shape[2])
                     moments[op.name].baddbmm_(seen.mT, seen, alpha=1 / seen.shape[1] / len(images))
                 elif isinstance(op, g.Basis):
-                    places = value.movedim(1, -1).flatten(0, 2)
+                    places = value.movedim(1, -1).flatten(0, -2)
                     places = places[torch.randperm(len(places), generator=generator)[:each]]
                     rows[op.name].append((places, op.is_coarse(value).expand(len(places))))
     return Calibration(

@@ -15,8 +15,8 @@ from torch import Tensor, nn
 
 from kanedge.compiler import graph as g
 from kanedge.compiler.calibrate import Histogram
-from kanedge.compiler.gate import SetScore
-from kanedge.runtime.spec import ModelSpec, Record
+from kanedge.compiler.kinds import AnyScore
+from kanedge.runtime.spec import Record, Spec
 
 _KINDS = {
     kind.__name__: kind
@@ -30,6 +30,9 @@ _KINDS = {
         g.MaxPool,
         g.Resize,
         g.Shuffle,
+        g.Reshape,
+        g.Mean,
+        g.Excite,
         g.Norm,
         g.Foreign,
     )
@@ -42,8 +45,8 @@ class StoredGraph(Record):
     """Each tensor's lowest and highest value. Its counts are in `tensors`."""
     tensors: str
     """Safetensors, deflated, in base 64."""
-    real: list[SetScore]
-    drawn: SetScore
+    real: list[AnyScore]
+    drawn: AnyScore
     repairs: list[str]
 
     def loaded_tensors(self) -> dict[str, Tensor]:
@@ -64,8 +67,8 @@ class Choices(StoredGraph):
     gpu: StoredGraph | None = None
 
 
-def weights_digest(network: nn.Module, spec: ModelSpec) -> str:
-    digest = hashlib.sha256(repr((spec.size, spec.mean, spec.std)).encode())
+def weights_digest(network: nn.Module, spec: Spec) -> str:
+    digest = hashlib.sha256(repr((spec.size, *spec.scaling)).encode())
     for _, tensor in sorted(network.state_dict().items()):
         digest.update(tensor.cpu().numpy().tobytes())
     return digest.hexdigest()
@@ -94,11 +97,18 @@ def pack(graph: g.Graph, histograms: dict[str, Histogram]) -> dict[str, Any]:
     }
 
 
+def _upgraded(entry: dict[str, Any]) -> dict[str, Any]:
+    """Checkpoints of format 1 and 2 knew only two axes."""
+    if "height" in entry:
+        return entry | {"sides": [entry["height"], entry["width"]]}
+    return entry | {"factors": [entry["factor"]] * 2} if "factor" in entry else entry
+
+
 def unpack(choices: StoredGraph, traced: g.Graph) -> g.Graph:
     """The integer graph again. `traced` supplies the torch modules that it refers to."""
     tensors = choices.loaded_tensors()
     ops = []
-    for entry in choices.ops:
+    for entry in map(_upgraded, choices.ops):
         kind = _KINDS[entry["op"]]
         values: dict[str, Any] = {}
         for key in (field.name for field in fields(kind)):
@@ -109,6 +119,6 @@ def unpack(choices: StoredGraph, traced: g.Graph) -> g.Graph:
                 value = g.Grid(**value)
             values[key] = tuple(value) if isinstance(value, list) else value
         if values.get("step") is not None:
-            values["weight"] = values["weight"] * values["step"].view(-1, 1, 1, 1)
+            values["weight"] = values["weight"] * g.along(values["step"], 0, values["weight"])
         ops.append(kind(**values))
-    return g.Graph(traced.size, tuple(ops))
+    return g.Graph(traced.shape, tuple(ops))

@@ -3,6 +3,7 @@
 from bisect import bisect_left
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
+from math import prod
 
 import numpy as np
 
@@ -31,8 +32,8 @@ class Economizer:
         self._menus: dict[str, dict[int, tuple[float, float]]] = {}
         """By layer and then by setting: its cost, and the share of variance that it loses."""
         for basis in quantizer.kan_layers:
-            _, outputs, height, width = shapes[quantizer.mixing(basis).name]
-            each = height * width * len(basis.unit) * (outputs + _LOOK_UP)
+            _, outputs, *sides = shapes[quantizer.mixing(basis).name]
+            each = prod(sides) * len(basis.unit) * (outputs + _LOOK_UP)
             residual = quantizer.factors(basis).residual
             self._menus[basis.name] = {k: (k * each, lost) for k, lost in enumerate(residual, 1)}
         ordinary = {name: work[name] for name in quantizer.calibration.moments}
@@ -43,7 +44,7 @@ class Economizer:
                 and op.groups == 1
                 and whole >= _WORTH_SPLITTING * sum(ordinary.values())
             ):
-                self._offer_ranks(op, whole, shapes[name][2] * shapes[name][3])
+                self._offer_ranks(op, whole, prod(shapes[name][2:]))
 
     def _offer_ranks(self, op: g.Conv, whole: int, places: int) -> None:
         outputs = len(op.weight)

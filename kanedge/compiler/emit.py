@@ -12,8 +12,9 @@ from kanedge.compiler import graph as g
 from kanedge.compiler.onnx_writer import OnnxWriter
 from kanedge.errors import InputError
 from kanedge.layers import CoarseToFineKAN
+from kanedge.layers.arrange import shuffle_plan
 
-_TO_LAST, _TO_FIRST = [0, 2, 3, 1], [0, 3, 1, 2]
+_GATES = g.Grid.over(0, 1)
 
 
 class _Runner(nn.Module):
@@ -30,11 +31,21 @@ class Emitter:
 
     def __init__(self, graph: g.Graph) -> None:
         self.graph, self.out = graph, OnnxWriter()
-        blank = np.zeros((*graph.size[::-1], 3), np.uint8)
         with torch.no_grad():
-            self.examples = dict(graph.steps(blank))
+            self.examples = dict(graph.steps(np.zeros(graph.shape, np.uint8)))
+        self.axes = len(graph.shape) - 1
         self.stored: dict[str, str] = {}
         """The ONNX value of each tensor: uint8 where it has a grid, and otherwise float."""
+
+    def to_last(self, value: str) -> str:
+        return self.out.node("Transpose", value, perm=[0, *range(2, 2 + self.axes), 1])
+
+    def to_first(self, value: str) -> str:
+        return self.out.node("Transpose", value, perm=[0, 1 + self.axes, *range(1, 1 + self.axes)])
+
+    def floats(self, values: Tensor) -> Tensor:
+        """A constant, in the precision of the operation that is being written."""
+        return values
 
     def parameters(self, grid: g.Grid, share: float = 1.0) -> tuple[str | np.generic, ...]:
         return np.float32(grid.scale * share), np.uint8(grid.zero)
@@ -56,7 +67,7 @@ class Emitter:
 
     def conv_inputs(self, op: g.Conv) -> tuple[str, str | Tensor, str | Tensor]:
         if op.step is None:
-            return self.real(op.inputs[0]), op.weight, op.bias
+            return self.real(op.inputs[0]), self.floats(op.weight), self.floats(op.bias)
         source = self.graph.grid_of(op.inputs[0])
         assert source is not None
         whole, zeros = op.integer_weight().to(torch.int8), np.zeros(len(op.step), np.int8)
@@ -97,13 +108,13 @@ class Emitter:
 
     def levels(self, op: g.Basis) -> str:
         """The table's input as uint8 (pixels, 1, C)."""
-        last = self.out.node("Transpose", self.stored[op.inputs[0]], perm=_TO_LAST)
+        last = self.to_last(self.stored[op.inputs[0]])
         return self.out.node("Reshape", last, np.array([-1, 1, len(op.unit)]))
 
     def channels_first(self, op: g.Basis, columns: str) -> str:
         _, width, *size = self.examples[op.name].shape
         last = self.out.node("Reshape", columns, np.array([1, *size, width]))
-        return self.out.node("Transpose", last, perm=_TO_FIRST)
+        return self.to_first(last)
 
     def table(self, op: g.Basis) -> str:
         assert op.table is not None
@@ -123,8 +134,14 @@ class Emitter:
             case g.MaxPool():
                 pads = op.padding * 2
                 return node("MaxPool", value, kernel_shape=op.kernel, strides=op.stride, pads=pads)
+            case g.Shuffle(factors=(down, across)) if down == across:
+                return node("DepthToSpace", value, blocksize=down, mode="CRD")
             case g.Shuffle():
-                return node("DepthToSpace", value, blocksize=op.factor, mode="CRD")
+                split, order, final = shuffle_plan(self.examples[op.inputs[0]].shape, op.factors)
+                value = node("Transpose", node("Reshape", value, np.array(split)), perm=order)
+                return node("Reshape", value, np.array(final))
+            case g.Reshape():
+                return node("Reshape", value, np.array(op.shape))
         assert isinstance(op, g.Resize)
         ratio = np.divide(self.examples[op.name].shape, self.examples[op.inputs[0]].shape)
         how = {"mode": "linear", "coordinate_transformation_mode": "half_pixel"}
@@ -140,24 +157,44 @@ class Emitter:
         onnxruntime's own uint8 Resize is slower, and rounds down, which biases severity.
         """
         node, (_, channels, *size) = self.out.node, self.examples[op.inputs[0]].shape
-        value = node("Transpose", self.stored[op.inputs[0]], perm=_TO_LAST)
-        for axis in (2, 1):
+        value = self.to_last(self.stored[op.inputs[0]])
+        blur = np.ones((channels, 1), np.int8)
+        for axis in range(self.axes, 0, -1):
             repeats = (np.arange(2 * size[axis - 1] + 2) - 1) // 2
             value = node("Gather", value, repeats.clip(0, size[axis - 1] - 1), axis=axis)
-        value = node(
-            "DequantizeLinear", node("Transpose", value, perm=_TO_FIRST), *self.parameters(grid)
-        )
-        blur = np.tile(np.outer([1, 2, 1], [1, 2, 1]).astype(np.int8), (channels, 1, 1, 1))
-        weight = node("DequantizeLinear", blur, np.float32(1 / 16), np.int8(0))
-        return self.result(op, node("Conv", value, weight, kernel_shape=(3, 3), group=channels))
+            blur = np.multiply.outer(blur, np.array([1, 2, 1], np.int8))
+        value = node("DequantizeLinear", self.to_first(value), *self.parameters(grid))
+        weight = node("DequantizeLinear", blur, np.float32(4**-self.axes), np.int8(0))
+        value = node("Conv", value, weight, kernel_shape=blur.shape[2:], group=channels)
+        return self.result(op, value)
 
     def moved(self, op: g.Move) -> str:
-        if op.grid and isinstance(op, g.Resize) and op.mode == "bilinear":
-            height, width = self.examples[op.inputs[0]].shape[2:]
-            if (op.height, op.width) == (2 * height, 2 * width) and not op.align_corners:
+        if op.grid and isinstance(op, g.Resize) and op.mode != "nearest":
+            twice = tuple(2 * side for side in self.examples[op.inputs[0]].shape[2:])
+            if op.sides == twice and not op.align_corners:
                 return self._doubled(op, op.grid)
             return self.result(op, self.move(op, self.real(op.inputs[0])))
         return self.move(op, self.stored[op.inputs[0]])
+
+    def float_gates(self, op: g.Excite) -> str:
+        """(1, C, 1, ...)"""
+        node, floats = self.out.node, self.floats
+        value = node("Flatten", self.real(op.inputs[1]))
+        value = node("Relu", node("Gemm", value, floats(op.squeeze.T), floats(op.squeeze_bias)))
+        value = node("Sigmoid", node("Gemm", value, floats(op.excite.T), floats(op.excite_bias)))
+        return node("Reshape", value, np.array(self.examples[op.inputs[1]].shape))
+
+    def gates(self, op: g.Excite) -> str:
+        node, value = self.out.node, self.float_gates(op)
+        if not op.grid:
+            return value
+        # Repeated along a row, so that the integer product is not started afresh at each pixel.
+        _, channels, *sides = self.examples[op.name].shape
+        value = node("QuantizeLinear", value, *self.parameters(_GATES))
+        value = node("Reshape", value, np.array([1, channels]))
+        value = node("Tile", value, np.array([sides[-1], 1]))
+        value = node("Reshape", value, np.array([*[1] * self.axes, sides[-1], channels]))
+        return node("DequantizeLinear", self.to_first(value), *self.parameters(_GATES))
 
     def _through_torch(self, op: g.Op, owner: nn.Module, run: Callable[..., Tensor]) -> str:
         inputs = [self.real(name) for name in op.inputs]
@@ -194,28 +231,32 @@ class Emitter:
                 return self.result(op, self.real(op.inputs[0]), relu=True)
             case g.Concat():
                 return self.result(op, node("Concat", *map(self.real, op.inputs), axis=1))
+            case g.Mean():
+                return self.result(op, node("GlobalAveragePool", self.real(op.inputs[0])))
+            case g.Excite():
+                return self.result(op, node("Mul", self.real(op.inputs[0]), self.gates(op)))
             case g.Norm():
-                last = node("Transpose", self.real(op.inputs[0]), perm=_TO_LAST)
+                last = self.to_last(self.real(op.inputs[0]))
                 last = node("LayerNormalization", last, op.weight, op.bias, epsilon=op.eps)
-                return self.result(op, node("Transpose", last, perm=_TO_FIRST))
+                return self.result(op, self.to_first(last))
         assert isinstance(op, g.Foreign)
         return self.result(op, self._through_torch(op, op.module, op.run))
 
     def pixels(self) -> str:
-        return self.out.node("Transpose", g.PIXELS, perm=_TO_FIRST)
+        return self.to_first(g.PIXELS)
 
     def outputs(self, logits: str, shape: tuple[int, ...]) -> list[ValueInfoProto]:
         self.out.output("logits", "Identity", logits)
         return [helper.make_tensor_value_info("logits", TensorProto.FLOAT, shape)]
 
     def onnx(self) -> bytes:
-        """`pixels`, uint8 (1, H, W, 4) opaque RGBA, to `logits`, float (1, classes, h, w)."""
+        """`pixels`, uint8 (1, H, W, 4) opaque RGBA or the like, to float `logits`."""
         self.stored[g.PIXELS] = self.pixels()
         for op in self.graph.ops:
             self.out.scope = op.name
             self.stored[op.name] = self.emit(op)
-        last, (width, height) = self.graph.ops[-1].name, self.graph.size
+        last, given = self.graph.ops[-1].name, self.examples[g.PIXELS].movedim(1, -1).shape
         return self.out.finish(
-            helper.make_tensor_value_info(g.PIXELS, TensorProto.UINT8, [1, height, width, 4]),
+            helper.make_tensor_value_info(g.PIXELS, TensorProto.UINT8, given),
             self.outputs(self.real(last), self.examples[last].shape),
         )

@@ -36,7 +36,7 @@ class GpuEmitter(Emitter):
         # TensorRT takes uint8 only as an input or output that is cast at once.
         value = self.out.node("Cast", g.PIXELS, to=_FLOAT)
         value = self.out.node("Sub", value, np.float32(g.PIXEL_GRID.zero))
-        return self.out.node("Transpose", value, perm=[0, 3, 1, 2])
+        return self.to_first(value)
 
     def pixels(self) -> str:
         return self.out.node(
@@ -44,10 +44,13 @@ class GpuEmitter(Emitter):
         )
 
     def conv_inputs(self, op: g.Conv) -> tuple[str, str | Tensor, str | Tensor]:
-        weight: str | Tensor = op.weight
+        weight: str | Tensor = self.floats(op.weight)
         if op.step is not None:
             weight = self.out.node("DequantizeLinear", op.integer_weight().char(), op.step, axis=0)
-        return self.real(op.inputs[0]), weight, op.bias
+        return self.real(op.inputs[0]), weight, self.floats(op.bias)
+
+    def gates(self, op: g.Excite) -> str:
+        return self.float_gates(op)
 
     def moved(self, op: g.Move) -> str:
         return self.result(op, self.move(op, self.real(op.inputs[0])))
@@ -58,21 +61,23 @@ class GpuEmitter(Emitter):
 
     def _ramps(self, op: g.Ramps) -> str:
         node, x = self.out.node, self.real(op.inputs[0])
-        offset: str | Tensor = op.offset[..., None, None]
+        offset: str | Tensor = g.with_axes(op.offset, self.axes)
         if op.coarse_offset is not None:
-            own = node("Mul", node("Add", x, np.float32(op.shift)), op.unit.view(-1, 1, 1))
+            own = node("Mul", node("Add", x, np.float32(op.shift)), g.with_axes(op.unit, self.axes))
             coarse = self.varies_little(own, op.threshold)
-            offset = node("Where", coarse, op.coarse_offset[..., None, None], offset)
-        lines = node("Add", node("Mul", x, op.slope[..., None, None]), offset)
+            offset = node("Where", coarse, g.with_axes(op.coarse_offset, self.axes), offset)
+        lines = node("Add", node("Mul", x, g.with_axes(op.slope, self.axes)), offset)
         return self.result(op, node("Reshape", lines, np.array(self.examples[op.name].shape)))
 
     def emit(self, op: g.Op) -> str:
         return self._ramps(op) if isinstance(op, g.Ramps) else super().emit(op)
 
     def outputs(self, logits: str, shape: tuple[int, ...]) -> list[ValueInfoProto]:
-        """Also `mask`, uint8 (1, H, W): the best class of each pixel, at the input's size."""
+        """Also `mask`, uint8 (1, H, W): the best class of each pixel of an image, at its size."""
+        if self.axes != 2 or not self._classes:
+            return super().outputs(logits, shape)
         self.out.scope = "mask"
-        node, (width, height), scores = self.out.node, self.graph.size, logits
+        node, (height, width, _), scores = self.out.node, self.graph.shape, logits
         if shape[1] > self._classes:
             scores = node("Slice", scores, *np.array([[0], [self._classes], [1]]))
         if tuple(shape[2:]) != (height, width):
@@ -124,9 +129,8 @@ class HalfEmitter(GpuEmitter):
             value = self.out.node("Cast", value, to=_HALF if self._in_half else _FLOAT)
         return value if share == 1 else self.out.node("Mul", value, kind(share))
 
-    def conv_inputs(self, op: g.Conv) -> tuple[str, str | Tensor, str | Tensor]:
-        kind = torch.float16 if self._in_half else torch.float32
-        return self.real(op.inputs[0]), op.weight.to(kind), op.bias.to(kind)
+    def floats(self, values: Tensor) -> Tensor:
+        return values.half() if self._in_half else values
 
     def emit(self, op: g.Op) -> str:
         self._in_half = op.name in self._halves

@@ -22,5 +22,8 @@ class OpenVinoEmitter(Emitter):
         )
         return self.result(op, self.channels_first(op, node("Gather", table, places)))
 
+    def gates(self, op: g.Excite) -> str:
+        return self.float_gates(op)
+
     def moved(self, op: g.Move) -> str:
         return self.result(op, self.move(op, self.real(op.inputs[0])))

@@ -18,8 +18,9 @@ def _reach(graph: g.Graph, images: Sequence[Rgb]) -> dict[str, Tensor]:
     reach: dict[str, Tensor] = {}
     for pixels in images:
         for name, value in graph.steps(pixels):
-            if value.dim() == 4 and not isinstance(graph.by_name.get(name), g.Basis | g.Foreign):
-                seen = torch.maximum(value.amax((0, 2, 3)), -value.amin((0, 2, 3)))
+            if not isinstance(graph.by_name.get(name), g.Basis | g.Foreign):
+                others = (0, *range(2, value.dim()))
+                seen = torch.maximum(value.amax(others), -value.amin(others))
                 reach[name] = torch.maximum(seen, reach.get(name, seen))
     return reach
 
@@ -40,9 +41,8 @@ def _gain(group: ChannelGroup, reach: dict[str, Tensor]) -> Tensor:
     if not dense:
         return gain
     # A dense convolution pays for a wider channel with coarser weights, so the two meet halfway.
-    rows = torch.cat(
-        [(w / (w.abs().amax((1, 2, 3), True) + 1e-30)).abs().amax((2, 3)) for w in dense]
-    )
+    rows = torch.cat([weight.abs().flatten(2).amax(2) for weight in dense])
+    rows = rows / (rows.amax(1, True) + 1e-30)
     use = rows.square().mean(0).sqrt()
     return gain**0.75 * (use / (use.max() + 1e-30)).clamp(min=1 / _MOST_GAIN) ** 0.25
 
@@ -56,12 +56,15 @@ def equalize(graph: g.Graph, images: Sequence[Rgb]) -> g.Graph:
         gain = _gain(group, reach)
         for op in (ops[writer.name] for writer in group.writers):
             assert isinstance(op, g.Conv | g.Norm)
-            weight = op.weight * gain.view(-1, *[1] * (op.weight.dim() - 1))
+            weight = op.weight * g.along(gain, 0, op.weight)
             ops[op.name] = replace(op, weight=weight, bias=op.bias * gain)
         for op in (ops[reader.name] for reader in group.readers):
             if isinstance(op, g.Basis):
                 ops[op.name] = replace(op, unit=op.unit / gain)
             elif isinstance(op, g.Conv):
-                shape = (-1, 1, 1, 1) if op.depthwise else (1, -1, 1, 1)
-                ops[op.name] = replace(op, weight=op.weight / gain.view(shape))
+                undone = op.weight / g.along(gain, 0 if op.depthwise else 1, op.weight)
+                ops[op.name] = replace(op, weight=undone)
+        for op in (ops[name] for name in group.tensors):
+            if isinstance(op, g.Excite):
+                ops[op.name] = replace(op, squeeze=op.squeeze / gain)
     return graph.swapped(list(ops.values()))

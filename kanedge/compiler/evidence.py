@@ -1,39 +1,24 @@
-"""The images that an export is calibrated on and judged by."""
+"""The inputs that an export is calibrated on and judged by."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass
-from functools import cache, cached_property
-from pathlib import Path
-from typing import Any, TypeVar
+from functools import cached_property
+from typing import TypeVar
 
 import numpy as np
-from numpy.random import Generator
 
-from kanedge.arrays import Mask, Rgb, Size
-from kanedge.data.augment import squash_labels
-from kanedge.data.boxes import darkest_box, hand_box, with_clicks
-from kanedge.data.dataset import Dataset
-from kanedge.data.duplicates import ALIKE, SAME, duplicate_groups, fingerprint
-from kanedge.data.example import Example
-from kanedge.data.layout import is_mask
-from kanedge.drawing.leaves import draw_leaves
-from kanedge.drawing.scans import draw_scan
-from kanedge.errors import InputError
+from kanedge.arrays import Array, Mask, Rgb
 from kanedge.evaluation import ClassMatch
-from kanedge.evaluation.prompted import largest_lesions
-from kanedge.files import list_files
 from kanedge.measure.metrics import overlap
-from kanedge.progress import say
-from kanedge.runtime.photos import PHOTO_SUFFIXES, Photo, is_our_output, read_photo
-from kanedge.runtime.prompts import Prompt, part, prompts, view, window
-from kanedge.runtime.resize import network_input
-from kanedge.runtime.screening import unmeasurable
-from kanedge.runtime.spec import MAX_CLASSES, ModelSpec
-from kanedge.runtime.tiles import corners, scaled, tile_at
+from kanedge.runtime.spec import MAX_CLASSES
 
 T = TypeVar("T")
 MOST_CALIBRATED, MOST_JUDGED, FEWEST_CALIBRATED = 96, 200, 4
-_LARGEST_TRUTH = 1 << 21  # pixels
+
+
+def tall(labels: Array) -> Array:
+    """A volume's slices, one below the other. An image stays as it is."""
+    return labels.reshape(-1, labels.shape[-1])
 
 
 @dataclass(frozen=True)
@@ -42,12 +27,16 @@ class JudgedSet:
     images: list[Rgb]
     """At the network's size."""
     truths: list[Mask] | None = None
+    """For a volume's window, of its shape. For a signal's, whether it is abnormal."""
     match: ClassMatch | None = None
+    """None where the truths are in the model's own classes."""
 
     @cached_property
     def present(self) -> set[int]:
         """The set's own class indices that its labels hold."""
-        counts = sum(overlap(truth, truth, MAX_CLASSES)[:, 0] for truth in self.truths or ())
+        counts = sum(
+            overlap(truth, truth, MAX_CLASSES)[:, 0] for truth in map(tall, self.truths or ())
+        )
         return set(np.flatnonzero(counts).tolist())
 
 
@@ -61,127 +50,3 @@ def spread(items: Sequence[T], most: int) -> list[T]:
     """At most `most`, evenly from first to last."""
     count = min(most, len(items))
     return [items[index * len(items) // count] for index in range(count)]
-
-
-@cache
-def drawn_set(size: Size) -> JudgedSet:
-    rng = np.random.default_rng(2027)
-    return JudgedSet("drawn", [draw_leaves(size, [s], rng)[0] for s in (12, 0, 2, 5, 8, 18, 25, 4)])
-
-
-def drawn_for(spec: ModelSpec) -> JudgedSet:
-    """Drawn inputs of the kind that the model takes."""
-    if not spec.prompted:
-        return drawn_set(spec.size)
-    rng = np.random.default_rng(2027)
-    scans = (draw_scan((384, 320), rng) for _ in range(8))
-    return JudgedSet("drawn", [view(rgb, Prompt(hand_box(mask, rng)), spec) for rgb, mask in scans])
-
-
-def prompted_views(
-    dataset: Dataset, examples: Sequence[Example], spec: ModelSpec
-) -> Iterator[tuple[Rgb, Mask]]:
-    """Each image's largest lesion under a box, at times with clicks, and its truth in the view."""
-    rng = np.random.default_rng(0)
-    for index, (rgb, lesion) in enumerate(largest_lesions(dataset, examples)):
-        size, box = (rgb.shape[1], rgb.shape[0]), hand_box(lesion, rng)
-        prompt = prompts(size, box, with_clicks(lesion, rng)[1] if index % 6 == 5 else ())[0]
-        truth = part(lesion, window(prompt, size, spec)).view(np.uint8)
-        yield view(rgb, prompt, spec), squash_labels(truth, spec.size)
-
-
-def _tile(photo: Photo, truth: Mask | None, spec: ModelSpec) -> tuple[Rgb, Mask | None]:
-    """The tile with most that is labelled, or with no labels, most detail."""
-    pixels = scaled(photo.rgb, photo.size, spec)
-    labels = None if truth is None else squash_labels(truth, (pixels.shape[1], pixels.shape[0]))
-    judged = pixels if labels is None else (labels > 0).view(np.uint8)
-    _, x, y = max((tile_at(judged, x, y, spec.size).std(), x, y) for x, y in corners(pixels, spec))
-    return tile_at(pixels, x, y, spec.size), None if labels is None else tile_at(
-        labels, x, y, spec.size
-    )
-
-
-def _input(photo: Photo, spec: ModelSpec, rng: Generator) -> Rgb:
-    """What the network might be given of an unlabelled photo."""
-    if spec.prompted:
-        return view(photo.rgb, Prompt(darkest_box(photo.rgb, rng)), spec)
-    return _tile(photo, None, spec)[0] if spec.tiling else network_input(photo.rgb, spec)
-
-
-def unlabelled_photos(folder: Path, most: int, at_least: Size | None) -> Iterator[Photo | None]:
-    """Spread over a folder, without masks or our own output. None for one that cannot be read."""
-    if not folder.is_dir():
-        raise InputError(f"{folder}: no such folder")
-    paths = [path for path in list_files(folder, PHOTO_SUFFIXES) if not is_mask(path, folder)]
-    for path in spread(paths, most):
-        try:
-            photo = read_photo(path, at_least)
-            if not photo.doubt and not is_our_output(path):
-                yield photo
-        except InputError as error:
-            say(f"Left out: {error}")
-            yield None
-
-
-def _varied(images: list[Rgb], spec: ModelSpec, origin: object, alike: float = ALIKE) -> list[Rgb]:
-    """One of each group of near-duplicates, without the blank ones."""
-    usable = [p for p in images if not unmeasurable(p, spec) and p.std((0, 1)).max() > 2]
-    groups = (
-        duplicate_groups(np.stack([fingerprint(p) for p in usable]), alike)
-        if usable
-        else np.empty(0)
-    )
-    varied = [usable[index] for index in np.unique(groups, return_index=True)[1]]
-    if len(varied) < FEWEST_CALIBRATED:
-        raise InputError(
-            f"{origin}: calibration needs at least {FEWEST_CALIBRATED} different images, and does "
-            f"best with 100. Of {len(images)} read, {len(images) - len(usable)} are blank or grey "
-            f"and {len(usable) - len(varied)} repeat another."
-        )
-    return varied
-
-
-def _pairs(
-    dataset: Dataset, examples: Sequence[Example], spec: ModelSpec
-) -> Iterator[tuple[Rgb, Any]]:
-    """Network inputs, each with the truth over the same ground."""
-    if spec.prompted:
-        yield from prompted_views(dataset, examples, spec)
-        return
-    for example in examples:
-        photo, truth = dataset.read(example, spec.decode_size)
-        if spec.tiling:
-            yield _tile(photo, truth, spec)
-            continue
-        if (shrink := (_LARGEST_TRUTH / truth.size) ** 0.5) < 1:
-            truth = squash_labels(
-                truth, (int(shrink * photo.size[0]) + 1, int(shrink * photo.size[1]) + 1)
-            )
-        yield network_input(photo.rgb, spec), truth
-
-
-def _labelled(dataset: Dataset, spec: ModelSpec) -> JudgedSet:
-    match = ClassMatch(dataset, spec)
-    pairs = list(_pairs(dataset, spread(dataset.val, MOST_JUDGED), spec))
-    if not pairs:
-        raise InputError(
-            f"{dataset.folder}: too few different images to hold some out for the gate"
-        )
-    return JudgedSet(dataset.name, [pair[0] for pair in pairs], [pair[1] for pair in pairs], match)
-
-
-def gather(spec: ModelSpec, datasets: list[Dataset], unlabelled: Path | None) -> Evidence:
-    """Calibrate on `unlabelled`, or else on train. Judge on val, or else on held-out images."""
-    sets = [_labelled(dataset, spec) for dataset in datasets]
-    if unlabelled is None:
-        each = max(1, MOST_CALIBRATED // len(datasets))
-        images = [pair[0] for d in datasets for pair in _pairs(d, spread(d.train, each), spec)]
-        # A fixed camera's frames all look alike. With labels to judge by, only true copies go.
-        return Evidence(_varied(images, spec, datasets[0].folder, SAME), sets)
-    photos = unlabelled_photos(unlabelled, MOST_CALIBRATED * 3 // 2, spec.decode_size)
-    rng = np.random.default_rng(0)
-    images = _varied([_input(photo, spec, rng) for photo in photos if photo], spec, unlabelled)
-    if sets:
-        return Evidence(spread(images, MOST_CALIBRATED), sets)
-    kept = [pixels for index, pixels in enumerate(images) if index % 3]
-    return Evidence(kept, [JudgedSet(unlabelled.resolve().name, images[::3])])

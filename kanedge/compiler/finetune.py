@@ -5,25 +5,32 @@ from dataclasses import replace
 
 import numpy as np
 import torch
+from torch import Tensor
 from torch.nn import functional as F
 
 from kanedge.arrays import Rgb
 from kanedge.compiler import graph as g
 from kanedge.progress import tracked
-from kanedge.runtime.spec import ModelSpec
+from kanedge.runtime.spec import ModelSpec, Spec
+
+
+def _gap(outputs: Tensor, target: Tensor, classes: int) -> Tensor:
+    if not classes:
+        return F.mse_loss(outputs, target)
+    return F.cross_entropy(outputs[:, :classes], target[:, :classes].softmax(1))
 
 
 def finetune(
     student: g.Graph,
     teacher: g.Graph,
-    spec: ModelSpec,
+    spec: Spec,
     images: Sequence[Rgb],
     steps: int,
     rate: float,
 ) -> g.Graph:
     """Rounding and tables are imitated as it learns. `rate` is relative to each filter's size."""
     convs = [op for op in student.ops if isinstance(op, g.Conv)]
-    sizes = [op.weight.square().mean((1, 2, 3), keepdim=True).sqrt() for op in convs]
+    sizes = [g.along(op.weight.square().flatten(1).mean(1).sqrt(), 0, op.weight) for op in convs]
     moves = [torch.zeros_like(t, requires_grad=True) for op in convs for t in (op.weight, op.bias)]
 
     def moved() -> g.Graph:
@@ -43,13 +50,13 @@ def finetune(
     rng, classes = np.random.default_rng(0), len(spec.classes)
     for _ in tracked(range(steps), "fine-tuning"):
         pixels = images[int(rng.integers(len(images)))]
-        down = 1 if spec.prompted else rng.choice([1, -1])  # A scan has a top, where the probe is.
-        pixels = pixels[::down, :: rng.choice([1, -1])]
+        if isinstance(spec, ModelSpec):  # A scan has a top, where the probe is.
+            pixels = pixels[:: 1 if spec.prompted else rng.choice([1, -1]), :: rng.choice([1, -1])]
         with torch.no_grad():
-            target = teacher.logits(pixels)[:, :classes].softmax(1)
+            target = teacher.logits(pixels)
         with torch.enable_grad():
             optimizer.zero_grad()
-            F.cross_entropy(moved().logits(pixels)[:, :classes], target).backward()
+            _gap(moved().logits(pixels), target, classes).backward()
         torch.nn.utils.clip_grad_norm_(moves, 0.1, foreach=True)
         optimizer.step()
         schedule.step()

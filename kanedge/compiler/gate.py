@@ -1,30 +1,23 @@
-"""The gate: does a compiled model still measure what its checkpoint measures?"""
+"""The gate: does a compiled segmentation model still measure what its checkpoint measures?"""
 
 from dataclasses import dataclass
 
 import numpy as np
-from pydantic import Field
 
-from kanedge.arrays import Array
-from kanedge.compiler.evidence import JudgedSet
-from kanedge.measure.metrics import dice, severity_error
+from kanedge.arrays import Array, Mask, Rgb
+from kanedge.compiler.evidence import JudgedSet, tall
+from kanedge.compiler.scores import Limits, Score
+from kanedge.errors import CheckFailed
+from kanedge.measure.metrics import dice, overlap, severity_error
 from kanedge.runtime.predictor import Backend, Predictor
 from kanedge.runtime.result import class_mask, resize_logits
-from kanedge.runtime.spec import ModelSpec, Record
+from kanedge.runtime.spec import ModelSpec, Spec
 
 _RARE = 1e-3  # A class is taken to cover at least this share, so a few pixels do not decide.
 _DISAGREEMENT = 10  # allowed, as a multiple of the Dice allowance
 
 
-class Limits(Record):
-    dice: float = Field(default=0.5, gt=0)
-    """Dice points that any class may lose on any set."""
-    severity: float = Field(default=0.25, gt=0)
-    """Mean absolute change of an image's severity, in points."""
-
-
-class SetScore(Record):
-    name: str
+class SetScore(Score):
     images: int
     dice_checkpoint: dict[str, float] | None
     dice_bundle: dict[str, float] | None
@@ -42,7 +35,6 @@ class SetScore(Record):
         return self.expected_dice_drop | {name: was[name] - now[name] for name in was}
 
     def demands(self, limits: Limits) -> dict[str, float]:
-        """Each figure in words, and how many times its allowance it is."""
         found = {
             f"{name} Dice falls by {d:.2f}": d / limits.dice for name, d in self.dice_drop.items()
         }
@@ -56,14 +48,12 @@ class SetScore(Record):
             )
         return found
 
-
-def strain(scores: list[SetScore], limits: Limits) -> tuple[float, str]:
-    """The worst figure as a multiple of its allowance, and in words. Up to 1 passes."""
-    return max(
-        (times, f"{what} on {score.name}")
-        for score in scores
-        for what, times in score.demands(limits).items()
-    )
+    def summary(self) -> dict[str, str | float | None]:
+        return {
+            "images": str(self.images),
+            "worst Dice drop": max(self.dice_drop.values()),
+            "severity drift": self.severity_drift,
+        }
 
 
 @dataclass(frozen=True)
@@ -74,40 +64,52 @@ class _Outcome:
 
 
 class Gate:
-    def __init__(self, spec: ModelSpec, reference: Backend, sets: list[JudgedSet]) -> None:
+    def __init__(self, spec: Spec, reference: Backend, sets: list[JudgedSet]) -> None:
         self._spec, self.sets = spec, sets
         self._expected = [self._outcome(reference, judged) for judged in sets]
 
+    def _seen(
+        self, backend: Backend, pixels: Rgb, truth: Mask | None
+    ) -> tuple[Array, Mask, float | None]:
+        """Logits (classes, h, w), the mask at the truth's size, and the severity."""
+        if not isinstance(spec := self._spec, ModelSpec):
+            logits = np.stack([tall(plane) for plane in backend.logits(pixels)])
+            return logits, class_mask(logits, logits.shape[:0:-1]), None
+        size = spec.size if truth is None else (truth.shape[1], truth.shape[0])
+        result = Predictor(spec, backend).run(pixels, size)
+        assert result.logits is not None
+        return result.logits, result.mask, result.severity_pct
+
     def _outcome(self, backend: Backend, judged: JudgedSet) -> _Outcome:
-        predictor = Predictor(self._spec, backend)
+        match, names = judged.match, judged.match.names if judged.match else self._spec.classes
         logits, severities, overlaps = [], [], []
         for index, pixels in enumerate(judged.images):
-            truth = judged.truths[index] if judged.truths else None
-            size = self._spec.size if truth is None else (truth.shape[1], truth.shape[0])
-            result = predictor.run(pixels, size)
-            assert result.logits is not None
-            logits.append(result.logits)
-            severities.append(result.severity_pct)
-            if judged.match and truth is not None:
-                overlaps.append(judged.match.overlap(truth, result.mask))
-        if not judged.match:
+            truth = tall(judged.truths[index]) if judged.truths else None
+            seen, mask, severity = self._seen(backend, pixels, truth)
+            logits.append(seen)
+            severities.append(severity)
+            if truth is not None:
+                mask = match.in_set_classes(mask) if match else mask
+                overlaps.append(overlap(truth, mask, len(names)))
+        if not overlaps:
             return _Outcome(logits, severities, None)
         pooled = dice(np.sum(overlaps, 0)).tolist()
-        scores = {
-            name: pooled[i] for i, name in enumerate(judged.match.names) if i in judged.present
-        }
+        scores = {name: pooled[i] for i, name in enumerate(names) if i in judged.present}
         return _Outcome(logits, severities, scores)
 
-    def classes_seen(self) -> set[str]:
-        """Those that the checkpoint finds in the images. Only they can be judged."""
-        count = len(self._spec.classes)
+    def require_telling(self) -> None:
+        """Images on which the model finds nothing would pass any bundle."""
+        spec, count = self._spec, len(self._spec.classes)
         masks = (logits.argmax(0) for outcome in self._expected for logits in outcome.logits)
         areas = np.sum([np.bincount(mask.ravel(), minlength=count) for mask in masks], 0)
-        return {
-            name
-            for name, area in zip(self._spec.classes, areas, strict=True)
-            if area > 1e-4 * areas.sum()
-        }
+        seen = {spec.classes[index] for index in np.flatnonzero(areas > 1e-4 * areas.sum())}
+        roles = (spec.host, spec.lesion) if isinstance(spec, ModelSpec) else ()
+        for wanted in (spec.classes[1:], *roles):
+            if wanted and not seen.intersection(wanted):
+                raise CheckFailed(
+                    f"the model finds no {' or '.join(wanted)} in the calibration images, so the "
+                    "gate cannot judge by them. Use images like those that it will see."
+                )
 
     def _changes(self, expected: list[Array], got: list[Array]) -> tuple[Array, Array]:
         """Per class, in Dice points: changed pixels weighed by sureness, and all changed pixels."""

@@ -1,4 +1,4 @@
-"""The compiler's view of a network: a list of operations on (1, C, H, W) tensors.
+"""The compiler's view of a network: a list of operations on (1, C, H, W) or (1, C, D, H, W).
 
 One form serves every stage. Quantizing only fills in `grid`, `step` and `table`, and running a
 graph imitates the integer arithmetic that those imply.
@@ -6,14 +6,18 @@ graph imitates the integer arithmetic that those imply.
 
 from collections import defaultdict
 from collections.abc import Iterator
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
+from math import prod
 
+import numpy as np
 import torch
 from torch import Tensor, nn
 from torch.nn import functional as F
 
-from kanedge.arrays import Rgb, Size
+from kanedge.arrays import Rgb
 from kanedge.layers import CoarseToFineKAN, KANLayer
+from kanedge.layers.arrange import shuffled
+from kanedge.runtime.pixels import with_alpha
 
 PIXELS = "pixels"
 """The graph's input: RGBA minus 128. Alpha is opaque, so it shows a convolution its padding."""
@@ -23,6 +27,16 @@ LEVELS = 256
 def rounded(x: Tensor) -> Tensor:
     """Rounding that gradients pass straight through."""
     return x + (x.round() - x).detach() if x.requires_grad else x.round()
+
+
+def with_axes(values: Tensor, axes: int) -> Tensor:
+    """With so many more axes of length one: a matrix as a 1x1 convolution's weight."""
+    return values[(..., *[None] * axes)]
+
+
+def along(values: Tensor, axis: int, like: Tensor) -> Tensor:
+    """One value for each place on an axis of `like`, shaped to broadcast against it."""
+    return values.view(-1, *[1] * (like.dim() - axis - 1))
 
 
 @dataclass(frozen=True)
@@ -68,13 +82,21 @@ class Op:
 class Conv(Op):
     weight: Tensor
     bias: Tensor
-    stride: tuple[int, ...] = (1, 1)
-    padding: tuple[int, ...] = (0, 0)
-    dilation: tuple[int, ...] = (1, 1)
+    stride: tuple[int, ...] = ()
+    padding: tuple[int, ...] = ()
+    dilation: tuple[int, ...] = ()
     groups: int = 1
     relu: bool = False
     step: Tensor | None = None
     """Per output channel, what one integer of weight is worth. None for float weights."""
+
+    def __post_init__(self) -> None:
+        for name, usual in (("stride", 1), ("padding", 0), ("dilation", 1)):
+            object.__setattr__(self, name, getattr(self, name) or (usual,) * self.axes)
+
+    @property
+    def axes(self) -> int:
+        return self.weight.dim() - 2
 
     @property
     def depthwise(self) -> bool:
@@ -82,7 +104,7 @@ class Conv(Op):
 
     @property
     def pointwise(self) -> bool:
-        return (*self.weight.shape[2:], *self.stride, *self.padding) == (1, 1, 1, 1, 0, 0)
+        return {*self.weight.shape[2:], *self.stride} == {1} and not any(self.padding)
 
     @property
     def weight_limit(self) -> int:
@@ -93,13 +115,16 @@ class Conv(Op):
     def integer_weight(self) -> Tensor:
         assert self.step is not None
         limit = self.weight_limit
-        return rounded(self.weight / self.step.view(-1, 1, 1, 1)).clamp(-limit, limit)
+        return rounded(self.weight / along(self.step, 0, self.weight)).clamp(-limit, limit)
+
+    def rounded_weight(self) -> Tensor:
+        if self.step is None:
+            return self.weight
+        return self.integer_weight() * along(self.step, 0, self.weight)
 
     def run(self, *x: Tensor) -> Tensor:
-        weight = self.weight
-        if self.step is not None:
-            weight = self.integer_weight() * self.step.view(-1, 1, 1, 1)
-        y = F.conv2d(x[0], weight, self.bias, self.stride, self.padding, self.dilation, self.groups)
+        conv, weight = F.conv2d if self.axes == 2 else F.conv3d, self.rounded_weight()
+        y = conv(x[0], weight, self.bias, self.stride, self.padding, self.dilation, self.groups)
         return y.relu_() if self.relu else y
 
 
@@ -122,7 +147,7 @@ class Basis(Op):
 
     def is_coarse(self, x: Tensor) -> Tensor:
         if isinstance(self.layer, CoarseToFineKAN):
-            return self.layer.is_coarse(x * self.unit.view(-1, 1, 1))
+            return self.layer.is_coarse(x * along(self.unit, 1, x))
         return torch.tensor([False])
 
     def look_up(self, rows: Tensor, coarse: Tensor) -> Tensor:
@@ -140,12 +165,12 @@ class Basis(Op):
         return at(0) + (level - level.detach())[:, None] * (at(2) - at(-2)) / 4
 
     def run_on(self, x: Tensor, coarse: bool) -> Tensor:
-        rows = x.permute(0, 2, 3, 1).flatten(0, 2)
+        rows = x.movedim(1, x.dim() - 1).flatten(0, -2)
         if self.table is None:
             columns = self.functions(rows * self.unit, coarse)
         else:
             columns = self.look_up(rows, torch.tensor(coarse))
-        return columns.reshape(1, *x.shape[2:], -1).permute(0, 3, 1, 2)
+        return columns.reshape(1, *x.shape[2:], -1).movedim(x.dim() - 1, 1)
 
     def run(self, *x: Tensor) -> Tensor:
         return self.run_on(x[0], bool(self.is_coarse(x[0])))
@@ -167,9 +192,10 @@ class Ramps(Op):
     def run(self, *x: Tensor) -> Tensor:
         offset = self.offset
         if self.coarse_offset is not None:
-            variance = ((x[0] + self.shift) * self.unit.view(-1, 1, 1)).var(correction=0)
+            variance = ((x[0] + self.shift) * along(self.unit, 1, x[0])).var(correction=0)
             offset = self.coarse_offset if variance <= self.threshold else offset
-        return (x[0] * self.slope[..., None, None] + offset[..., None, None]).flatten(0, 1)[None]
+        slope, offset = (with_axes(values, x[0].dim() - 2) for values in (self.slope, offset))
+        return (x[0] * slope + offset).flatten(0, 1)[None]
 
 
 @dataclass(frozen=True, eq=False, kw_only=True)
@@ -206,26 +232,56 @@ class MaxPool(Move):
     padding: tuple[int, ...]
 
     def run(self, *x: Tensor) -> Tensor:
-        return F.max_pool2d(x[0], self.kernel, self.stride, self.padding)
+        pool = F.max_pool2d if len(self.kernel) == 2 else F.max_pool3d
+        return pool(x[0], self.kernel, self.stride, self.padding)
 
 
 @dataclass(frozen=True, eq=False, kw_only=True)
 class Resize(Move):
-    height: int
-    width: int
+    sides: tuple[int, ...]
     mode: str
     align_corners: bool | None = None
 
     def run(self, *x: Tensor) -> Tensor:
-        return F.interpolate(x[0], (self.height, self.width), None, self.mode, self.align_corners)
+        return F.interpolate(x[0], self.sides, None, self.mode, self.align_corners)
 
 
 @dataclass(frozen=True, eq=False, kw_only=True)
 class Shuffle(Move):
-    factor: int
+    factors: tuple[int, ...]
 
     def run(self, *x: Tensor) -> Tensor:
-        return F.pixel_shuffle(x[0], self.factor)
+        return shuffled(x[0], self.factors)
+
+
+@dataclass(frozen=True, eq=False, kw_only=True)
+class Reshape(Move):
+    shape: tuple[int, ...]
+
+    def run(self, *x: Tensor) -> Tensor:
+        return x[0].reshape(self.shape)
+
+
+@dataclass(frozen=True, eq=False, kw_only=True)
+class Mean(Op):
+    """Of each channel."""
+
+    def run(self, *x: Tensor) -> Tensor:
+        return x[0].mean(tuple(range(2, x[0].dim())), keepdim=True)
+
+
+@dataclass(frozen=True, eq=False, kw_only=True)
+class Excite(Op):
+    """Scales its first input's channels by gates, worked out in float from its second, a `Mean`."""
+
+    squeeze: Tensor
+    squeeze_bias: Tensor
+    excite: Tensor
+    excite_bias: Tensor
+
+    def run(self, *x: Tensor) -> Tensor:
+        hidden = F.linear(x[1].flatten(), self.squeeze, self.squeeze_bias).relu()
+        return x[0] * along(F.linear(hidden, self.excite, self.excite_bias).sigmoid(), 1, x[0])
 
 
 @dataclass(frozen=True, eq=False, kw_only=True)
@@ -256,7 +312,8 @@ class Foreign(Op):
 
 @dataclass(frozen=True)
 class Graph:
-    size: Size
+    shape: tuple[int, ...]
+    """Of the pixels that it takes."""
     ops: tuple[Op, ...]
     """In running order. The last gives the logits."""
     by_name: dict[str, Op] = field(init=False)
@@ -272,15 +329,15 @@ class Graph:
 
     def swapped(self, changed: list[Op]) -> "Graph":
         """A copy in which each changed operation takes the place of its namesake."""
-        return Graph(self.size, tuple((self.by_name | {op.name: op for op in changed}).values()))
+        return replace(self, ops=tuple((self.by_name | {op.name: op for op in changed}).values()))
 
     def grid_of(self, name: str) -> Grid | None:
         return PIXEL_GRID if name == PIXELS else self.by_name[name].grid
 
     def steps(self, pixels: Rgb) -> Iterator[tuple[str, Tensor]]:
         """Each tensor in turn, from an image at the graph's size."""
-        rgba = F.pad(torch.tensor(pixels[None].copy()), (0, 1), value=255)
-        values = {PIXELS: (rgba.float() - PIXEL_GRID.zero).permute(0, 3, 1, 2)}
+        rgba = torch.from_numpy(with_alpha(pixels)[None])
+        values = {PIXELS: (rgba.float() - PIXEL_GRID.zero).movedim(-1, 1)}
         yield PIXELS, values[PIXELS]
         for op in self.ops:
             y = op.run(*(values[name] for name in op.inputs))
@@ -294,7 +351,7 @@ class Graph:
         return next(value for name, value in self.steps(pixels) if name == self.ops[-1].name)
 
     def shapes(self) -> dict[str, tuple[int, ...]]:
-        blank = torch.zeros(*self.size[::-1], 3, dtype=torch.uint8).numpy()
+        blank = np.zeros(self.shape, np.uint8)
         with torch.no_grad():
             return {name: tuple(value.shape) for name, value in self.steps(blank)}
 
@@ -302,7 +359,7 @@ class Graph:
         """Multiply-adds per frame, for each convolution."""
         shapes = self.shapes()
         return {
-            op.name: op.weight.numel() * shapes[op.name][2] * shapes[op.name][3]
+            op.name: op.weight.numel() * prod(shapes[op.name][2:])
             for op in self.ops
             if isinstance(op, Conv)
         }

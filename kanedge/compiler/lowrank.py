@@ -25,11 +25,11 @@ class ConvFactors:
 
     def split(self, rank: int) -> list[g.Op]:
         op, kept = self._op, self._directions[:, :rank]
-        weight = torch.einsum("or,oiyx->riyx", kept, op.weight)
+        weight = torch.einsum("or,oi...->ri...", kept, op.weight)
         narrow = replace(
             op, name=f"{op.name}_narrow", weight=weight, bias=-self._mean @ kept, relu=False
         )
-        widen = kept[..., None, None].contiguous()
+        widen = g.with_axes(kept, op.axes).contiguous()
         bias = op.bias + self._mean
         return [
             narrow,
@@ -43,4 +43,4 @@ def lost_shares(energy: Tensor) -> list[float]:
 
 
 def with_splits(graph: g.Graph, splits: dict[str, list[g.Op]]) -> g.Graph:
-    return g.Graph(graph.size, tuple(new for op in graph.ops for new in splits.get(op.name, [op])))
+    return replace(graph, ops=tuple(new for op in graph.ops for new in splits.get(op.name, [op])))

@@ -1,7 +1,10 @@
 """Writing a graph that passed the gate as a bundle."""
 
 import time
+from collections.abc import Callable
+from functools import partial
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 
@@ -10,24 +13,27 @@ from kanedge.compiler import report
 from kanedge.compiler.build import CPU_INT8, Verdict
 from kanedge.compiler.emit import Emitter
 from kanedge.compiler.emit_openvino import OpenVinoEmitter
-from kanedge.compiler.evidence import drawn_for
-from kanedge.compiler.gate import Limits
+from kanedge.compiler.kinds import drawn_for
+from kanedge.compiler.scores import Limits
 from kanedge.compiler.search import on_onnxruntime
 from kanedge.models.checkpoint import Checkpoint
 from kanedge.models.forward import TorchBackend
 from kanedge.runtime import backends, bundle
-from kanedge.runtime.predictor import Predictor
-from kanedge.runtime.result import resize_logits
+from kanedge.runtime.predictor import Backend, Predictor
+from kanedge.runtime.spec import ModelSpec, Spec
 
 # Shares of the logits' size. A GPU may add in FP16 or TF32, where onnxruntime adds in FP32.
 _LEAST_STRAY, _LEAST_GPU_STRAY = 2e-3, 1e-2
 
 
-def _milliseconds(predictor: Predictor, pixels: Rgb) -> float:
+def _milliseconds(spec: Spec, engine: Backend, pixels: Rgb) -> float:
+    call: Callable[[Rgb], object] = engine.logits
+    if isinstance(spec, ModelSpec):
+        call = partial(Predictor(spec, engine).run, size=spec.size)
     times = []
     for _ in range(9):
         start = time.perf_counter()
-        predictor.run(pixels, predictor.spec.size)
+        call(pixels)
         times.append(time.perf_counter() - start)
     return round(1000 * float(np.median(times)), 2)
 
@@ -38,8 +44,8 @@ def _described(kind: str, verdict: Verdict) -> report.GraphReport:
         precision=precision,
         judged_by=verdict.judged_by,
         note=report.NOTES[verdict.judged_by],
-        scores=verdict.compiled.scores,
-        stored_scores=verdict.stored_scores,
+        scores=list(verdict.compiled.scores),
+        stored_scores=list(verdict.stored_scores),
         repairs=verdict.compiled.repairs,
         columns=report.columns(graph),
         ranks=report.ranks(graph),
@@ -51,12 +57,12 @@ def _described(kind: str, verdict: Verdict) -> report.GraphReport:
 def _expected(logits: Array, exact: Array, least: float) -> bundle.Expected:
     """Another processor rounds differently, and ends up about as far off as rounding itself is."""
     signal = bundle.logit_gap(logits, np.zeros_like(logits))
-    gap = bundle.logit_gap(logits, resize_logits(exact, logits.shape[:0:-1]))
+    gap = bundle.logit_gap(logits, exact)
     return bundle.Expected(logits, float(np.clip(2 * gap, least * signal, 0.1 * signal)))
 
 
 def package(
-    model: Checkpoint,
+    model: Checkpoint[Any],
     verdicts: dict[str, Verdict],
     main: str,
     limits: Limits,
@@ -88,7 +94,7 @@ def package(
     summary = report.Report(
         **dict(described.pop(bundle.GRAPH)),
         limits=limits,
-        predict_ms=_milliseconds(Predictor(spec, engine), pixels),
+        predict_ms=_milliseconds(spec, engine, pixels),
         others=described,
     )
     files[bundle.PROBE] = bundle.pack_probe(pixels, on_cpu.logits, on_gpu)

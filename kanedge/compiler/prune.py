@@ -2,6 +2,7 @@
 
 from collections.abc import Sequence
 from dataclasses import replace
+from functools import partial
 
 import torch
 from torch import Tensor
@@ -32,13 +33,15 @@ def _channel_moments(graph: g.Graph, images: Sequence[Rgb]) -> dict[str, tuple[T
     return moments
 
 
-def _is_plain(group: ChannelGroup) -> bool:
-    return all(isinstance(op, g.Conv) and op.groups == 1 for op in group.writers + group.readers)
+def _is_plain(graph: g.Graph, group: ChannelGroup) -> bool:
+    gated = any(isinstance(graph.by_name[name], g.Excite) for name in group.tensors)
+    ends = group.writers + group.readers
+    return not gated and all(isinstance(op, g.Conv) and op.groups == 1 for op in ends)
 
 
 def _least_missed(readers: list[g.Conv], spreads: list[Tensor], count: int) -> Tensor:
     """Which channels to keep. One at a time, drop the one that the others best stand in for."""
-    uses = [op.weight.square().sum((0, 2, 3)).double() for op in readers]
+    uses = [op.weight.square().flatten(2).sum((0, 2)).double() for op in readers]
     uses = [use / (use @ s.diagonal() + 1e-300) for use, s in zip(uses, spreads, strict=True)]
     inverses, kept = (
         torch.linalg.inv(torch.stack(spreads)),
@@ -57,7 +60,7 @@ def prune(graph: g.Graph, images: Sequence[Rgb], share: float) -> g.Graph:
     """Drop about `share` of each group's channels. Readers get their best guess from the rest."""
     moments = _channel_moments(graph, images)
     convs = {op.name: op for op in graph.ops if isinstance(op, g.Conv)}
-    for group in filter(_is_plain, channel_groups(graph, through_depthwise=True)):
+    for group in filter(partial(_is_plain, graph), channel_groups(graph, through_depthwise=True)):
         readers = [convs[op.name] for op in group.readers]
         count = max(
             _FEWEST, _MULTIPLE * round(readers[0].weight.shape[1] * (1 - share) / _MULTIPLE)
@@ -67,8 +70,8 @@ def prune(graph: g.Graph, images: Sequence[Rgb], share: float) -> g.Graph:
             mean, spread = moments[op.inputs[0]]
             guess = torch.linalg.solve(spread[kept][:, kept], spread[kept][:, ~kept])
             dropped, offset = op.weight[:, ~kept], mean[~kept] - mean[kept] @ guess
-            weight = op.weight[:, kept] + torch.einsum("odyx,kd->okyx", dropped, guess.float())
-            bias = op.bias + dropped.sum((2, 3)) @ offset.float()
+            weight = op.weight[:, kept] + torch.einsum("od...,kd->ok...", dropped, guess.float())
+            bias = op.bias + dropped.flatten(2).sum(2) @ offset.float()
             convs[op.name] = replace(op, weight=weight, bias=bias)
         for op in [convs[name] for name in group.tensors if name in convs]:
             groups = int(kept.sum()) if op.depthwise else 1

@@ -105,7 +105,8 @@ class Quantizer:
         for op in graph.ops:
             whole = all(self._origin(name) in found for name in op.inputs)
             feeds_float = all(isinstance(r, g.Norm | g.Foreign) for r in graph.readers[op.name])
-            if isinstance(op, g.Add | g.Concat | g.Relu) and whole and not feeds_float:
+            joins = isinstance(op, g.Add | g.Concat | g.Relu) and not feeds_float
+            if whole and (joins or isinstance(op, g.Mean | g.Excite)):
                 found.add(op.name)
         return {op.name for op in graph.ops if self._origin(op.name) in found}
 

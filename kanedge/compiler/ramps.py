@@ -136,7 +136,7 @@ def as_ramps(
     flat = (torch.cat(rounded, 1) / _RISE).permute(2, 1, 0).flatten(1)
     return ramps, replace(
         mixing,
-        weight=flat.float()[..., None, None],
+        weight=g.with_axes(flat.float(), mixing.axes),
         bias=mixing.bias + (bias[0] + g.TABLE_GRID.zero * flat.sum(1)).float(),
         step=(step / _RISE).float(),
     )

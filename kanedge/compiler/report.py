@@ -3,7 +3,8 @@
 from typing import Literal
 
 from kanedge.compiler import graph as g
-from kanedge.compiler.gate import Limits, SetScore
+from kanedge.compiler.kinds import AnyScore
+from kanedge.compiler.scores import Limits
 from kanedge.runtime.spec import Record
 
 Basis = Literal[
@@ -20,9 +21,9 @@ class GraphReport(Record):
     precision: str
     judged_by: Basis
     note: str
-    scores: list[SetScore]
+    scores: list[AnyScore]
     """Measured in this export."""
-    stored_scores: list[SetScore]
+    stored_scores: list[AnyScore]
     """Measured on real images when training ended, where those choices were replayed."""
     repairs: list[str]
     columns: dict[str, int]

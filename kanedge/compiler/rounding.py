@@ -18,7 +18,7 @@ def round_weights(op: g.Conv, moments: Tensor, input_scale: float) -> g.Conv:
     This is Frantar et al.'s GPTQ. The mean error that is left goes into the bias.
     """
     limit = op.weight_limit
-    step = op.weight.abs().amax((1, 2, 3)) / limit
+    step = op.weight.abs().flatten(1).amax(1) / limit
     # The bias must fit 32 bits at this step too, even where the weights are all but zero.
     step = torch.maximum(step, op.bias.abs() / (input_scale * _BIAS_LIMIT))
     step = step.clamp(min=1e-30 / input_scale).clamp(min=1e-30)

@@ -1,6 +1,6 @@
 """Finding the fastest integer graph that passes the gate, and repairing one that does not."""
 
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, field, replace
 
 import numpy as np
@@ -14,9 +14,10 @@ from kanedge.compiler.emit import Emitter
 from kanedge.compiler.emit_gpu import GpuEmitter
 from kanedge.compiler.evidence import Evidence, JudgedSet, spread
 from kanedge.compiler.finetune import finetune
-from kanedge.compiler.gate import Gate, Limits, SetScore, strain
+from kanedge.compiler.kinds import AnyGate, AnyScore, gate_for
 from kanedge.compiler.prune import prune
 from kanedge.compiler.quantize import Plan, Quantizer
+from kanedge.compiler.scores import Limits, strain
 from kanedge.compiler.symmetric import symmetric
 from kanedge.errors import CheckFailed
 from kanedge.progress import say
@@ -24,7 +25,7 @@ from kanedge.runtime import backends
 from kanedge.runtime.backends.onnxruntime_engine import GpuGraphEngine
 from kanedge.runtime.bundle import logit_gap
 from kanedge.runtime.predictor import Backend
-from kanedge.runtime.spec import ModelSpec
+from kanedge.runtime.spec import Spec
 
 _PRUNE_SHARES = (0.5, 0.25, 0.125)
 _PRUNE_ALLOWANCE, _HOPELESS = 0.7, 4  # times the gate's allowance
@@ -43,7 +44,7 @@ RAMP_LOSSES = [loss for _, loss, _ in _RUNGS]
 @dataclass(frozen=True)
 class Compiled:
     graph: g.Graph
-    scores: list[SetScore]
+    scores: Sequence[AnyScore]
     repairs: list[str] = field(default_factory=list)
     histograms: dict[str, Histogram] = field(default_factory=dict)
     file: bytes = b""
@@ -71,7 +72,7 @@ def on_onnxruntime(gpu_file: bytes) -> Backend:
 
 
 def pruned(
-    graph: g.Graph, spec: ModelSpec, evidence: Evidence, gate: Gate, limits: Limits
+    graph: g.Graph, spec: Spec, evidence: Evidence, gate: AnyGate, limits: Limits
 ) -> tuple[g.Graph, str]:
     """The most pruning that leaves some of the gate's allowance for rounding, and a line on it."""
     for share in _PRUNE_SHARES:
@@ -92,7 +93,7 @@ def pruned(
 
 class IntegerSearch:
     def __init__(
-        self, graph: g.Graph, spec: ModelSpec, evidence: Evidence, gate: Gate, limits: Limits
+        self, graph: g.Graph, spec: Spec, evidence: Evidence, gate: AnyGate, limits: Limits
     ) -> None:
         self._float, self._spec, self._evidence = graph, spec, evidence
         self._gate, self._limits = gate, limits
@@ -107,7 +108,7 @@ class IntegerSearch:
     def _within(self, share: float) -> Callable[[g.Graph], bool]:
         # Labels are left out here: on a small set, luck can hide a real change from them.
         sets = [JudgedSet(s.name, spread(s.images, _SEARCH_IMAGES)) for s in self._evidence.sets]
-        gate = Gate(self._spec, _Imitation(self._float), sets)
+        gate = gate_for(self._spec, _Imitation(self._float), sets)
         return lambda graph: strain(gate.judge(_Imitation(graph)), self._limits)[0] <= share
 
     def _economized(self, index: int) -> tuple[Quantizer, Plan]:
@@ -198,8 +199,7 @@ class IntegerSearch:
             say(f"Gate missed{''.join(f', with {r}' for r in attempt.repairs[-1:])}: {what}")
         raise CheckFailed(
             f"the gate refuses this INT8 export{' for GPUs' if gpu else ''}: "
-            f"at best {min(misses)[1]} (allowed: "
-            f"{self._limits.dice} Dice points and {self._limits.severity} severity points). "
+            f"at best {min(misses)[1]}, which is {min(misses)[0]:.1f} times what is allowed. "
             f"The layers that suffer most are {', '.join(self._suspects[:3])}. "
             "Calibrate on images like those that the model will see, or export without --int8."
         )

@@ -14,14 +14,14 @@ def _without(graph: g.Graph, gone: g.Op, stand_in: g.Op) -> g.Graph:
         inputs = tuple(stand_in.name if name == gone.name else name for name in op.inputs)
         if op.name != gone.name:
             ops.append(replace(op, inputs=inputs))
-    return g.Graph(graph.size, tuple(ops))
+    return replace(graph, ops=tuple(ops))
 
 
 def _never_negative(graph: g.Graph, name: str) -> bool:
     op = graph.by_name.get(name)
     if (isinstance(op, g.Conv | g.Add) and op.relu) or isinstance(op, g.Relu):
         return True
-    return isinstance(op, g.Move | g.Add | g.Concat) and all(
+    return isinstance(op, g.Move | g.Add | g.Concat | g.Mean | g.Excite) and all(
         _never_negative(graph, source) for source in op.inputs
     )
 
@@ -38,12 +38,17 @@ def _rewrite(graph: g.Graph, op: g.Op) -> g.Graph | None:
             return _without(graph, op, replace(source, relu=True))
         case g.Conv(relu=False), g.Conv(depthwise=True, pointwise=True) if alone:
             gain = op.weight.flatten()
-            weight, bias = source.weight * gain.view(-1, 1, 1, 1), source.bias * gain + op.bias
+            weight, bias = (
+                source.weight * g.along(gain, 0, source.weight),
+                source.bias * gain + op.bias,
+            )
             return _without(graph, op, replace(source, weight=weight, bias=bias, relu=op.relu))
-        case g.Conv(name="normalise"), g.Conv(groups=1):
-            weight = torch.einsum("oiyx,ip->opyx", op.weight, source.weight[..., 0, 0])
+        case g.Conv(inputs=(g.PIXELS,), pointwise=True, relu=False, groups=1), g.Conv(groups=1) if (
+            not source.bias.any()
+        ):
+            weight = torch.einsum("oi...,ip->op...", op.weight, source.weight.flatten(1))
             folded = graph.swapped([replace(op, weight=weight, inputs=source.inputs)])
-            return g.Graph(graph.size, folded.ops[1:]) if alone else folded
+            return _without(folded, source, folded.by_name[op.name]) if alone else folded
         case g.MaxPool(), g.Relu() if alone:
             return _exchanged(graph, source, op)
         case g.Resize(), g.Conv(pointwise=True, relu=False, groups=1) if alone and (
@@ -52,7 +57,7 @@ def _rewrite(graph: g.Graph, op: g.Op) -> g.Graph | None:
             return _exchanged(graph, source, op)
         case _, g.Resize(mode="bilinear") if op is graph.ops[-1] and not op.align_corners:
             # The runtime resizes logits this way itself, straight to the size that is wanted.
-            return g.Graph(graph.size, graph.ops[:-1])
+            return replace(graph, ops=graph.ops[:-1])
     return None
 
 
@@ -76,4 +81,4 @@ def _centre_logits(graph: g.Graph, classes: int) -> g.Graph:
 def simplify(graph: g.Graph, classes: int) -> g.Graph:
     while changed := next(filter(None, (_rewrite(graph, op) for op in graph.ops)), None):
         graph = changed
-    return _centre_logits(graph, classes)
+    return _centre_logits(graph, classes) if classes else graph

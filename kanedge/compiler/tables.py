@@ -74,7 +74,7 @@ class TableFactors:
         moments = (looked_up.T @ looked_up / len(looked_up)).double()
         fitted = prior + self._correction(looked_up, moments, prior.float())
         weight, bias = (
-            fitted[:-1].T.float()[..., None, None],
+            g.with_axes(fitted[:-1].T.float(), self._mixing.axes),
             fitted[-1].float() + self._mixing.bias,
         )
         return basis, replace(self._mixing, weight=weight, bias=bias), moments[None]

@@ -8,20 +8,21 @@ import torch
 from torch import Tensor, fx, nn
 from torch.nn import functional as F
 
+from kanedge import layers
 from kanedge.compiler import graph as g
 from kanedge.errors import InputError
-from kanedge.layers import ChannelNorm, Fusion, Island, KANLayer, ReLU
-from kanedge.runtime.spec import ModelSpec
+from kanedge.runtime.pixels import padded_channels
+from kanedge.runtime.spec import Spec
 
 _RELU = (F.relu, F.relu_, torch.relu, torch.relu_, "relu", "relu_")
 _ADD = (operator.add, operator.iadd, torch.add, "add")
-_UNCHANGED = (nn.Identity, nn.Dropout, nn.Dropout2d)
+_UNCHANGED = (nn.Identity, nn.Dropout, nn.Dropout2d, nn.Dropout3d)
+_OURS = tuple(kind for kind in vars(layers).values() if isinstance(kind, type))
 
 
 class _Tracer(fx.Tracer):
     def is_leaf_module(self, module: nn.Module, name: str) -> bool:
-        ours = isinstance(module, KANLayer | ChannelNorm | Fusion | ReLU | Island)
-        return ours or super().is_leaf_module(module, name)
+        return isinstance(module, _OURS) or super().is_leaf_module(module, name)
 
 
 class _Recorder(fx.Interpreter):
@@ -32,10 +33,6 @@ class _Recorder(fx.Interpreter):
         self.extra_traceback = False
 
 
-def _pair(value: Any) -> tuple[int, ...]:
-    return tuple(value) if isinstance(value, tuple | list) else (value, value)
-
-
 def _holds_tensors(value: Any) -> bool:
     return isinstance(value, Tensor) or (
         isinstance(value, tuple | list) and any(map(_holds_tensors, value))
@@ -43,8 +40,8 @@ def _holds_tensors(value: Any) -> bool:
 
 
 class _Reader:
-    def __init__(self, traced: fx.GraphModule, values: dict[fx.Node, Any]) -> None:
-        self._traced, self._values = traced, values
+    def __init__(self, traced: fx.GraphModule, values: dict[fx.Node, Any], axes: int) -> None:
+        self._traced, self._values, self._axes = traced, values, axes
         self.names: dict[fx.Node, str] = {}
         """The tensor that stands for each node that depends on the pixels' values."""
 
@@ -57,9 +54,9 @@ class _Reader:
             self.names[node] = inputs[0]
             return []
         tensors = [n for n in node.all_input_nodes if _holds_tensors(self._values[n])]
-        plain = all(n in self.names and self._values[n].dim() == 4 for n in tensors)
+        plain = all(n in self.names and self._values[n].dim() == self._axes + 2 for n in tensors)
         ops = None
-        if plain and self._values[node].dim() == 4:
+        if plain and self._values[node].dim() == self._axes + 2:
             where: dict[str, Any] = {"name": node.name, "inputs": inputs}
             ops = (
                 self._layer(node, module, where) if module is not None else self._call(node, where)
@@ -79,22 +76,28 @@ class _Reader:
     def _resize(self, node: fx.Node, mode: str, corners: Any, where: dict[str, Any]) -> list[g.Op]:
         before, after = self._values[node.all_input_nodes[0]].shape, self._values[node].shape
         # With a fractional factor, torch samples by the factor and not by the sizes.
-        if mode not in ("nearest", "bilinear") or after[2] % before[2] or after[3] % before[3]:
+        whole = not any(new % old for new, old in zip(after, before, strict=True))
+        if mode not in ("nearest", "bilinear", "trilinear") or not whole:
             return []
-        return [
-            g.Resize(height=after[2], width=after[3], mode=mode, align_corners=corners, **where)
-        ]
+        return [g.Resize(sides=tuple(after[2:]), mode=mode, align_corners=corners, **where)]
+
+    def _max_pool(self, where: dict[str, Any], kernel: Any, stride: Any, pad: Any) -> list[g.Op]:
+        kernel, stride, pad = (
+            tuple(value) if isinstance(value, tuple | list) else (value,) * self._axes
+            for value in (kernel, stride or kernel, pad)
+        )
+        return [g.MaxPool(kernel=kernel, stride=stride, padding=pad, **where)]
 
     def _layer(self, node: fx.Node, layer: nn.Module, where: dict[str, Any]) -> list[g.Op]:
         match layer:
-            case nn.Conv2d(padding_mode="zeros") if type(layer) is nn.Conv2d:
+            case nn.Conv2d() | nn.Conv3d() if type(layer) in (nn.Conv2d, nn.Conv3d):
                 return _conv(layer, where)
-            case nn.BatchNorm2d(track_running_stats=True):
-                return [_batch_norm(layer, where)]
-            case KANLayer():
+            case nn.BatchNorm2d() | nn.BatchNorm3d() if layer.track_running_stats:
+                return [_batch_norm(layer, self._axes, where)]
+            case layers.KANLayer():
                 name, weight = f"{node.name}_basis", layer.weight.detach()
                 unit = torch.ones(weight.shape[2])
-                mixing = weight.flatten(1)[..., None, None]
+                mixing = g.with_axes(weight.flatten(1), self._axes)
                 return [
                     g.Basis(name=name, inputs=where["inputs"], layer=layer, unit=unit),
                     g.Conv(
@@ -103,19 +106,29 @@ class _Reader:
                 ]
             case nn.ReLU():
                 return [g.Relu(**where)]
-            case ChannelNorm() if layer.bias is not None:
+            case layers.ChannelNorm() if layer.bias is not None:
                 return [
                     g.Norm(weight=layer.weight.data, bias=layer.bias.data, eps=layer.eps, **where)
                 ]
-            case Fusion() if len(node.args) == len(where["inputs"]) == 2:
+            case layers.Fusion() if len(node.args) == len(where["inputs"]) == 2:
                 share = float(layer.logit.sigmoid())
                 return [g.Add(shares=(share, 1 - share), **where)]
-            case nn.MaxPool2d(ceil_mode=False, dilation=1):
-                return _max_pool(where, layer.kernel_size, layer.stride, layer.padding)
+            case nn.MaxPool2d() | nn.MaxPool3d() if not layer.ceil_mode and layer.dilation == 1:
+                return self._max_pool(where, layer.kernel_size, layer.stride, layer.padding)
             case nn.Upsample():
                 return self._resize(node, layer.mode, layer.align_corners, where)
             case nn.PixelShuffle():
-                return [g.Shuffle(factor=layer.upscale_factor, **where)]
+                return [g.Shuffle(factors=(layer.upscale_factor,) * 2, **where)]
+            case layers.Shuffle():
+                return [g.Shuffle(factors=layer.factors, **where)]
+            case layers.Reshape():
+                return [g.Reshape(shape=tuple(self._values[node].shape), **where)]
+            case layers.Channels():
+                picked = torch.eye(self._values[node.all_input_nodes[0]].shape[1])
+                picked = g.with_axes(picked[layer.start : layer.stop], self._axes)
+                return [g.Conv(weight=picked, bias=torch.zeros(len(picked)), **where)]
+            case layers.SqueezeExcite():
+                return _excite(layer, node.name, where["inputs"][0])
         return []
 
     def _call(self, node: fx.Node, where: dict[str, Any]) -> list[g.Op]:
@@ -129,7 +142,7 @@ class _Reader:
         if node.target is F.interpolate and not kwargs.get("antialias") and len(args) == 1:
             return self._resize(node, str(kwargs["mode"]), kwargs["align_corners"], where)
         if node.target is F.max_pool2d and not kwargs["ceil_mode"] and kwargs["dilation"] == 1:
-            return _max_pool(where, args[1], kwargs["stride"], kwargs["padding"])
+            return self._max_pool(where, args[1], kwargs["stride"], kwargs["padding"])
         return []
 
     def _foreign(self, node: fx.Node, module: nn.Module | None) -> g.Op:
@@ -160,20 +173,28 @@ class _Reader:
         return g.Foreign(name=node.name, inputs=tuple(inputs[::-1]), module=alone, kind=str(kind))
 
 
-def _max_pool(where: dict[str, Any], kernel: Any, stride: Any, padding: Any) -> list[g.Op]:
-    kernel, stride, padding = _pair(kernel), _pair(stride or kernel), _pair(padding)
-    return [g.MaxPool(kernel=kernel, stride=stride, padding=padding, **where)]
+def _excite(layer: layers.SqueezeExcite, name: str, source: str) -> list[g.Op]:
+    means = g.Mean(name=f"{name}_means", inputs=(source,))
+    scaled = g.Excite(
+        name=name,
+        inputs=(source, means.name),
+        squeeze=layer.squeeze.weight.data,
+        squeeze_bias=layer.squeeze.bias.data,
+        excite=layer.excite.weight.data,
+        excite_bias=layer.excite.bias.data,
+    )
+    return [means, scaled]
 
 
-def _conv(layer: nn.Conv2d, where: dict[str, Any]) -> list[g.Op]:
-    left, right, top, bottom = layer._reversed_padding_repeated_twice
-    if (left, top) != (right, bottom):
+def _conv(layer: nn.Conv2d | nn.Conv3d, where: dict[str, Any]) -> list[g.Op]:
+    pads = layer._reversed_padding_repeated_twice[::-1]
+    if pads[::2] != pads[1::2] or layer.padding_mode != "zeros":
         return []
     conv = g.Conv(
         weight=layer.weight.data,
         bias=torch.zeros(layer.out_channels) if layer.bias is None else layer.bias.data,
         stride=layer.stride,
-        padding=(top, left),
+        padding=tuple(pads[::2]),
         dilation=layer.dilation,
         groups=layer.groups,
         **where,
@@ -181,25 +202,26 @@ def _conv(layer: nn.Conv2d, where: dict[str, Any]) -> list[g.Op]:
     return [conv]
 
 
-def _batch_norm(layer: nn.BatchNorm2d, where: dict[str, Any]) -> g.Conv:
+def _batch_norm(layer: nn.BatchNorm2d | nn.BatchNorm3d, axes: int, where: dict[str, Any]) -> g.Conv:
     assert layer.running_mean is not None and layer.running_var is not None
     gain = (layer.running_var + layer.eps).rsqrt() * (layer.weight.data if layer.affine else 1)
     bias = (layer.bias.data if layer.affine else 0) - layer.running_mean * gain
-    return g.Conv(weight=gain.view(-1, 1, 1, 1), bias=bias, groups=len(gain), **where)
+    return g.Conv(weight=g.with_axes(gain, axes + 1), bias=bias, groups=len(gain), **where)
 
 
-def _normaliser(spec: ModelSpec, name: str) -> g.Conv:
+def _normaliser(spec: Spec, name: str) -> g.Conv:
     """Pixels to what the network takes. The offset rides on alpha, so that it folds exactly."""
-    mean, std = torch.tensor(spec.mean), torch.tensor(spec.std)
+    mean, std = map(torch.tensor, spec.scaling)
     offset = (g.PIXEL_GRID.zero / 255 - mean) / std / (255 - g.PIXEL_GRID.zero)
-    weight = torch.cat([torch.diag(1 / (255 * std)), offset[:, None]], 1)
-    return g.Conv(
-        name=name, inputs=(g.PIXELS,), weight=weight[..., None, None], bias=torch.zeros(3)
-    )
+    weight = torch.eye(len(std), padded_channels(len(std))) / (255 * std[:, None])
+    if len(std) < weight.shape[1]:  # Inputs that leave no room for alpha are centred already.
+        weight[:, -1] = offset
+    weight = g.with_axes(weight, len(spec.size))
+    return g.Conv(name=name, inputs=(g.PIXELS,), weight=weight, bias=torch.zeros(len(std)))
 
 
 @torch.no_grad()
-def trace(network: nn.Module, spec: ModelSpec) -> g.Graph:
+def trace(network: nn.Module, spec: Spec) -> g.Graph:
     if not getattr(network, "compiles", True):
         raise InputError(
             "a published SAM is too large for the edge, and runs only as a checkpoint. "
@@ -209,12 +231,14 @@ def trace(network: nn.Module, spec: ModelSpec) -> g.Graph:
     try:
         traced = fx.GraphModule(network, _Tracer().trace(network))
         recorder = _Recorder(traced)
-        probe = torch.randn(1, 3, *spec.size[::-1], generator=torch.Generator().manual_seed(0))
+        probe = torch.randn(1, *spec.shape, generator=torch.Generator().manual_seed(0))
+        probe = probe.movedim(-1, 1).contiguous()
         logits, eager = recorder.run(probe.clone()), network(probe)
     except Exception as error:  # It runs the user's own code.
         raise InputError(f"the network cannot be traced on one RGB image: {error}") from None
-    planes = logits.shape[1] if isinstance(logits, Tensor) and logits.dim() == 4 else 0
-    if planes <= len(spec.classes) if spec.prompted else planes != len(spec.classes):
+    planes = logits.shape[1] if isinstance(logits, Tensor) and logits.dim() == probe.dim() else 0
+    more = spec.prompted or not spec.classes
+    if planes <= len(spec.classes) if more else planes != len(spec.classes):
         raise InputError(
             f"the network must return one tensor of logits, (1, {len(spec.classes)}, H, W) for "
             f"the classes {', '.join(spec.classes)}"
@@ -225,10 +249,10 @@ def trace(network: nn.Module, spec: ModelSpec) -> g.Graph:
             "or for `a += b` on a tensor that is also used under another name."
         )
     first, *nodes, last = traced.graph.nodes
-    reader = _Reader(traced, recorder.env)
+    reader = _Reader(traced, recorder.env, len(spec.size))
     reader.names[first] = "normalise"
     ops = [_normaliser(spec, "normalise"), *(op for node in nodes for op in reader.read(node))]
     needed = {reader.names[last.all_input_nodes[0]]}
     for op in reversed(ops):
         needed.update(op.inputs if op.name in needed else ())
-    return g.Graph(spec.size, tuple(op for op in ops if op.name in needed))
+    return g.Graph(spec.shape, tuple(op for op in ops if op.name in needed))

@@ -75,3 +75,8 @@ class Changes:
         pixels[..., 0] = self.retone(pixels[..., 0], rng)
         inside = part(lesion, window(prompt, size, spec)).astype(np.float32)
         return pixels, (cv2.resize(inside, spec.size) > 0.5).view(np.uint8)
+
+
+MILD = Changes(
+    degrees=12, zoom=(0.75, 1.35), gamma=(0.7, 1.4), brightness=0.05, noise=(0.003, 0.03)
+)

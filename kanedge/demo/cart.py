@@ -27,7 +27,7 @@ from kanedge.demo.clinic import embedded_clinic
 from kanedge.demo.scanner import PERIOD, RATE, SCREEN, DrawnScanner
 from kanedge.errors import CheckFailed
 from kanedge.figures import check_figure_destination, write_figure
-from kanedge.loading import load
+from kanedge.loading import load_for_images
 from kanedge.measure.lengths import Measures, measure
 from kanedge.measure.scale import Region, Scale
 
@@ -123,7 +123,9 @@ def cart_demo(out: Path) -> Iterator[Shown]:
         settings = CartSettings(
             dicom_port=0, pacs=clinic, worklist=clinic, spool_dir=scratch / "spool"
         )
-        cart = stack.enter_context(Cart(load("ultrasound", threads=1, brief=True), settings))
+        cart = stack.enter_context(
+            Cart(load_for_images("ultrasound", threads=1, brief=True), settings)
+        )
         video = film(scanner, scratch / "scanner.avi")
         live = stack.enter_context(live_half(cart, LiveSettings(video=str(video))))
         first, second = cart.worklist()

@@ -8,7 +8,8 @@ from typing import Any
 import numpy as np
 
 from kanedge.arrays import Mask, Rgb
-from kanedge.compiler.evidence import drawn_set, spread
+from kanedge.compiler.evidence import spread
+from kanedge.compiler.image_evidence import drawn_set
 from kanedge.data.boxes import box_around, darkest_box
 from kanedge.data.dataset import Dataset
 from kanedge.data.layout import is_mask

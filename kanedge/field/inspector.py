@@ -12,7 +12,7 @@ from kanedge.field.link.messages import Control
 from kanedge.field.link.queue import DISK_FAULTS, Item
 from kanedge.field.link.uplink import Values
 from kanedge.field.recorder import Recorder, RecorderSettings
-from kanedge.loading import load
+from kanedge.loading import load_for_images
 from kanedge.runtime.backends import passed_over
 from kanedge.runtime.result import Result
 
@@ -38,7 +38,7 @@ class Health:
 class Inspector:
     def __init__(self, settings: Settings) -> None:
         self._threads = settings.threads or None
-        self.model, self.model_name = load(settings.model, self._threads), settings.model
+        self.model, self.model_name = load_for_images(settings.model, self._threads), settings.model
         self._enabled, self._frames, self._bad_frames, self._lost = True, 0, 0, 0
         self._recent: deque[tuple[float, float]] = deque(maxlen=300)
         self._last_bad: tuple[float, str] | None = None
@@ -67,7 +67,7 @@ class Inspector:
 
     def swap_model(self, name: str) -> None:
         """The old model works on while the new one loads, and stays if that fails."""
-        self.model, self.model_name = load(name, self._threads), name
+        self.model, self.model_name = load_for_images(name, self._threads), name
         self._tell()
 
     def _obey(self, request: Control) -> None:

@@ -1,18 +1,26 @@
 """Layers that the compiler lowers to integers. Build your own network from these and torch's."""
 
+from kanedge.layers.arrange import Channels, Reshape, Shuffle
+from kanedge.layers.bernstein import BernsteinKAN
 from kanedge.layers.conv import ChannelNorm, ReLU, conv_norm
+from kanedge.layers.excite import SqueezeExcite
 from kanedge.layers.fusion import Fusion
 from kanedge.layers.island import Island
 from kanedge.layers.kan import CoarseToFineKAN, KANLayer, SiLULayer, SplineKAN
 
 __all__ = [
+    "BernsteinKAN",
     "ChannelNorm",
+    "Channels",
     "CoarseToFineKAN",
     "Fusion",
     "Island",
     "KANLayer",
     "ReLU",
+    "Reshape",
+    "Shuffle",
     "SiLULayer",
     "SplineKAN",
+    "SqueezeExcite",
     "conv_norm",
 ]

@@ -3,6 +3,9 @@
 from torch import Tensor, nn
 from torch.nn import functional as F
 
+CONVS: dict[int, type[nn.Conv2d | nn.Conv3d]] = {2: nn.Conv2d, 3: nn.Conv3d}
+_NORMS: dict[int, type[nn.BatchNorm2d | nn.BatchNorm3d]] = {2: nn.BatchNorm2d, 3: nn.BatchNorm3d}
+
 
 class ReLU(nn.ReLU):
     """In-place ReLU that trains as a leaky one of slope 0, whose CPU gradient is vectorised."""
@@ -19,14 +22,15 @@ def conv_norm(
     groups: int = 1,
     relu: bool = True,
     bias: bool = False,
+    axes: int = 2,
 ) -> nn.Sequential:
     """Convolution, BatchNorm and ReLU, which the compiler makes one operation."""
-    conv = nn.Conv2d(inputs, outputs, kernel, stride, (kernel - 1) // 2, groups=groups, bias=bias)
-    return nn.Sequential(conv, nn.BatchNorm2d(outputs), *([ReLU()] if relu else []))
+    conv = CONVS[axes](inputs, outputs, kernel, stride, (kernel - 1) // 2, groups=groups, bias=bias)
+    return nn.Sequential(conv, _NORMS[axes](outputs), *([ReLU()] if relu else []))
 
 
 class ChannelNorm(nn.LayerNorm):
-    """LayerNorm over the channels of each pixel of (N, C, H, W)."""
+    """LayerNorm over the channels of each pixel of (N, C, ...)."""
 
     def forward(self, x: Tensor) -> Tensor:
-        return super().forward(x.permute(0, 2, 3, 1)).permute(0, 3, 1, 2)
+        return super().forward(x.movedim(1, x.dim() - 1)).movedim(x.dim() - 1, 1)

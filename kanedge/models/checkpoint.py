@@ -4,36 +4,39 @@ import json
 from dataclasses import dataclass, field
 from itertools import count
 from pathlib import Path
-from typing import Any
+from typing import Any, Generic
 
 import torch
 from safetensors import SafetensorError, safe_open
 from safetensors.torch import save
 from torch import Tensor, nn
+from typing_extensions import TypeVar
 
 from kanedge.errors import InputError
 from kanedge.files import write_whole
 from kanedge.models import registry
 from kanedge.progress import say
-from kanedge.runtime.spec import ModelSpec, Record
+from kanedge.runtime.kinds import StoredSpec
+from kanedge.runtime.spec import ModelSpec, Record, Spec
 
-FORMAT = 2
-"""Format 1 is the same, but knows no prompts or tiles."""
+FORMAT = 3
+"""Format 2 is the same, but knows only images, and format 1 no prompts or tiles."""
+S_co = TypeVar("S_co", bound=Spec, default=ModelSpec, covariant=True)
 _KEY = "kanedge"
 
 
-class _Header(Record):
+class Header(Record):
     format: int
     architecture: str
     options: dict[str, Any]
-    spec: ModelSpec
+    spec: StoredSpec
     choices: str | None
 
 
 @dataclass(frozen=True)
-class Checkpoint:
+class Checkpoint(Generic[S_co]):
     network: nn.Module
-    spec: ModelSpec
+    spec: S_co
     architecture: str | None = None
     """None for a user's own network, which exports but is not stored."""
     options: dict[str, Any] = field(default_factory=dict)
@@ -86,10 +89,10 @@ def keep_earlier(path: Path) -> None:
         say(f"The earlier {path} is now {path.rename(next(n for n in names if not n.exists()))}")
 
 
-def save_checkpoint(checkpoint: Checkpoint, path: Path) -> None:
+def save_checkpoint(checkpoint: Checkpoint[Any], path: Path) -> None:
     if checkpoint.architecture is None:
         raise InputError("only a registered architecture can be stored as a checkpoint")
-    header = _Header(
+    header = Header(
         format=FORMAT,
         architecture=checkpoint.architecture,
         options=registry.with_defaults(checkpoint.architecture, checkpoint.options),
@@ -99,18 +102,22 @@ def save_checkpoint(checkpoint: Checkpoint, path: Path) -> None:
     write_tensors(path, checkpoint.network.state_dict(), header.model_dump())
 
 
-def load_checkpoint(path: Path) -> Checkpoint:
+def read_checkpoint(path: Path) -> tuple[dict[str, Tensor], Header]:
     tensors, values = read_tensors(path)
-    if values.get("format", FORMAT) not in (1, FORMAT):
+    if values.get("format", FORMAT) not in range(1, FORMAT + 1):
         raise InputError(f"{path}: checkpoint format {values['format']} needs a newer kanedge")
-    header = _Header.checked(str(path), values)
+    return tensors, Header.checked(str(path), values)
+
+
+def load_checkpoint(path: Path, kind: type[S_co] = ModelSpec) -> Checkpoint[S_co]:  # type: ignore[assignment]
+    """A model of images, unless `kind` says otherwise. `Spec` takes any."""
+    tensors, header = read_checkpoint(path)
+    spec = header.spec.as_kind(kind)
     refuse_non_finite(tensors, path)
-    network = registry.build(header.architecture, header.spec, header.options)
+    network = registry.build(header.architecture, spec, header.options)
     try:
         network.load_state_dict(tensors)
     except RuntimeError as error:
         cause = str(error).splitlines()[1].strip()
         raise InputError(f"{path}: its weights do not fit {header.architecture}: {cause}") from None
-    return Checkpoint(
-        network.eval(), header.spec, header.architecture, header.options, header.choices
-    )
+    return Checkpoint(network.eval(), spec, header.architecture, header.options, header.choices)

@@ -7,17 +7,17 @@ from torch import Tensor, nn
 
 from kanedge.arrays import Array, Rgb
 from kanedge.models.sam.bayes import BayesSAM
-from kanedge.runtime.spec import ModelSpec
+from kanedge.runtime.spec import Spec
 
 
-def normalise(pixels: Tensor, spec: ModelSpec) -> Tensor:
-    """uint8 (N, H, W, 3) to what a network takes: float (N, 3, H, W), channels last in memory."""
-    mean, std = (torch.tensor(value, device=pixels.device) for value in (spec.mean, spec.std))
-    return ((pixels / 255 - mean) / std).permute(0, 3, 1, 2)
+def normalise(pixels: Tensor, spec: Spec) -> Tensor:
+    """uint8 (N, ..., C) to what a network takes: float (N, C, ...), channels last in memory."""
+    mean, std = (torch.tensor(value, device=pixels.device) for value in spec.scaling)
+    return ((pixels / 255 - mean) / std).movedim(-1, 1)
 
 
 @torch.no_grad()
-def through_trunk(network: BayesSAM, spec: ModelSpec, pixels: Rgb) -> tuple[Tensor, Tensor]:
+def through_trunk(network: BayesSAM, spec: Spec, pixels: Rgb) -> tuple[Tensor, Tensor]:
     """One view to a SAM's output token (1, 1, width) and its features."""
     tokens, features = network.trunk(normalise(torch.tensor(pixels[None]), spec))
     return tokens[:, :1].clone(), features
@@ -28,7 +28,7 @@ class TorchBackend:
 
     name = "pytorch"
 
-    def __init__(self, network: nn.Module, spec: ModelSpec) -> None:
+    def __init__(self, network: nn.Module, spec: Spec) -> None:
         self._network, self._spec = network, spec
         self._device: Any = next(network.parameters()).device
 

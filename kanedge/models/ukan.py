@@ -5,27 +5,22 @@ from itertools import pairwise
 
 from torch import Tensor, nn
 
-from kanedge.layers import ChannelNorm, SiLULayer, SplineKAN, conv_norm
+from kanedge.layers import ChannelNorm, SiLULayer, SplineKAN, SqueezeExcite, conv_norm
+from kanedge.layers.conv import CONVS
 
 
 class _KANBlock(nn.Module):
-    def __init__(self, width: int, grid_size: int, order: int, splines: bool) -> None:
+    def __init__(self, width: int, grid_size: int, order: int, splines: bool, axes: int) -> None:
         super().__init__()
         self.before, self.after = ChannelNorm(width), ChannelNorm(width)
         layers: list[nn.Module] = []
         for _ in range(3):
             kan = SplineKAN(width, width, grid_size, order) if splines else SiLULayer(width, width)
-            layers += [kan, conv_norm(width, width, groups=width, bias=True)]
+            layers += [kan, conv_norm(width, width, groups=width, bias=True, axes=axes)]
         self.layers = nn.Sequential(*layers)
 
     def forward(self, x: Tensor) -> Tensor:
         return self.after(x + self.layers(self.before(x)))
-
-
-def _two_convs(inputs: int, middle: int, outputs: int) -> nn.Sequential:
-    return nn.Sequential(
-        conv_norm(inputs, middle, bias=True), conv_norm(middle, outputs, bias=True)
-    )
 
 
 class UKAN(nn.Module):
@@ -46,19 +41,37 @@ class UKAN(nn.Module):
         splines: bool = True,
     ) -> None:
         super().__init__()
-        convs = [widths[0] // 8, widths[0] // 4, widths[0]]
-        self.encoders = nn.ModuleList(_two_convs(a, b, b) for a, b in pairwise([3, *convs]))
+        self.assemble(classes, 3, 2, widths, grid_size, order, splines, excite=False)
+
+    def assemble(
+        self,
+        classes: int,
+        channels: int,
+        axes: int,
+        widths: Sequence[int],
+        grid_size: int,
+        order: int,
+        splines: bool,
+        excite: bool,
+    ) -> None:
+        def two_convs(*widths: int) -> nn.Sequential:
+            convs = (conv_norm(a, b, bias=True, axes=axes) for a, b in pairwise(widths))
+            return nn.Sequential(*convs, *([SqueezeExcite(widths[-1])] if excite else []))
+
+        convs, conv = [widths[0] // 8, widths[0] // 4, widths[0]], CONVS[axes]
+        self.encoders = nn.ModuleList(two_convs(a, b, b) for a, b in pairwise([channels, *convs]))
         self.embeds = nn.ModuleList(
-            nn.Sequential(nn.Conv2d(a, b, 3, 2, 1), ChannelNorm(b)) for a, b in pairwise(widths)
+            nn.Sequential(conv(a, b, 3, 2, 1), ChannelNorm(b)) for a, b in pairwise(widths)
         )
         self.blocks = nn.ModuleList(
-            _KANBlock(width, grid_size, order, splines) for width in (*widths[1:], *widths[1::-1])
+            _KANBlock(width, grid_size, order, splines, axes)
+            for width in (*widths[1:], *widths[1::-1])
         )
         rising = [widths[2], widths[1], *convs[::-1], convs[0]]
-        self.decoders = nn.ModuleList(_two_convs(a, a, b) for a, b in pairwise(rising))
-        self.pool = nn.MaxPool2d(2)
-        self.upsample = nn.Upsample(scale_factor=2, mode="bilinear")
-        self.head = nn.Conv2d(convs[0], classes, 1)
+        self.decoders = nn.ModuleList(two_convs(a, a, b) for a, b in pairwise(rising))
+        self.pool = nn.MaxPool2d(2) if axes == 2 else nn.MaxPool3d(2)
+        self.upsample = nn.Upsample(scale_factor=2, mode="bilinear" if axes == 2 else "trilinear")
+        self.head = conv(convs[0], classes, 1)
 
     def forward(self, x: Tensor) -> Tensor:
         skips = []

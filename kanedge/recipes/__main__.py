@@ -11,17 +11,18 @@ from kanedge.errors import require_extra
 def retrain(name: str, data: Path, out: Path | None = None, epochs: int | None = None) -> None:
     """Train a shipped model. DATA holds the sets that its model card names, a folder each."""
     require_extra("recipes", "Retraining a shipped model")
+    from kanedge.models.architecture import Pace
     from kanedge.models.checkpoint import check_destination
     from kanedge.recipes import leaf, surface, ultrasound
     from kanedge.training.loop import Schedule
 
     recipes = {
-        "leaf": (leaf.train_leaf, Schedule(None, 22, 12, 3e-3, early_size=(256, 256))),
-        "surface": (surface.train_surface, Schedule(None, 70, 8, 2.5e-3)),
-        "ultrasound": (ultrasound.train_ultrasound, Schedule(None, 88, 16, 2.5e-3)),
+        "leaf": (leaf.train_leaf, Schedule(None, 22, Pace(12, 3e-3), early_size=(256, 256))),
+        "surface": (surface.train_surface, Schedule(None, 70, Pace(8, 2.5e-3))),
+        "ultrasound": (ultrasound.train_ultrasound, Schedule(None, 88, Pace(16, 2.5e-3))),
         "ultrasound-finder": (
             ultrasound.train_finder,
-            Schedule(None, 70, 12, 2.5e-3, 0, (192, 192)),
+            Schedule(None, 70, Pace(12, 2.5e-3), 0, (192, 192)),
         ),
     }
     if name not in recipes:

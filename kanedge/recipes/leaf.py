@@ -6,7 +6,9 @@ from pathlib import Path
 from kanedge.data.dataset import open_dataset
 from kanedge.recipes import leaf_sources
 from kanedge.recipes.pretrained import load_encoder
-from kanedge.training.job import Design, fit, untrained
+from kanedge.training.course import Design
+from kanedge.training.images import course_on, untrained
+from kanedge.training.job import fit
 from kanedge.training.loop import Schedule
 from kanedge.training.sources import dataset_source
 
@@ -28,4 +30,4 @@ def train_leaf(data: Path, out: Path, schedule: Schedule) -> None:
         leaf_sources.drawn_leaves(share=2.5),
         empty,
     ]
-    fit(model, datasets, schedule, out, sources)
+    fit(course_on(model, datasets, sources), schedule, out)

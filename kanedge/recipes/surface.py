@@ -5,7 +5,9 @@ from pathlib import Path
 from kanedge.data.dataset import Dataset, open_dataset
 from kanedge.models.checkpoint import Checkpoint
 from kanedge.recipes.pretrained import load_encoder
-from kanedge.training.job import Design, fit, untrained
+from kanedge.training.course import Design
+from kanedge.training.images import course_on, untrained
+from kanedge.training.job import fit
 from kanedge.training.loop import Schedule
 
 
@@ -25,4 +27,4 @@ def untrained_surface(pitting: Dataset, seed: int) -> Checkpoint:
 def train_surface(data: Path, out: Path, schedule: Schedule) -> None:
     """`data` holds the folder pitting."""
     pitting = open_dataset(data / "pitting")
-    fit(untrained_surface(pitting, schedule.seed), [pitting], schedule, out)
+    fit(course_on(untrained_surface(pitting, schedule.seed), [pitting]), schedule, out)

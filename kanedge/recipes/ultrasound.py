@@ -7,19 +7,20 @@ from pathlib import Path
 
 from kanedge.adaptation.job import adapt
 from kanedge.adaptation.scans import MOST_SCANS, boxed_scans
-from kanedge.compiler.evidence import gather
-from kanedge.compiler.gate import Limits
+from kanedge.compiler.image_evidence import gather
+from kanedge.compiler.scores import Limits
 from kanedge.data.dataset import Dataset, open_dataset
-from kanedge.data.scans import Changes
+from kanedge.data.scans import MILD, Changes
 from kanedge.models.checkpoint import Checkpoint, save_checkpoint
 from kanedge.recipes.pretrained import load_encoder
+from kanedge.training.course import Design
+from kanedge.training.images import course_on, untrained
 from kanedge.training.intervals import with_interval
-from kanedge.training.job import Design, store, train, untrained
+from kanedge.training.job import store, train
 from kanedge.training.loop import Schedule
 from kanedge.training.sources import Source, dataset_source
 
 _CLASSES = ("background", "lesion")
-MILD = Changes(degrees=8, zoom=(0.75, 1.35), gamma=(0.7, 1.4), brightness=0.05, noise=(0.003, 0.03))
 
 
 def lesion_sets(data: Path, names: tuple[str, ...] = ("busi", "bus-uclm")) -> list[Dataset]:
@@ -31,7 +32,7 @@ def lesion_sets(data: Path, names: tuple[str, ...] = ("busi", "bus-uclm")) -> li
 def train_base(sets: list[Dataset], out: Path, schedule: Schedule) -> Checkpoint:
     model = untrained(Design("bayes-sam"), sets, schedule.seed)
     load_encoder(model)
-    return train(model, sets, schedule, out)
+    return train(course_on(model, sets), schedule, out)
 
 
 def pruned(base: Checkpoint, sets: list[Dataset]) -> Checkpoint:
@@ -69,9 +70,11 @@ def train_finder(data: Path, out: Path, schedule: Schedule) -> None:
     )
     load_encoder(model)
     sources = finder_sources(every, model, Changes(degrees=12), (60, 25, 15))
-    model = train(model, sets, schedule, out.with_suffix(".first.safetensors"), sources)
+    model = train(course_on(model, sets, sources), schedule, out.with_suffix(".first.safetensors"))
     # It misses more than it imagines, so a second round has fewer normal scans and milder changes.
     epochs = schedule.epochs and math.ceil(0.65 * schedule.epochs)
-    second = replace(schedule, epochs=epochs, learning_rate=1.5e-3, seed=1, early_size=None)
-    model = train(model, sets, second, out, finder_sources(every, model, MILD, (70, 22, 8)))
+    pace = replace(schedule.pace, learning_rate=1.5e-3)
+    second = replace(schedule, epochs=epochs, pace=pace, seed=1, early_size=None)
+    sources = finder_sources(every, model, replace(MILD, degrees=8), (70, 22, 8))
+    model = train(course_on(model, sets, sources), second, out)
     store(model, partial(gather, model.spec, sets, None), out)

@@ -16,12 +16,13 @@ from kanedge.errors import CheckFailed, InputError, KanedgeError
 from kanedge.files import whole_folder
 from kanedge.runtime import backends
 from kanedge.runtime.backends.base import BaseEngine
+from kanedge.runtime.kinds import StoredSpec
 from kanedge.runtime.predictor import segment
-from kanedge.runtime.result import class_mask
-from kanedge.runtime.spec import ModelSpec, Record
+from kanedge.runtime.result import class_mask, resize_logits
+from kanedge.runtime.spec import Record
 
-FORMAT = 2
-"""Format 1 is the same, but knows no prompts, tiles or GPU graphs."""
+FORMAT = 3
+"""Format 2 is the same, but knows only images, and format 1 no prompts, tiles or GPU graphs."""
 MANIFEST, GRAPH, PROBE, REPORT = "manifest.json", "model.onnx", "probe.npz", "report.json"
 _MASK_STRAY = 2e-4  # of the pixels. Only near ties may fall the other way.
 _DESKTOP_FILES = {".DS_Store", "Thumbs.db", "desktop.ini"}
@@ -32,7 +33,7 @@ class Manifest(Record):
     """The format's version."""
     precision: str
     target: str
-    spec: ModelSpec
+    spec: StoredSpec
     graphs: dict[str, str]
     """Back ends that have a lowering of their own, and its file. Others run model.onnx."""
     tolerance: float
@@ -50,6 +51,8 @@ def _seal(manifest: dict[str, object]) -> str:
 
 def logit_gap(a: Array, b: Array) -> float:
     """Root mean square difference, leaving out what all classes share, which changes no mask."""
+    if np.ndim(b) and b.shape != a.shape:  # The compiler leaves a last upsampling to the runtime.
+        b = resize_logits(b, (a.shape[2], a.shape[1]))
     gap = a.astype(np.float64) - b
     return float(np.sqrt(np.mean((gap - gap.mean(0)) ** 2)))
 
@@ -123,14 +126,14 @@ class Bundle:
                 f"the probe's logits are off by {gap:.3g}, and {expected.tolerance:.3g} is allowed"
             )
         if mask is not None:
-            own = class_mask(logits[: len(spec.classes)], spec.size)
+            own = class_mask(logits[: len(spec.classes)], (spec.size[0], spec.size[1]))
             if np.mean(mask != own) > _MASK_STRAY:
                 return "the probe's mask does not follow its logits"
         return None
 
 
-def open_bundle(folder: Path) -> Bundle:
-    """Check that every file is as it was written."""
+def open_bundle(folder: Path, checked: bool = True) -> Bundle:
+    """`checked` first sees that every file is as it was written. Reading one always does."""
     path = folder / MANIFEST
     if not path.is_file():
         raise InputError(f"{folder} is not a bundle: it has no {MANIFEST}")
@@ -139,12 +142,12 @@ def open_bundle(folder: Path) -> Bundle:
         version, seal = values["kanedge_bundle"], values.pop("seal", None)
     except (ValueError, KeyError, TypeError):
         raise InputError(f"{folder} is damaged: {MANIFEST} cannot be read") from None
-    if version not in (1, FORMAT):
+    if version not in range(1, FORMAT + 1):
         raise InputError(f"{folder}: bundle format {version} needs a newer kanedge")
     if seal != _seal(values):
         raise InputError(f"{folder} is damaged: {MANIFEST} has changed. Copy or export it again.")
     bundle = Bundle(folder, Manifest.checked(str(path), values))
-    for name in bundle.manifest.sha256:
+    for name in bundle.manifest.sha256 if checked else ():
         bundle.read(name)
     return bundle
 

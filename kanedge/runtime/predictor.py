@@ -23,7 +23,7 @@ class Backend(Protocol):
     name: str
 
     def logits(self, pixels: Rgb) -> Array:
-        """uint8 (H, W, 3) at the model's size, to float32 (classes, h, w) that the caller owns."""
+        """uint8 of the spec's shape, to float32 (classes, h, w) or the like. The caller owns it."""
 
 
 def segment(backend: Backend, pixels: Rgb) -> tuple[Array, Mask | None]:

@@ -10,11 +10,12 @@ from kanedge.errors import InputError
 MAX_CLASSES = 128
 MAX_SIDE = 4096
 LEAST_SHARPNESS = 0.03
-_MID_GREY = 128 / 255
+MID_GREY = 128 / 255
 _Side = Annotated[int, Field(ge=16, le=MAX_SIDE)]
 _Spread = Annotated[float, Field(gt=0)]
 Features = Literal["colour", "texture"]
 R = TypeVar("R", bound="Record")
+S = TypeVar("S", bound="Spec")
 
 
 class Record(BaseModel):
@@ -34,6 +35,49 @@ class Record(BaseModel):
             where = "".join(f"{part}: " for part in first["loc"][:2])
             cause = first["msg"].removeprefix("Value error, ")
             raise InputError(f"{origin}: {where}{cause}") from None
+
+
+class Spec(Record):
+    """What the training loop, the compiler and the back ends know of any model.
+
+    Every network takes uint8 (..., C), so a volume's window and a signal's are `pixels` too.
+    """
+
+    takes: str
+    classes: tuple[str, ...] = ()
+    size: tuple[int, ...]
+    """Of the network's input. Width comes first, which is the reverse of the array's axes."""
+
+    @property
+    def scaling(self) -> tuple[tuple[float, ...], tuple[float, ...]]:
+        """Each channel's mean and std. The network sees (pixels / 255 - mean) / std."""
+        raise NotImplementedError
+
+    @property
+    def dimensions(self) -> tuple[int, ...]:
+        """What an architecture is given before its options."""
+        raise NotImplementedError
+
+    @property
+    def shape(self) -> tuple[int, ...]:
+        return *self.size[::-1], len(self.scaling[0])
+
+    @property
+    def prompted(self) -> bool:
+        return False
+
+    def as_kind(self, kind: type[S]) -> S:
+        if not isinstance(self, kind):
+            wanted = kind.model_fields["takes"].default
+            raise InputError(f"this needs a model of {wanted}, and that one takes {self.takes}")
+        return self
+
+    def updated(self: S, **changes: Any) -> S:
+        """A checked copy. A change of None keeps the present value."""
+        given = {key: value for key, value in changes.items() if value is not None}
+        if unknown := given.keys() - type(self).model_fields.keys():
+            raise InputError(f"a model of {self.takes} has no {min(unknown).replace('_', ' ')}")
+        return self.checked("settings", self.model_dump() | given)
 
 
 class Familiar(Record):
@@ -73,11 +117,12 @@ class Tiling(Record):
     """The least that neighbouring tiles share, in their own pixels."""
 
 
-class ModelSpec(Record):
+class ModelSpec(Spec):
+    takes: Literal["images"] = "images"
     classes: tuple[str, ...] = Field(min_length=2, max_length=MAX_CLASSES)
     size: tuple[_Side, _Side] = (256, 256)
     """Width and height of the network's input. Frames are squashed to it, so nothing is padded."""
-    mean: tuple[float, float, float] = (_MID_GREY, _MID_GREY, _MID_GREY)
+    mean: tuple[float, float, float] = (MID_GREY, MID_GREY, MID_GREY)
     std: tuple[_Spread, _Spread, _Spread] = (0.25, 0.25, 0.25)
     """The network sees (RGB / 255 - mean) / std."""
     resize: Literal["area", "linear"] = "area"
@@ -120,6 +165,14 @@ class ModelSpec(Record):
         return self
 
     @property
+    def scaling(self) -> tuple[tuple[float, ...], tuple[float, ...]]:
+        return self.mean, self.std
+
+    @property
+    def dimensions(self) -> tuple[int, ...]:
+        return (len(self.classes),)
+
+    @property
     def prompted(self) -> bool:
         return self.prompting is not None
 
@@ -135,11 +188,6 @@ class ModelSpec(Record):
     def with_interval(self, interval: AreaInterval | None) -> "ModelSpec":
         assert self.prompting is not None
         return self.updated(prompting=self.prompting.model_copy(update={"interval": interval}))
-
-    def updated(self, **changes: Any) -> "ModelSpec":
-        """A checked copy. A change of None keeps the present value."""
-        given = {key: value for key, value in changes.items() if value is not None}
-        return ModelSpec.checked("settings", self.model_dump() | given)
 
 
 def class_name(typed: str) -> str:

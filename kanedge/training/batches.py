@@ -9,16 +9,15 @@ import torch
 from torch import Tensor
 from torch.utils import data
 
-from kanedge.arrays import Size
 from kanedge.training.sources import Source
 from kanedge.training.team import Team
 
 
 class Batch(NamedTuple):
     pixels: Tensor
-    """uint8 (N, H, W, 3)"""
+    """uint8 (N, ..., C)"""
     codes: Tensor
-    """uint8 (N, H, W)"""
+    """uint8 (N, ...), or whatever else the objective learns from."""
     sources: Tensor
     """int64 (N,)"""
 
@@ -27,7 +26,7 @@ class Batches(data.Dataset[Batch]):
     """A team's members each make their own part of the batch that one process would make."""
 
     def __init__(
-        self, sources: list[Source], size: Size, count: int, seed: int, team: Team
+        self, sources: list[Source], size: tuple[int, ...], count: int, seed: int, team: Team
     ) -> None:
         self._sources, self._size, self._seed = sources, size, seed
         self._count = count * team.size

@@ -15,7 +15,7 @@ def write_curves(history: list[dict[str, float]], path: Path) -> None:
         axes = left if name == "loss" else right
         axes.plot(*zip(*points, strict=True), marker=".", label=name.replace("$", r"\$"))
     left.set(xlabel="epoch", ylabel="training loss")
-    right.set(xlabel="epoch", ylabel="IoU on val (%)")
+    right.set(xlabel="epoch", ylabel="score on val")
     if right.lines:
         right.legend()
     for axes in (left, right):

@@ -7,7 +7,8 @@ import numpy as np
 import torch
 
 from kanedge.arrays import Array, Rgb
-from kanedge.compiler.evidence import prompted_views, spread
+from kanedge.compiler.evidence import spread
+from kanedge.compiler.image_evidence import prompted_views
 from kanedge.data.boxes import hand_box
 from kanedge.data.dataset import Dataset
 from kanedge.evaluation.prompted import largest_lesions

@@ -1,6 +1,5 @@
 """The training loop: a budget of time or epochs, and a state that survives a kill."""
 
-import copy
 import math
 import os
 import time
@@ -15,17 +14,17 @@ from torch import nn
 
 from kanedge.arrays import Size
 from kanedge.errors import CheckFailed, InputError
+from kanedge.models.architecture import Pace
 from kanedge.models.checkpoint import read_tensors, write_tensors
 from kanedge.models.forward import normalise
 from kanedge.progress import console, say
-from kanedge.runtime.spec import ModelSpec
+from kanedge.runtime.spec import Spec
 from kanedge.training.batches import Batch, Batches
-from kanedge.training.loss import SegmentationLoss, class_weights, settle
+from kanedge.training.loss import Segmenting
 from kanedge.training.optimizer import Optimizer
 from kanedge.training.sources import Source
 from kanedge.training.team import Team, alone
 
-_WARM_UP = 0.03
 _REPORTS = 12
 _SAVE_SECONDS = 20
 
@@ -34,9 +33,8 @@ _SAVE_SECONDS = 20
 class Schedule:
     minutes: float | None = None
     epochs: int | None = None
-    batch_size: int = 8
-    """For each process."""
-    learning_rate: float = 4e-3
+    pace: Pace = field(default_factory=Pace)
+    """Its batch size is for each process."""
     seed: int = 0
     early_size: Size | None = None
     """A smaller, cheaper size for the first half of the budget."""
@@ -44,9 +42,9 @@ class Schedule:
     def __post_init__(self) -> None:
         if (self.minutes is None) == (self.epochs is None):
             raise InputError("give --minutes or --epochs, not both")
-        if not 0 < (self.minutes or self.epochs or 0) < math.inf or not self.learning_rate > 0:
+        if not 0 < (self.minutes or self.epochs or 0) < math.inf or not self.pace.learning_rate > 0:
             raise InputError("the budget and the learning rate must be above 0")
-        if self.batch_size < 2 or not 0 <= self.seed < 2**32:
+        if self.pace.batch_size < 2 or not 0 <= self.seed < 2**32:
             raise InputError("the batch size must be at least 2, and the seed from 0 to 2**32")
 
 
@@ -63,25 +61,32 @@ class Trainer:
     def __init__(
         self,
         network: nn.Module,
-        spec: ModelSpec,
+        spec: Spec,
         sources: list[Source],
         schedule: Schedule,
         validate: Callable[[], dict[str, float]],
-        keep_unlabelled: bool = False,
+        objective: nn.Module | None = None,
         team: Team | None = None,
     ) -> None:
-        """`keep_unlabelled` holds the network to its own first opinion where labels leave room."""
+        """`objective` is as a `Course` has it. By default, the network learns to segment."""
         self._team = team or alone()
         self._device = self._team.device
-        self._network = network.to(self._device, memory_format=torch.channels_last)  # type: ignore[call-overload]
-        self._teacher = copy.deepcopy(network).eval() if keep_unlabelled else None
-        self._spec, self._schedule, self._validate = spec, schedule, validate
+        layout = torch.channels_last if len(spec.size) == 2 else torch.channels_last_3d
+        self._network, self._spec = network, spec
+        self._schedule, self._validate = schedule, validate
+        self._lay_out(layout).to(self._device)
         self._sources = sources
-        self._loss = SegmentationLoss(sources, class_weights(sources)).to(self._device)
-        each_step = schedule.batch_size * self._team.size
+        self._loss = (objective or Segmenting(sources)).to(self._device)
+        each_step = schedule.pace.batch_size * self._team.size
         self._epoch_steps = math.ceil(sum(s.count for s in sources) / each_step)
-        self._optimizer = Optimizer(network)
+        self._optimizer = Optimizer(network, schedule.pace)
         self._at = _Position()
+
+    def _lay_out(self, layout: torch.memory_format) -> nn.Module:
+        for weight in self._network.parameters():
+            if weight.dim() == len(self._spec.size) + 2:
+                weight.data = weight.data.to(memory_format=layout)
+        return self._network
 
     @property
     def _done(self) -> float:
@@ -93,25 +98,22 @@ class Trainer:
         workers = min(8, (os.cpu_count() or 1) - 1) if self._device.type == "cuda" else 0
         schedule, full = self._schedule, self._spec.size
         for size, until in ((schedule.early_size or full, 0.5), (full, math.inf)):
-            batches = Batches(self._sources, size, schedule.batch_size, schedule.seed, self._team)
+            batches = Batches(
+                self._sources, size, schedule.pace.batch_size, schedule.seed, self._team
+            )
             stream = batches.starting_at(self._at.step, workers)
             while self._done < until:
                 yield next(stream)
 
     def _step(self, network: nn.Module, batch: Batch) -> float:
-        pixels, codes, sources = (part.to(self._device) for part in batch)
-        rate = min(1, 0.05 + self._done / _WARM_UP) * (1 + math.cos(math.pi * self._done)) / 2
-        images, allowed = normalise(pixels, self._spec), self._loss.allowed(codes, sources)
-        if self._teacher:
-            with torch.no_grad():
-                allowed = settle(allowed, self._teacher(images))
-        loss = self._loss(network(images), allowed, sources)
+        pixels, labels, sources = (part.to(self._device) for part in batch)
+        loss = self._loss(network, normalise(pixels, self._spec), labels, sources)
         if not loss.isfinite():
             raise CheckFailed("training diverged. Try a lower --learning-rate.")
         self._optimizer.zero_grad()
         loss.backward()
         nn.utils.clip_grad_norm_(self._network.parameters(), 2.0, foreach=True)
-        self._optimizer.advance(self._schedule.learning_rate * max(rate, 0.003))
+        self._optimizer.advance(self._done)
         self._at.step += 1
         return float(loss.detach())
 
@@ -121,7 +123,7 @@ class Trainer:
         self._network.train()
         epoch = self._at.step / self._epoch_steps
         self._at.history.append({"epoch": epoch, "loss": loss, **scores})
-        shown = "".join(f", {name} {value:.1f}" for name, value in scores.items())
+        shown = "".join(f", {name} {value:.3g}" for name, value in scores.items())
         say(f"{min(self._done, 1):4.0%}  epoch {epoch:.1f}: loss {loss:.3f}{shown}")
 
     def _save(self, path: Path, run: str) -> None:
@@ -180,5 +182,5 @@ class Trainer:
                     self._save(state, run)
                     saved = now
                 bar.update(task, completed=self._done)
-        self._network.to("cpu", memory_format=torch.contiguous_format).eval()
+        self._lay_out(torch.contiguous_format).cpu().eval()
         return self._at.history

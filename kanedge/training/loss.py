@@ -1,5 +1,7 @@
 """Class-weighted cross-entropy plus Dice, for labels that may allow several classes."""
 
+import copy
+
 import numpy as np
 import torch
 from torch import Tensor, nn
@@ -69,6 +71,8 @@ class SegmentationLoss(nn.Module):
 
 
 def at_size_of(logits: Tensor, target: Tensor) -> Tensor:
+    if logits.shape[2:] == target.shape[2:]:
+        return logits.contiguous()
     return F.interpolate(logits.contiguous(), target.shape[-2:], mode="bilinear")
 
 
@@ -76,3 +80,25 @@ def settle(allowed: Tensor, logits: Tensor) -> Tensor:
     """Narrow each label to the allowed class that `logits` like best."""
     best = at_size_of(logits, allowed).masked_fill(allowed == 0, -torch.inf).argmax(1, keepdim=True)
     return torch.zeros_like(allowed).scatter_(1, best, 1)
+
+
+class Segmenting(nn.Module):
+    """The objective of a model that segments.
+
+    With a `teacher`, it holds to that network's present opinion wherever the labels leave room.
+    """
+
+    def __init__(
+        self, sources: list[Source], weighs_classes: bool = True, teacher: nn.Module | None = None
+    ) -> None:
+        super().__init__()
+        weights = class_weights(sources)
+        self.loss = SegmentationLoss(sources, weights if weighs_classes else weights**0)
+        self.teacher = None if teacher is None else copy.deepcopy(teacher).eval()
+
+    def forward(self, network: nn.Module, inputs: Tensor, codes: Tensor, sources: Tensor) -> Tensor:
+        allowed = self.loss.allowed(codes, sources)
+        if self.teacher is not None:
+            with torch.no_grad():
+                allowed = settle(allowed, self.teacher(inputs))
+        return self.loss(network(inputs), allowed, sources)

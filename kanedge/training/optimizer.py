@@ -3,12 +3,14 @@
 torch's own Muon takes no convolutions, and works in bfloat16, which most CPUs only emulate.
 """
 
+import math
 from typing import Any
 
 import torch
 from torch import Tensor, nn
 
-_DECAY = 0.05
+from kanedge.models.architecture import Pace
+
 _MOMENTUM = 0.95
 _FEWEST = 16  # A matrix with a shorter side has too few directions to even out.
 
@@ -26,20 +28,30 @@ def _orthogonalised(matrix: Tensor) -> Tensor:
     return x
 
 
+def rate_at(pace: Pace, done: float) -> float:
+    if done < pace.warm_up:
+        return pace.learning_rate * (pace.first + (1 - pace.first) * done / pace.warm_up)
+    fall = (1 + math.cos(math.pi * (done - pace.warm_up) / (1 - pace.warm_up))) / 2
+    return pace.learning_rate * (pace.last + (1 - pace.last) * fall)
+
+
 class Optimizer(torch.optim.AdamW):
-    def __init__(self, network: nn.Module) -> None:
+    def __init__(self, network: nn.Module, pace: Pace) -> None:
+        self._pace = pace
         learned = [p for p in network.parameters() if p.requires_grad]
         filters = [p for p in learned if p.dim() > 1]
-        mixing = {p for p in filters if min(len(p), p[0].numel()) >= _FEWEST}
+        mixing = {p for p in filters if pace.muon and min(len(p), p[0].numel()) >= _FEWEST}
         groups: list[dict[str, Any]] = [
             {"params": [p for p in filters if p in mixing]},
             {"params": [p for p in filters if p not in mixing]},
             {"params": [p for p in learned if p.dim() <= 1], "weight_decay": 0.0},
         ]
-        super().__init__(groups, betas=(0.9, 0.99), weight_decay=_DECAY, foreach=True)
+        super().__init__(groups, betas=(0.9, 0.99), weight_decay=pace.decay, foreach=True)
 
     @torch.no_grad()
-    def advance(self, rate: float) -> None:
+    def advance(self, done: float) -> None:
+        """One step, with this share of the budget spent."""
+        rate = rate_at(self._pace, done)
         for group in self.param_groups:
             group["lr"] = rate
         for weight in self.param_groups[0]["params"]:
@@ -49,6 +61,8 @@ class Optimizer(torch.optim.AdamW):
             update = _orthogonalised(weight.grad.lerp(momentum, _MOMENTUM).flatten(1))
             # Scaled to the size of AdamW's updates, so that one rate serves both.
             size = 0.2 * max(update.shape) ** 0.5
-            weight.mul_(1 - rate * _DECAY).sub_(update.reshape(weight.shape), alpha=rate * size)
+            weight.mul_(1 - rate * self._pace.decay).sub_(
+                update.reshape(weight.shape), alpha=rate * size
+            )
             weight.grad = None  # So AdamW passes over it.
         self.step()

@@ -3,6 +3,7 @@
 from collections.abc import Callable
 from dataclasses import dataclass, replace
 from functools import lru_cache
+from typing import Any
 
 import cv2
 import numpy as np
@@ -12,7 +13,7 @@ from kanedge.arrays import Array, Mask, Rgb, Size
 from kanedge.data.augment import squash_labels, vary_photo
 from kanedge.data.boxes import lesions
 from kanedge.data.dataset import Dataset
-from kanedge.data.scans import Changes
+from kanedge.data.scans import MILD, Changes
 from kanedge.errors import InputError
 from kanedge.evaluation import ClassMatch
 from kanedge.runtime.resize import squash
@@ -34,7 +35,7 @@ class Source:
     """bool (256, classes): the classes that a pixel with each code may truly be."""
     share: float
     """How often to draw from it, relative to the other sources."""
-    vary: Callable[[Rgb, Mask, Size, Generator], tuple[Rgb, Mask]] = vary_photo
+    vary: Callable[[Rgb, Mask, Any, Generator], tuple[Rgb, Mask]] = vary_photo
     """Augments what was read, and brings it to the given size."""
     pooled: bool = True
     """Dice is over all of a batch's images from it. Otherwise a small lesion counts as a large."""
@@ -120,4 +121,8 @@ def dataset_source(dataset: Dataset, spec: ModelSpec) -> Source:
     frames = Source(count, _ShrunkenSet(dataset, spec), allowed, count**0.5)
     if spec.prompted:
         return _views(frames, spec, dataset.folder)
-    return _tiles(frames, spec.size) if spec.tiling else frames
+    if spec.tiling:
+        return _tiles(frames, spec.size)
+    if spec.needs_colour or spec.lesion:
+        return frames
+    return replace(frames, vary=MILD.frame, pooled=False)  # A scan, which has a top.

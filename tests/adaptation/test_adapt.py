@@ -12,7 +12,7 @@ from kanedge.adaptation import channels, job, so_kan
 from kanedge.adaptation.bases import is_published, load_base
 from kanedge.adaptation.lessons import gather_lessons
 from kanedge.adaptation.scans import Scan, boxed_scans
-from kanedge.compiler.gate import Limits
+from kanedge.compiler.scores import Limits
 from kanedge.data.boxes import box_around
 from kanedge.data.dataset import open_dataset
 from kanedge.drawing.scans import draw_scan
@@ -21,6 +21,8 @@ from kanedge.models.forward import TorchBackend, normalise
 from kanedge.runtime.prompts import prompts, view
 from kanedge.runtime.spread import sigmoid_moments
 from kanedge.training import job as training
+from kanedge.training.course import Design
+from kanedge.training.images import course_on, untrained
 from kanedge.training.intervals import fit_interval
 from kanedge.training.loop import Schedule
 from tests.samples import save, write_scans
@@ -203,7 +205,7 @@ def test_fine_tuning_takes_tinted_scans_with_any_class_names():
         save(Path(f"tinted/{index}_mask.png"), mask * np.uint8(1 + index % 2))
     Path("tinted/classes.txt").write_text("background\nbenign\nmalignant")
     sets, start = [open_dataset(Path("tinted"))], load_base("ultrasound", [])
-    model = training.untrained(training.Design(start=start), sets, 0)
-    model = training.train(model, sets, Schedule(epochs=1), Path("t.safetensors"))
+    model = untrained(Design(start=start), sets, 0)
+    model = training.train(course_on(model, sets), Schedule(epochs=1), Path("t.safetensors"))
     assert model.spec.classes == ("background", "lesion") and not model.spec.needs_colour
     assert model.spec.prompting.interval is None  # The old one is not this model's.

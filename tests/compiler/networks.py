@@ -5,7 +5,7 @@ import torch
 from torch import nn
 from torch.nn import functional as F
 
-from kanedge.compiler.evidence import drawn_set
+from kanedge.compiler.image_evidence import drawn_set
 from kanedge.compiler.simplify import simplify
 from kanedge.compiler.trace import trace
 from kanedge.layers import ChannelNorm, SplineKAN, conv_norm

@@ -13,7 +13,8 @@ import kanedge
 from kanedge import shipped
 from kanedge.compiler import quantize, search
 from kanedge.compiler.evidence import JudgedSet
-from kanedge.compiler.gate import Gate, Limits, strain
+from kanedge.compiler.gate import Gate
+from kanedge.compiler.scores import Limits, strain
 from kanedge.data.dataset import open_dataset
 from kanedge.drawing.scenery import sky
 from kanedge.drawing.texture import developed

@@ -110,9 +110,9 @@ def test_the_graphs_mask_is_the_runtimes(classes, spare, stride, image):
         bias=torch.zeros(len(weight)),
         stride=(stride,) * 2,
     )
-    logits, mask = on_onnxruntime(HalfEmitter(g.Graph(SPEC.size, (conv,)), classes).onnx()).segment(
-        IMAGES[image]
-    )
+    logits, mask = on_onnxruntime(
+        HalfEmitter(g.Graph(SPEC.shape, (conv,)), classes).onnx()
+    ).segment(IMAGES[image])
     assert np.mean(mask == class_mask(logits[:classes], SPEC.size)) > 0.998 and 1 not in mask
 
 

@@ -115,7 +115,7 @@ def test_the_page_says_what_it_rests_on(cli, trained):
 
 
 def test_a_prompted_model_shows_each_channel(cli):
-    spec = spec_for(("background", "lesion"), **registry.SETTINGS["bayes-sam"])
+    spec = spec_for(("background", "lesion"), **registry.find("bayes-sam").settings)
     network = registry.build("bayes-sam", spec, {}).eval()
     save_checkpoint(Checkpoint(network, spec, "bayes-sam"), Path("sam.safetensors"))
     scan = save(Path("scan.png"), draw_scan((200, 160), np.random.default_rng(0))[0])

@@ -6,7 +6,7 @@ import numpy as np
 import pytest
 
 from kanedge import shipped
-from kanedge.compiler.evidence import drawn_for
+from kanedge.compiler.kinds import drawn_for
 from kanedge.compiler.search import on_onnxruntime
 from kanedge.runtime.backends import GPU_NAMES, cuda
 from kanedge.runtime.bundle import logit_gap, open_bundle

@@ -8,7 +8,7 @@ import torch
 import kanedge
 from kanedge.bench.layers import built_layers
 from kanedge.compiler.emit_gpu import GpuEmitter, HalfEmitter
-from kanedge.compiler.evidence import drawn_for
+from kanedge.compiler.kinds import drawn_for
 from kanedge.compiler.quantize import Plan, Quantizer
 from kanedge.compiler.search import RAMP_LOSSES, deployed, on_onnxruntime
 from kanedge.compiler.simplify import simplify
@@ -45,7 +45,7 @@ def scans(tmp_path_factory):
 @pytest.fixture(scope="module", params=registry.ARCHITECTURES)
 def model(request, drawn, scans, tmp_path_factory):
     torch.manual_seed(0)
-    settings = registry.SETTINGS.get(request.param, {}) | {
+    settings = registry.find(request.param).settings | {
         "size": (128, 64),
         "mean": (0.4, 0.5, 0.3),
     }

@@ -13,6 +13,7 @@ import sys, torch
 from pathlib import Path
 from kanedge.data.dataset import open_dataset
 from kanedge.runtime.spec import spec_for
+from kanedge.models.architecture import Pace
 from kanedge.training.loop import Schedule, Trainer
 from kanedge.training.sources import dataset_source
 from kanedge.training.team import joined
@@ -24,7 +25,7 @@ with joined() as team:
     torch.manual_seed(team.rank)
     network = torch.nn.Sequential(torch.nn.Conv2d(3, 8, 3, 1, 1), torch.nn.Conv2d(8, 3, 1))
     source = replace(dataset_source(dataset, spec), pooled=False)
-    trainer = Trainer(network, spec, [source], Schedule(None, 4, 8 // team.size), dict, team=team)
+    trainer = Trainer(network, spec, [source], Schedule(None, 4, Pace(8 // team.size)), dict, team=team)
     trainer.fit(Path(f"{team.size}.{team.rank}.resume"), "run")
     torch.save(network.state_dict(), f"{team.size}.{team.rank}.pt")
 """

@@ -6,7 +6,8 @@ import numpy as np
 import kanedge
 from kanedge.data.dataset import open_dataset
 from kanedge.drawing.texture import clouds, developed
-from kanedge.training.job import Design, untrained
+from kanedge.training.course import Design
+from kanedge.training.images import untrained
 from tests.samples import save
 
 

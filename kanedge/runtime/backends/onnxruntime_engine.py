@@ -1,10 +1,10 @@
 """onnxruntime on the CPU."""
 
-import cv2
 import onnxruntime
 
 from kanedge.arrays import Array, Mask, Rgb
 from kanedge.runtime.backends.base import BaseEngine
+from kanedge.runtime.pixels import with_alpha
 
 
 def session(graph: bytes, threads: int, as_written: bool = False) -> onnxruntime.InferenceSession:
@@ -30,8 +30,7 @@ class Engine(BaseEngine):
         self._session = session(graph, threads)
 
     def logits(self, pixels: Rgb) -> Array:
-        rgba = cv2.cvtColor(pixels, cv2.COLOR_RGB2RGBA)
-        return self._session.run(None, {"pixels": rgba[None]})[0][0]
+        return self._session.run(["logits"], {"pixels": with_alpha(pixels)[None]})[0][0]
 
 
 class GpuGraphEngine:
@@ -42,10 +41,9 @@ class GpuGraphEngine:
     def __init__(self, graph: bytes, threads: int) -> None:
         self._session = session(graph, threads, as_written=True)
 
-    def segment(self, pixels: Rgb) -> tuple[Array, Mask]:
-        rgba = cv2.cvtColor(pixels, cv2.COLOR_RGB2RGBA)
-        logits, mask = self._session.run(["logits", "mask"], {"pixels": rgba[None]})
-        return logits[0], mask[0]
+    def segment(self, pixels: Rgb) -> tuple[Array, Mask | None]:
+        logits, *mask = self._session.run(None, {"pixels": with_alpha(pixels)[None]})
+        return logits[0], mask[0][0] if mask else None
 
     def logits(self, pixels: Rgb) -> Array:
         return self.segment(pixels)[0]

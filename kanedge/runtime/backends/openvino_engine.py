@@ -3,11 +3,11 @@
 import threading
 from typing import Any
 
-import cv2
 import openvino
 
 from kanedge.arrays import Array, Rgb
 from kanedge.runtime.backends.base import BaseEngine
+from kanedge.runtime.pixels import with_alpha
 
 
 def request(model: Any, threads: int, **settings: str) -> Any:
@@ -30,5 +30,5 @@ class Engine(BaseEngine):
 
     def logits(self, pixels: Rgb) -> Array:
         with self._lock:
-            cv2.cvtColor(pixels, cv2.COLOR_RGB2RGBA, dst=self._pixels)
+            with_alpha(pixels, self._pixels)
             return self._request.infer()[0][0]

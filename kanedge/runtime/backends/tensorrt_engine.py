@@ -10,7 +10,6 @@ from functools import partial
 from pathlib import Path
 from typing import Any
 
-import cv2
 import numpy as np
 
 from kanedge.arrays import Array, Mask, Rgb
@@ -19,6 +18,7 @@ from kanedge.runtime.backends import engine_cache
 from kanedge.runtime.backends.base import BaseEngine
 from kanedge.runtime.backends.cuda import GpuError, Lane, gpu, out_of_memory
 from kanedge.runtime.backends.tensorrt_builder import RTX, PlanBuilder, failure, library, logger
+from kanedge.runtime.pixels import with_alpha
 
 _MOST_WORKSPACE, _LEAST_FREE = 2 << 30, 128 << 20  # bytes
 _TYPES = {"FLOAT": np.float32, "HALF": np.float16, "UINT8": np.uint8}
@@ -150,15 +150,9 @@ class Engine(BaseEngine):
     def __init__(self, graph: bytes, name: str, fresh: bool = False) -> None:
         self.name, self.session = name, Session(graph, name, fresh)
 
-    def segment(self, pixels: Rgb) -> tuple[Array, Mask]:
-        def fill(rgba: Array) -> None:
-            if pixels.shape != (*rgba.shape[1:3], 3) or pixels.dtype != np.uint8:
-                # OpenCV would write to a new array, and the last frame would be run again.
-                raise ValueError(f"the engine cannot take {pixels.dtype} {pixels.shape}")
-            cv2.cvtColor(pixels, cv2.COLOR_RGB2RGBA, dst=rgba[0])
-
-        outputs = self.session.run(fill)
-        return outputs["logits"][0], outputs["mask"][0]
+    def segment(self, pixels: Rgb) -> tuple[Array, Mask | None]:
+        outputs = self.session.run(lambda rgba: with_alpha(pixels, rgba[0]))
+        return outputs["logits"][0], outputs["mask"][0] if "mask" in outputs else None
 
     def logits(self, pixels: Rgb) -> Array:
         return self.segment(pixels)[0]

@@ -1,0 +1,3 @@
+from kanedge.models.architecture import Architecture
+
+AUTOENCODERS: dict[str, Architecture] = {}

@@ -1,0 +1,1 @@
+"""Running an autoencoder on a signal."""

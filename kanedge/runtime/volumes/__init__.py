@@ -1,0 +1,1 @@
+"""Segmenting a 3D scan."""
