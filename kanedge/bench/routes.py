@@ -18,7 +18,7 @@ from kanedge.evaluation.prompted import PromptedEvaluation, evaluate_prompted
 from kanedge.loading import load
 from kanedge.runtime.predictor import Backend, Predictor, segment
 from kanedge.runtime.result import Result
-from kanedge.runtime.spec import ModelSpec
+from kanedge.runtime.spec import Spec
 
 
 @dataclass(frozen=True)
@@ -31,9 +31,9 @@ class Route:
     gpu: bool = False
 
 
-def stock_input(pixels: Rgb, spec: ModelSpec) -> Array:
-    normal = (pixels / 255 - spec.mean) / spec.std
-    return np.ascontiguousarray(normal.transpose(2, 0, 1)[None], np.float32)
+def stock_input(pixels: Rgb, spec: Spec) -> Array:
+    mean, std = spec.scaling
+    return np.ascontiguousarray(np.moveaxis((pixels / 255 - mean) / std, -1, 0)[None], np.float32)
 
 
 def stock_tensorrt(graph: bytes) -> Callable[[Array], Array]:

@@ -1,7 +1,7 @@
 """A graph as standard ONNX, with precision stated by QuantizeLinear and DequantizeLinear."""
 
 from collections.abc import Callable
-from functools import partial
+from functools import partial, reduce
 
 import numpy as np
 import torch
@@ -138,8 +138,8 @@ class Emitter:
                 return node("DepthToSpace", value, blocksize=down, mode="CRD")
             case g.Shuffle():
                 split, order, final = shuffle_plan(self.examples[op.inputs[0]].shape, op.factors)
-                value = node("Transpose", node("Reshape", value, np.array(split)), perm=order)
-                return node("Reshape", value, np.array(final))
+                value = node("Reshape", self.to_last(value), np.array(split))
+                return node("Reshape", node("Transpose", value, perm=order), np.array(final))
             case g.Reshape():
                 return node("Reshape", value, np.array(op.shape))
         assert isinstance(op, g.Resize)
@@ -151,25 +151,32 @@ class Emitter:
             how = {"nearest_mode": "floor", "coordinate_transformation_mode": "asymmetric"}
         return node("Resize", value, "", ratio.astype(np.float32), **how)
 
+    def _repeated(self, op: g.Resize, rim: int = 0) -> str:
+        """Nearest neighbours, with `rim` more on each side. Gather copies whole pixels."""
+        value = self.to_last(self.stored[op.inputs[0]])
+        for axis in range(self.axes, 0, -1):
+            old, new = self.examples[op.inputs[0]].shape[1 + axis], op.sides[axis - 1]
+            repeats = (np.arange(-rim, new + rim) * old // new).clip(0, old - 1)
+            value = self.out.node("Gather", value, repeats, axis=axis)
+        return self.to_first(value)
+
     def _doubled(self, op: g.Resize, grid: g.Grid) -> str:
-        """Bilinear doubling as repeated pixels under a 1-2-1 blur, which is exactly that.
+        """Linear doubling as repeated pixels under a 1-2-1 blur, which is exactly that.
 
         onnxruntime's own uint8 Resize is slower, and rounds down, which biases severity.
         """
-        node, (_, channels, *size) = self.out.node, self.examples[op.inputs[0]].shape
-        value = self.to_last(self.stored[op.inputs[0]])
-        blur = np.ones((channels, 1), np.int8)
-        for axis in range(self.axes, 0, -1):
-            repeats = (np.arange(2 * size[axis - 1] + 2) - 1) // 2
-            value = node("Gather", value, repeats.clip(0, size[axis - 1] - 1), axis=axis)
-            blur = np.multiply.outer(blur, np.array([1, 2, 1], np.int8))
-        value = node("DequantizeLinear", self.to_first(value), *self.parameters(grid))
-        weight = node("DequantizeLinear", blur, np.float32(4**-self.axes), np.int8(0))
+        node, channels = self.out.node, self.examples[op.name].shape[1]
+        blur = reduce(np.multiply.outer, [[1, 2, 1]] * self.axes, np.ones((channels, 1)))
+        value = node("DequantizeLinear", self._repeated(op, 1), *self.parameters(grid))
+        step = np.float32(4**-self.axes)
+        weight = node("DequantizeLinear", blur.astype(np.int8), step, np.int8(0))
         value = node("Conv", value, weight, kernel_shape=blur.shape[2:], group=channels)
         return self.result(op, value)
 
     def moved(self, op: g.Move) -> str:
-        if op.grid and isinstance(op, g.Resize) and op.mode != "nearest":
+        if op.grid and isinstance(op, g.Resize):
+            if op.mode == "nearest":
+                return self._repeated(op)
             twice = tuple(2 * side for side in self.examples[op.inputs[0]].shape[2:])
             if op.sides == twice and not op.align_corners:
                 return self._doubled(op, op.grid)

@@ -6,17 +6,17 @@ from torch import Tensor, nn
 
 
 def shuffle_plan(shape: tuple[int, ...], factors: tuple[int, ...]) -> tuple[list[int], ...]:
-    """For (N, C, ...): the shape to split it into, the order of those axes, and the final shape."""
+    """For (N, C, ...) with its channels last: how to split it, reorder that, and join it again."""
     count, channels, *sides = shape
     axes, fewer = len(sides), channels // prod(factors)
-    order = [0, 1, *(at for axis in range(2, 2 + axes) for at in (axis + axes, axis))]
+    order = [0, 1 + axes, *(at for axis in range(1, 1 + axes) for at in (axis, axis + axes + 1))]
     grown = [side * factor for side, factor in zip(sides, factors, strict=True)]
-    return [count, fewer, *factors, *sides], order, [count, fewer, *grown]
+    return [count, *sides, fewer, *factors], order, [count, fewer, *grown]
 
 
 def shuffled(x: Tensor, factors: tuple[int, ...]) -> Tensor:
     split, order, final = shuffle_plan(tuple(x.shape), factors)
-    return x.reshape(split).permute(order).reshape(final)
+    return x.movedim(1, x.dim() - 1).reshape(split).permute(order).reshape(final)
 
 
 class Shuffle(nn.Module):

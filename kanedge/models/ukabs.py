@@ -39,8 +39,8 @@ class _KABS(nn.Module):
 class UKABS(nn.Module):
     """(N, 3, H, W) to logits (N, classes, H, W).
 
-    `lean` does no work at full size: it strides where the first block would pool, leaves out the
-    last block, gives logits at half size, and spends that on `convs` convolutions in each block.
+    `lean` leaves the fine scales little work. Its ConvSE blocks stride where the paper's pool, and
+    its head gives 2x2 logits for each cell at a quarter size, in place of the last two blocks.
     """
 
     stride = 32
@@ -59,31 +59,34 @@ class UKABS(nn.Module):
         super().__init__()
         (half, quarter, eighth), (sixteenth, _) = conv_widths, kan_widths
         kabs = partial(_KABS, degree=bernstein_order, grid_size=grid_size, order=order)
-        pool, self.upsample = nn.MaxPool2d(2), nn.Upsample(scale_factor=2, mode="bilinear")
+        self.upsample = nn.Upsample(scale_factor=2, mode="bilinear")
         self.down = nn.ModuleList(
-            [
-                _conv_se(3, half, stride=2) if lean else _conv_se(3, half).append(pool),
-                *(_conv_se(a, b, convs).append(pool) for a, b in pairwise(conv_widths)),
-                *(kabs(a, b, 2) for a, b in pairwise([eighth, *kan_widths])),
-            ]
+            _conv_se(a, b, convs if a > 3 else 1, stride=2)
+            if lean
+            else _conv_se(a, b, convs).append(nn.MaxPool2d(2))
+            for a, b in pairwise([3, *conv_widths])
         )
+        self.down.extend(kabs(a, b, 2) for a, b in pairwise([eighth, *kan_widths]))
         self.up = nn.ModuleList(
             [
                 kabs(sum(kan_widths), sixteenth, 1),
                 kabs(sixteenth + eighth, eighth, 1),
                 _conv_se(eighth + quarter, quarter),
-                _conv_se(quarter + half, half),
             ]
         )
-        last = [] if lean else [self.upsample, _conv_se(half, half)]
-        self.head = nn.Sequential(*last, nn.Conv2d(half, classes, 1))
+        if lean:
+            self.head = nn.Sequential(nn.Conv2d(quarter, 4 * classes, 1), nn.PixelShuffle(2))
+        else:
+            self.up.append(_conv_se(quarter + half, half))
+            last = self.upsample, _conv_se(half, half), nn.Conv2d(half, classes, 1)
+            self.head = nn.Sequential(*last)
 
     def forward(self, x: Tensor) -> Tensor:
         skips = []
         for block in self.down:
             x = block(x)
             skips.append(x)
-        for block, skip in zip(self.up, reversed(skips[:-1]), strict=True):
+        for block, skip in zip(self.up, reversed(skips[:-1]), strict=False):
             x = block(torch.cat([self.upsample(x), skip], 1))
         return self.head(x)
 

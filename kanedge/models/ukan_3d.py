@@ -1,11 +1,15 @@
 """3D U-KAN, and UKAN-SE, which adds squeeze and excitation after each convolution block."""
 
 from collections.abc import Sequence
+from functools import partial
+from itertools import pairwise
 
 from torch import Tensor, nn
 
 from kanedge.layers import Shuffle, SplineKAN, SqueezeExcite, conv_norm
 from kanedge.models.ukan import UKAN
+
+_conv = partial(conv_norm, axes=3)
 
 
 class UKAN3D(UKAN):
@@ -28,14 +32,14 @@ class UKAN3D(UKAN):
 
 
 class _KANBlock(nn.Module):
-    """U-KAN's tokenised block, with BatchNorm so that every feature stays an integer."""
+    """U-KAN's tokenised block, without LayerNorm so that every feature stays an integer."""
 
     def __init__(self, width: int, layers: int, grid_size: int, order: int) -> None:
         super().__init__()
         self.layers = nn.Sequential()
         for left in reversed(range(layers)):
             self.layers.append(SplineKAN(width, width, grid_size, order))
-            self.layers.append(conv_norm(width, width, groups=width, relu=left > 0, axes=3))
+            self.layers.append(_conv(width, width, groups=width, relu=left > 0))
 
     def forward(self, x: Tensor) -> Tensor:
         return x + self.layers(x)
@@ -44,8 +48,8 @@ class _KANBlock(nn.Module):
 class CompactUKAN3D(nn.Module):
     """Cut for the edge, and for small structures.
 
-    One convolution stage at half size surrounds KAN stages at a quarter and an eighth. Each way up
-    is a transposed convolution, and the last of them gives the logits.
+    A convolution block at half size stands on each side of KAN blocks at a quarter and an eighth.
+    The head gives 2x2x2 logits for each cell, so nothing works at full size.
     """
 
     stride = 8
@@ -61,33 +65,21 @@ class CompactUKAN3D(nn.Module):
         excite: bool = True,
     ) -> None:
         super().__init__()
-        half, quarter, eighth = widths
+        half, quarter, _ = widths
+        kan = partial(_KANBlock, layers=kan_layers, grid_size=grid_size, order=order)
 
-        def block(first: nn.Module, width: int) -> nn.Sequential:
-            gate = [SqueezeExcite(width)] if excite else []
-            return nn.Sequential(first, *gate)
+        def gate(width: int) -> nn.Module:
+            return SqueezeExcite(width) if excite else nn.Identity()
 
-        def conv(
-            inputs: int, outputs: int, kernel: int = 3, stride: int = 1, relu: bool = True
-        ) -> nn.Module:
-            return conv_norm(inputs, outputs, kernel, stride, relu=relu, axes=3)
-
-        def kan(width: int) -> nn.Module:
-            return _KANBlock(width, kan_layers, grid_size, order)
-
-        self.down = nn.ModuleList(
-            [
-                block(nn.Sequential(conv(modalities, half, 4, 2), conv(half, half)), half),
-                nn.Sequential(block(conv(half, quarter, stride=2), quarter), kan(quarter)),
-                nn.Sequential(block(conv(quarter, eighth, stride=2), eighth), kan(eighth)),
-            ]
-        )
+        first = nn.Sequential(_conv(modalities, half, 4, 2), _conv(half, half), gate(half))
+        deeper = (nn.Sequential(_conv(a, b, 3, 2), gate(b), kan(b)) for a, b in pairwise(widths))
+        self.down = nn.ModuleList([first, *deeper])
         self.rise = nn.ModuleList(
-            nn.Sequential(nn.Conv3d(a, 8 * b, 1), Shuffle(2, 2, 2))
-            for a, b in ((eighth, quarter), (quarter, half))
+            nn.Sequential(_conv(a, b, 1, relu=False), nn.Upsample(scale_factor=2))
+            for a, b in pairwise(widths[::-1])
         )
-        self.up = nn.ModuleList([kan(quarter), block(conv(half, 2 * half), 2 * half)])
-        self.head = nn.Sequential(nn.Conv3d(2 * half, 8 * classes, 1), Shuffle(2, 2, 2))
+        self.up = nn.ModuleList([kan(quarter), nn.Sequential(_conv(half, half), gate(half))])
+        self.head = nn.Sequential(nn.Conv3d(half, 8 * classes, 1), Shuffle(2, 2, 2))
 
     def forward(self, x: Tensor) -> Tensor:
         skips = []
