@@ -19,20 +19,8 @@ from kanedge.errors import InputError
 MAX_PIXELS = 150_000_000
 _STRIP_PIXELS = 1 << 20
 PHOTO_SUFFIXES = frozenset(
-    {
-        ".jpg",
-        ".jpeg",
-        ".jpe",
-        ".jfif",
-        ".mpo",
-        ".png",
-        ".tif",
-        ".tiff",
-        ".webp",
-        ".bmp",
-        ".ppm",
-        ".pgm",
-    }
+    {".jpg", ".jpeg", ".jpe", ".jfif", ".mpo"}
+    | {".png", ".tif", ".tiff", ".webp", ".bmp", ".ppm", ".pgm"}
 )
 OWN_MARK = "made by kanedge:"
 """Starts the comment in each image file that we write."""
@@ -79,12 +67,26 @@ def open_image(source: Path | bytes) -> Iterator[Image.Image]:
         raise InputError(f"{path}: {cause}") from None
 
 
-def is_our_output(path: Path | bytes, kind: str = "") -> bool:
+def is_marked(image: Image.Image, kind: str = "") -> bool:
     """Our own masks, overlays and plots must never be taken for photos or labels."""
-    with open_image(path) as image:
-        comment = image.info.get("comment", "")
+    comment = image.info.get("comment", "")
     text = comment.decode(errors="replace") if isinstance(comment, bytes) else str(comment)
     return text.startswith(f"{OWN_MARK} {kind}")
+
+
+def is_our_output(path: Path | bytes, kind: str = "") -> bool:
+    with open_image(path) as image:
+        return is_marked(image, kind)
+
+
+def refuse_stack(image: Image.Image) -> None:
+    """One page would stand for all. A second of another size is only a preview."""
+    if image.format != "MPO" and getattr(image, "is_animated", False):
+        size = image.size
+        image.seek(1)
+        if image.size == size:
+            raise OSError(0, "it holds several pictures. Save each as a file of its own.")
+        image.seek(0)
 
 
 def _is_on_its_side(image: Image.Image) -> bool:
@@ -104,25 +106,36 @@ def read_photo(
     `bit_depth` says how many bits a 16-bit file really uses.
     """
     with open_image(source) as image:
-        deep = _has_16_bits(image)
-        size = upright_size(image)
-        if deep:
-            image.load()  # Pillow notices a truncated file, where OpenCV may not.
-            return _from_16_bits(source, size, bit_depth)
-        if image.mode in ("I", "F"):
-            raise OSError(0, "32-bit pixels have no fixed range. Save it as 8 or 16 bits.")
-        if at_least:
-            wanted = at_least[::-1] if _is_on_its_side(image) else at_least
-            _draft(image, wanted)
-        decoded = _strict_jpeg(source, image) if image.format in ("JPEG", "MPO") else None
-        if decoded is None:
-            ImageOps.exif_transpose(image, in_place=True)
-            return Photo(_as_rgb(image), size)
-        if image.getexif().get(ExifTags.Base.Orientation, 1) != 1:
-            stored = Image.fromarray(decoded)
-            stored.info = image.info
-            decoded = np.asarray(ImageOps.exif_transpose(stored))
-        return Photo(decoded, size)
+        return decode(image, source, at_least, bit_depth)
+
+
+def decode(
+    image: Image.Image,
+    source: Path | bytes,
+    at_least: Size | None = None,
+    bit_depth: int | None = None,
+) -> Photo:
+    """As `read_photo`, within the block that opened `source` as `image`."""
+    refuse_stack(image)
+    deep = _has_16_bits(image)
+    size = upright_size(image)
+    if deep:
+        image.load()  # Pillow notices a truncated file, where OpenCV may not.
+        return _from_16_bits(source, size, bit_depth)
+    if image.mode in ("I", "F"):
+        raise OSError(0, "32-bit pixels have no fixed range. Save it as 8 or 16 bits.")
+    if at_least:
+        wanted = at_least[::-1] if _is_on_its_side(image) else at_least
+        _draft(image, wanted)
+    decoded = _strict_jpeg(source, image) if image.format in ("JPEG", "MPO") else None
+    if decoded is None:
+        ImageOps.exif_transpose(image, in_place=True)
+        return Photo(_as_rgb(image), size)
+    if image.getexif().get(ExifTags.Base.Orientation, 1) != 1:
+        stored = Image.fromarray(decoded)
+        stored.info = image.info
+        decoded = np.asarray(ImageOps.exif_transpose(stored))
+    return Photo(decoded, size)
 
 
 def _content(source: Path | bytes) -> bytes:

@@ -1,5 +1,6 @@
 import struct
 import zlib
+from pathlib import Path
 
 import cv2
 import numpy as np
@@ -112,3 +113,16 @@ def test_an_image_converted_in_strips_is_pillows_whole_conversion(mode, tmp_path
     image = Image.fromarray(leaf_photo()[0]).convert(mode)
     found = read_photo(save(tmp_path / "a.png", image)).rgb
     assert np.array_equal(found, np.asarray(image.convert("RGB")))
+
+
+@pytest.mark.parametrize("name", ["stack.tif", "moving.png", "moving.webp"])
+def test_a_stack_is_refused_rather_than_judged_by_its_first_picture(name):
+    pages = [Image.new("RGB", (40, 30), (level, 90, 20)) for level in (0, 200)]
+    with pytest.raises(InputError, match="several pictures"):
+        read_photo(save(Path(name), pages[0], save_all=True, append_images=pages[1:]))
+
+
+def test_a_tiffs_preview_is_passed_over():
+    pages = [Image.new("RGB", (side, 30), (side, 90, 20)) for side in (40, 10)]
+    photo = read_photo(save(Path("a.tif"), pages[0], save_all=True, append_images=pages[1:]))
+    assert photo.size == (40, 30) and (photo.rgb == (40, 90, 20)).all()
