@@ -1,0 +1,20 @@
+"""Which files a model was trained on, so that it is never scored on them unawares."""
+
+import hashlib
+from collections.abc import Iterable
+from pathlib import Path
+
+from kanedge.data.dataset import Dataset
+
+
+def digest(image: Path) -> str:
+    """Of the file's content, so that it may be renamed or moved."""
+    return hashlib.blake2b(image.read_bytes(), digest_size=6).hexdigest()
+
+
+def trained_on(datasets: Iterable[Dataset], earlier: str = "") -> str:
+    """Digests, with spaces between. A set with a val split of its own needs none."""
+    unsplit = (d for d in datasets if all(example.split != "val" for example in d.examples))
+    return " ".join(
+        sorted({digest(e.image) for d in unsplit for e in d.train} | {*earlier.split()})
+    )
