@@ -20,7 +20,15 @@ def evaluate(
     json: bool,
     held_out: bool,
 ) -> int:
-    raise NotImplementedError
+    from dataclasses import asdict
+    from json import dumps
+
+    from kanedge.data.volumes.dataset import open_volumes
+    from kanedge.evaluation.volumes import evaluate_volumes
+
+    dataset = open_volumes(data, None)
+    print(dumps(asdict(evaluate_volumes(predictor, dataset, dataset.volumes))))
+    return len(dataset.faults)
 
 
 def check(data: Path, json: bool) -> bool | None:

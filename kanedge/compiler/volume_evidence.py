@@ -1,13 +1,108 @@
+"""Windows of volumes as evidence for an export."""
+
+import math
 from collections.abc import Sequence
+from itertools import product
 from pathlib import Path
 
-from kanedge.compiler.evidence import Evidence, JudgedSet
-from kanedge.runtime.volumes.spec import VolumeSpec
+import numpy as np
+
+from kanedge.arrays import Array, Mask
+from kanedge.compiler.evidence import FEWEST_CALIBRATED, Evidence, JudgedSet, spread
+from kanedge.data.volumes.dataset import Surveyed, VolumeSet, open_volumes
+from kanedge.drawing.volumes import draw_head
+from kanedge.errors import InputError
+from kanedge.measure.metrics import IGNORE
+from kanedge.progress import say
+from kanedge.runtime.volumes.finding import Unusable, find_scans
+from kanedge.runtime.volumes.intensity import spread_of, to_levels
+from kanedge.runtime.volumes.modalities import read_scan
+from kanedge.runtime.volumes.spec import MIDDLE, VolumeSpec
+from kanedge.runtime.volumes.view import view_of
+from kanedge.runtime.volumes.windows import meeting, starts_along, window_at
+
+_CALIBRATED, _JUDGED, _DRAWN = 24, 40, 4
+_MOST_VOXELS = 1 << 22  # in each of the two lists, since time and the gate's memory go with them
+_FEWEST = 8
+
+
+def _count(most: int, spec: VolumeSpec) -> int:
+    return min(most, max(_FEWEST, _MOST_VOXELS // math.prod(spec.size)))
 
 
 def drawn(spec: VolumeSpec) -> JudgedSet:
-    raise NotImplementedError
+    rng, windows = np.random.default_rng(2027), []
+    for _ in range(_DRAWN):
+        voxels, _labels = draw_head(spec.size[::-1], len(spec.modalities), len(spec.classes), rng)
+        channels = ((channel, spread_of(channel)) for channel in np.moveaxis(voxels, 3, 0))
+        windows.append(np.stack([to_levels(c, s.mean, s.deviation) for c, s in channels], 3))
+    return JudgedSet("drawn", windows)
+
+
+def _fullest(marked: Array, spec: VolumeSpec) -> Sequence[int]:
+    """Of the corners that prediction uses, the one whose window holds most of `marked`."""
+    sides = spec.size[::-1]
+    corners = product(*map(starts_along, marked.shape, sides))
+    return max(corners, key=lambda at: int(marked[meeting(at, sides, marked.shape)[0]].sum()))
+
+
+def _pair(dataset: VolumeSet, volume: Surveyed, spec: VolumeSpec) -> tuple[Array, Mask]:
+    scan, stored = dataset.read(volume, spec.modalities)
+    view, to_model = view_of(scan, spec), np.full(256, IGNORE, np.uint8)
+    to_model[: len(dataset.scheme.classes)] = dataset.indices_in(spec)
+    labels, sides = to_model[view.labels(stored)], spec.size[::-1]
+    corner = _fullest((labels > 0) & (labels != IGNORE), spec)
+    return window_at(view.levels, corner, sides, MIDDLE), window_at(labels, corner, sides, IGNORE)
+
+
+def _judged(dataset: VolumeSet, spec: VolumeSpec) -> JudgedSet:
+    if not dataset.val:
+        raise InputError(f"{dataset.folder}: too few patients to hold some out for the gate")
+    pairs = [_pair(dataset, v, spec) for v in spread(dataset.val, _count(_JUDGED, spec))]
+    return JudgedSet(dataset.name, [pair[0] for pair in pairs], [pair[1] for pair in pairs])
+
+
+def _unlabelled(folder: Path, spec: VolumeSpec) -> list[Array]:
+    """Of each scan, the window with most that is unusually bright, as lesions tend to be."""
+    if not folder.is_dir():
+        raise InputError(f"{folder}: no such folder")
+    windows = []
+    found = list(find_scans([folder], spec.modalities))
+    for files in spread(found, _count(_CALIBRATED, spec) * 3 // 2):
+        try:
+            if isinstance(files, Unusable):
+                raise InputError(files.error)
+            levels = view_of(read_scan(files, spec.modalities), spec).levels
+        except InputError as error:
+            say(f"Left out: {error}")
+            continue
+        corner = _fullest((levels > MIDDLE * 3 // 2).any(3), spec)
+        windows.append(window_at(levels, corner, spec.size[::-1], MIDDLE))
+    return windows
+
+
+def _varied(windows: list[Array], origin: Path) -> list[Array]:
+    varied = list({window.tobytes(): window for window in windows}.values())
+    if len(varied) < FEWEST_CALIBRATED:
+        raise InputError(
+            f"{origin}: calibration needs at least {FEWEST_CALIBRATED} different volumes, and "
+            f"does best with {_CALIBRATED}. It has {len(varied)}."
+        )
+    return varied
+
+
+def evidence_from(spec: VolumeSpec, datasets: list[VolumeSet], unlabelled: Path | None) -> Evidence:
+    sets, most = [_judged(dataset, spec) for dataset in datasets], _count(_CALIBRATED, spec)
+    if unlabelled is None:
+        each = max(1, most // len(datasets))
+        windows = [_pair(d, volume, spec)[0] for d in datasets for volume in spread(d.train, each)]
+        return Evidence(_varied(windows, datasets[0].folder), sets)
+    windows = _varied(_unlabelled(unlabelled, spec), unlabelled)
+    if sets:
+        return Evidence(spread(windows, most), sets)
+    kept = [window for index, window in enumerate(windows) if index % 3]
+    return Evidence(kept, [JudgedSet(unlabelled.resolve().name, windows[::3])])
 
 
 def gather(spec: VolumeSpec, folders: Sequence[Path], unlabelled: Path | None) -> Evidence:
-    raise NotImplementedError
+    return evidence_from(spec, [open_volumes(f).named_like(spec) for f in folders], unlabelled)

@@ -1,0 +1,1 @@
+"""Labelled volumes, in the plain, Decathlon and BraTS layouts."""

@@ -1,0 +1,85 @@
+"""Pairing a set's scans with their labels, by the names of files and folders."""
+
+import re
+from collections import defaultdict
+from dataclasses import dataclass
+from pathlib import Path
+
+from kanedge.data.example import Fault
+from kanedge.data.layout import plain_folders, split_named
+from kanedge.errors import InputError
+from kanedge.runtime.volumes.finding import labelled_case, nifti_files
+from kanedge.runtime.volumes.modalities import ScanFiles, scan_files, split_name, stem
+from kanedge.runtime.volumes.nifti import is_our_mask
+
+_DECATHLON = re.compile(r"(?:images|labels)(tr|ts|va|val)", re.IGNORECASE)
+_DECATHLON_SPLITS = {"tr": "images", "ts": "test", "va": "val", "val": "val"}
+_PATIENT = re.compile(r"(brats-[a-z-]+-\d+)-\d+|(sub-[a-z0-9]+)(?:_.*)?")
+
+
+@dataclass(frozen=True)
+class Case:
+    name: str
+    files: ScanFiles
+    label: Path
+    split: str | None
+    patient: str | None
+    """Where the name tells a patient from a visit, as those of BraTS and BIDS do."""
+
+
+def _place(path: Path, folder: Path) -> tuple[str, ...]:
+    names = path.relative_to(folder).parts[:-1]
+    return plain_folders(
+        _DECATHLON_SPLITS[part[1].lower()] if (part := _DECATHLON.fullmatch(name)) else name
+        for name in names
+    )
+
+
+def _split(place: tuple[str, ...]) -> str | None:
+    return next(filter(None, map(split_named, place)), None)
+
+
+def layout_name(cases: list[Case]) -> str:
+    if any(_DECATHLON.fullmatch(case.label.parent.name) for case in cases):
+        return "Decathlon"
+    by_sequence = (isinstance(split_name(case.files.paths[0])[1], str) for case in cases)
+    return "BraTS" if any(by_sequence) else "NIfTI"
+
+
+def find_cases(folder: Path, declared: tuple[str, ...] | None) -> tuple[list[Case], list[Fault]]:
+    """Scans with no label are faults, unless their whole split has none, as a challenge's may."""
+    labels: dict[tuple[tuple[str, ...], str], list[Path]] = defaultdict(list)
+    scans: dict[tuple[tuple[str, ...], str], list[Path]] = defaultdict(list)
+    paths = []
+    for path in nifti_files(folder):
+        if (case := labelled_case(path, folder)) is not None:
+            labels[_place(path, folder), case.casefold()].append(path)
+        else:
+            paths.append(path)
+    for path in paths:
+        place = _place(path, folder)
+        names = [stem(path).casefold(), split_name(path)[0].casefold()]
+        if labelled := [name for name in names if (place, name) in labels]:
+            scans[place, labelled[0]].append(path)
+        elif not is_our_mask(path):
+            scans[place, names[1]].append(path)
+    cases, faults = [], []
+    labelled_splits = {_split(place) for place, _ in labels}
+    for key in scans | labels:
+        own, label, split = scans.get(key), labels.get(key), _split(key[0])
+        if own and label:
+            name = key[1] or label[0].parent.name.casefold()
+            visit = _PATIENT.fullmatch(name)
+            try:
+                if len(label) > 1:
+                    raise InputError(f"{label[0]} and {label[1]} label the same scan. Keep one.")
+                files = scan_files(own, declared)
+            except InputError as error:
+                faults.append(Fault("broken", own[0], str(error), split))
+            else:
+                cases.append(Case(name, files, label[0], split, visit and (visit[1] or visit[2])))
+        elif label:
+            faults.append(Fault("unpaired", label[0], f"no scan for {label[0]}", split))
+        elif own and (split in labelled_splits or not labels):
+            faults.append(Fault("unpaired", own[0], f"no label for {own[0]}", split))
+    return cases, faults

@@ -1,0 +1,88 @@
+"""Finding the scans among files and folders, and the files that make up each."""
+
+import re
+from collections import defaultdict
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
+from functools import cache
+from pathlib import Path
+
+from kanedge.errors import InputError
+from kanedge.files import list_files
+from kanedge.runtime.volumes.declared import declaration_near, read_declared
+from kanedge.runtime.volumes.modalities import (
+    SEQUENCES,
+    ScanFiles,
+    is_nifti,
+    scan_files,
+    split_name,
+    stem,
+)
+
+_LABEL_NAME = re.compile(r"(?:(.*)[_-])?(?:seg|mask|gt|labels?|segmentation)", re.IGNORECASE)
+_LABEL_FOLDER = re.compile(r"(?:labels?|masks?|gt|segmentations?)(?:tr|ts|va|val)?", re.IGNORECASE)
+
+
+@dataclass(frozen=True)
+class Unusable:
+    source: str
+    error: str
+
+
+def nifti_files(folder: Path) -> list[Path]:
+    return [path for path in list_files(folder, {".nii", ".gz"}) if is_nifti(path)]
+
+
+def labelled_case(path: Path, folder: Path) -> str | None:
+    """The case that it labels, if its name or a folder below `folder` marks it as a label."""
+    if named := _LABEL_NAME.fullmatch(stem(path)):
+        return named[1] or ""
+    inside = any(map(_LABEL_FOLDER.fullmatch, path.relative_to(folder).parts[:-1]))
+    return stem(path) if inside else None
+
+
+def _listed(source: Path, among_others: bool) -> list[Path]:
+    from kanedge.runtime.volumes.nifti import is_our_mask
+
+    if not source.is_dir():
+        # A shell's CASE/* takes in the case's label too.
+        return [] if among_others and _LABEL_NAME.fullmatch(stem(source)) else [source]
+    paths = [p for p in nifti_files(source) if labelled_case(p, source) is None]
+    if not (paths := [path for path in paths if not is_our_mask(path)]):
+        raise InputError(f"{source}: no scans found (.nii or .nii.gz, other than labels)")
+    return paths
+
+
+def find_scans(sources: Sequence[Path], wanted: Sequence[str]) -> Iterator[ScanFiles | Unusable]:
+    """For a model of the `wanted` modalities. Labels and our own masks are passed over."""
+    declared = cache(lambda folder: read_declared(declaration_near(folder)).modalities)
+    cases: dict[tuple[Path, str], dict[Path, None]] = defaultdict(dict)
+    for source in sources:
+        try:
+            for path in _listed(source, len(sources) > 1):
+                case, mark = split_name(path)
+                if isinstance(mark, str):
+                    together = len(wanted) > 1 or wanted[0] in SEQUENCES
+                else:
+                    together = mark is not None and len(declared(path.parent) or wanted) > 1
+                cases[path.parent, case if together else path.name][path] = None
+        except (InputError, OSError) as error:
+            yield Unusable(str(source), str(error))
+    for (folder, _), paths in cases.items():
+        try:
+            yield scan_files(list(paths), declared(folder))
+        except InputError as error:
+            yield Unusable(ScanFiles(tuple(paths)).name, str(error))
+
+
+def one_scan(sources: Sequence[Path], wanted: Sequence[str]) -> ScanFiles:
+    """Files whose names say nothing are its modalities, in the order given."""
+    unmarked = all(not path.is_dir() and split_name(path)[1] is None for path in sources)
+    if unmarked and len(sources) == len(wanted) > 1:
+        return ScanFiles(tuple(sources))
+    found = list(find_scans(sources, wanted))
+    if len(found) != 1:
+        raise InputError(f"{sources[0]}: predict takes one scan, and was given {len(found)}")
+    if isinstance(found[0], Unusable):
+        raise InputError(found[0].error)
+    return found[0]
