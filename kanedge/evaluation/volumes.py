@@ -20,7 +20,9 @@ class VolumeEvaluation:
     """Each class's Dice per volume, averaged over the classes but the background."""
 
 
-def compared(model: VolumePredictor, dataset: VolumeSet, volume: Surveyed) -> tuple[Scan, Mask, Mask]:
+def compared(
+    model: VolumePredictor, dataset: VolumeSet, volume: Surveyed
+) -> tuple[Scan, Mask, Mask]:
     """The scan, its labels and its prediction. A class that the set lacks is its background."""
     indices, to_set = dataset.indices_in(model.spec), np.zeros(256, np.uint8)
     to_set[indices] = range(len(indices))
@@ -44,4 +46,6 @@ def evaluate_volumes(
 ) -> VolumeEvaluation:
     dataset = dataset.named_like(model.spec)
     names = dataset.scheme.classes
-    return summed([volume_overlap(*compared(model, dataset, v)[1:], len(names)) for v in volumes], names)
+    return summed(
+        [volume_overlap(*compared(model, dataset, v)[1:], len(names)) for v in volumes], names
+    )

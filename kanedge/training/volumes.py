@@ -102,7 +102,9 @@ def _validate(model: Checkpoint[VolumeSpec], datasets: list[VolumeSet]) -> dict[
     predictor = VolumePredictor(model.spec, TorchBackend(model.network, model.spec))
     scores = {}
     for dataset in (d for d in datasets if d.val):
-        most = np.clip(_VALIDATED_VOXELS // math.prod(dataset.val[0].grid.shape), 2, _MOST_VALIDATED)
+        most = np.clip(
+            _VALIDATED_VOXELS // math.prod(dataset.val[0].grid.shape), 2, _MOST_VALIDATED
+        )
         found = evaluate_volumes(predictor, dataset, spread(dataset.val, int(most)))
         if found.mean_dice is not None:
             scores[f"{dataset.name} mean Dice"] = found.mean_dice

@@ -125,14 +125,18 @@ class VolumeSet:
 def _misfit(volume: Surveyed, modalities: tuple[str, ...], scheme: Scheme | None) -> str | None:
     if volume.modalities != modalities:
         missing = [name for name in modalities if name not in volume.modalities]
-        cause = f"missing modality {', '.join(missing)}. " * bool(missing and volume.case.files.modalities)
+        cause = f"missing modality {', '.join(missing)}. " * bool(
+            missing and volume.case.files.modalities
+        )
         return (
             f"{volume.case.files.name}: {cause}It has {', '.join(volume.modalities)}, and the "
             f"other scans have {', '.join(modalities)}."
         )
     if scheme and (unknown := volume.counts.keys() - {*scheme.values, scheme.ignored}):
         known = ", ".join(f"{v} {n}" for v, n in zip(scheme.values, scheme.classes, strict=True))
-        return f"{volume.case.label} holds {min(unknown)}, but the classes are {known}. {HOW_TO_NAME}"
+        return (
+            f"{volume.case.label} holds {min(unknown)}, but the classes are {known}. {HOW_TO_NAME}"
+        )
     return None
 
 

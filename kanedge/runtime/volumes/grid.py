@@ -91,4 +91,6 @@ class Grid:
             return "it has {}x{}x{} voxels, against {}x{}x{}".format(*self.shape, *other.shape)
         gap = np.abs(self._corners(other.mm_per_unit) - other._corners(self.mm_per_unit)).max()
         voxels = gap / min(other.upright_steps)
-        return f"its affine puts it up to {voxels:.3g} voxels away" if voxels > _SAME_PLACE else None
+        return (
+            f"its affine puts it up to {voxels:.3g} voxels away" if voxels > _SAME_PLACE else None
+        )

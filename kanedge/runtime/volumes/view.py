@@ -66,7 +66,9 @@ def _resampled(levels: Array, shape: tuple[int, ...]) -> Array:
         if (side := shape[axis]) != levels.shape[axis]:
             way = cv2.INTER_AREA if side < levels.shape[axis] else cv2.INTER_LINEAR
             turned = np.ascontiguousarray(levels.swapaxes(0, axis))
-            rows = cv2.resize(turned.reshape(len(turned), -1), (turned[0].size, side), None, 0, 0, way)
+            rows = cv2.resize(
+                turned.reshape(len(turned), -1), (turned[0].size, side), None, 0, 0, way
+            )
             levels = rows.reshape(side, *turned.shape[1:]).swapaxes(0, axis)
     return levels
 

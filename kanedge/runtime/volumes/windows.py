@@ -22,8 +22,13 @@ def starts_along(side: int, window: int) -> list[int]:
 
 def meeting(corner: Sequence[int], window: Sequence[int], shape: Sequence[int]) -> list[Region]:
     """What a window shares with a volume: as a part of the volume, and as a part of the window."""
-    spans = [(max(at, 0), min(at + w, s), at) for at, w, s in zip(corner, window, shape, strict=False)]
-    return [tuple(slice(a, b) for a, b, _ in spans), tuple(slice(a - at, b - at) for a, b, at in spans)]
+    spans = [
+        (max(at, 0), min(at + w, s), at) for at, w, s in zip(corner, window, shape, strict=False)
+    ]
+    return [
+        tuple(slice(a, b) for a, b, _ in spans),
+        tuple(slice(a - at, b - at) for a, b, at in spans),
+    ]
 
 
 def window_at(volume: Array, corner: Sequence[int], sides: Sequence[int], fill: int) -> Array:
