@@ -20,6 +20,7 @@ from kanedge.runtime.bundle import open_bundle
 
 _EXTRAS = {
     "train": "Training and exporting",
+    "volumes": "Scoring volumes",
     "bench": "Benchmarking",
     "studio": "The studio",
     "cart": "The cart",

@@ -1,9 +1,11 @@
 """Faults that are the user's to mend. The command line prints them without a traceback."""
 
+import shlex
 from importlib.util import find_spec
 
-_TRAIN = ["torch", "onnx", "safetensors", "matplotlib"]
+_TRAIN = ["torch", "onnx", "safetensors", "matplotlib", "scipy"]
 _EXTRAS = {
+    "volumes": ["scipy"],
     "train": _TRAIN,
     "sam": [*_TRAIN, "transformers"],
     "studio": ["starlette", "uvicorn"],
@@ -29,8 +31,22 @@ class CheckFailed(KanedgeError):
     exit_status = 1
 
 
+def how_to_install(extra: str) -> str:
+    """A sentence that ends in a command.
+
+    Whoever installed a wheel or a URL may have no folder, so they get the extra's own packages.
+    It never names kanedge itself: on a public index, that may be someone else's package.
+    """
+    from importlib.metadata import distributions  # Slow to import, and seldom needed.
+
+    for found in distributions(name="kanedge"):
+        if "dir_info" not in (found.read_text("direct_url.json") or ""):
+            lines = (line.partition(";") for line in found.requires or ())
+            wanted = [package for package, _, marker in lines if f"'{extra}'" in marker]
+            return f"Run: pip install {shlex.join(wanted)}"
+    return f"In kanedge's folder, run: pip install '.[{extra}]'"
+
+
 def require_extra(extra: str, job: str) -> None:
     if any(find_spec(module) is None for module in _EXTRAS[extra]):
-        raise InputError(
-            f"{job} needs the '{extra}' extra. In kanedge's folder, run: pip install '.[{extra}]'"
-        )
+        raise InputError(f"{job} needs the '{extra}' extra. {how_to_install(extra)}")
