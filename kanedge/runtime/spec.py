@@ -139,6 +139,8 @@ class ModelSpec(Spec):
     prompting: Prompting | None = None
     """Set for a model that outlines what is in a box."""
     tiling: Tiling | None = None
+    trained_on: str = Field(default="", repr=False)
+    """Short digests of the training files of sets with no val split. `eval` leaves those out."""
 
     @field_validator("grade_limits")
     @classmethod

@@ -12,6 +12,7 @@ from kanedge.compiler.evidence import spread
 from kanedge.compiler.image_evidence import gather
 from kanedge.data.dataset import Dataset, open_dataset
 from kanedge.data.lesion_sizes import LesionSizes, lesion_sizes
+from kanedge.data.provenance import trained_on
 from kanedge.errors import InputError
 from kanedge.evaluation import evaluate
 from kanedge.evaluation.prompted import evaluate_prompted
@@ -144,7 +145,8 @@ def course_on(
     weighs = registry.find(str(model.architecture)).weighs_classes
 
     def finished() -> Checkpoint:
-        known = with_familiar(model, datasets)
+        seen = spec.updated(trained_on=trained_on(datasets, spec.trained_on))
+        known = with_familiar(replace(model, spec=seen), datasets)
         return with_uncertainty(known, datasets) if spec.prompted else known
 
     return Course(
