@@ -23,8 +23,22 @@ def _private_cache(tmp_path_factory):
 
 
 @pytest.fixture(autouse=True)
-def _fresh_start(tmp_path, monkeypatch, caplog):
-    caplog.set_level(logging.WARNING)  # Whatever a library made of it in an earlier test.
+def _warnings_still_reach_the_user():
+    """A step down from the GPU is only logged, so nothing may silence the log for good."""
+    yield
+    log, root = logging.getLogger("kanedge"), logging.root
+    state = log.level, log.disabled, log.propagate, root.level, root.manager.disable
+    heard = log.isEnabledFor(logging.WARNING) and log.propagate
+    if not heard:  # Mended, so that only the test at fault fails.
+        log.disabled, log.propagate = False, True
+        log.setLevel(logging.NOTSET)
+        root.setLevel(logging.WARNING)
+        logging.disable(logging.NOTSET)
+    assert heard, f"this test left kanedge's warnings silenced: {state}"
+
+
+@pytest.fixture(autouse=True)
+def _fresh_start(tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
     monkeypatch.setenv("XDG_STATE_HOME", str(tmp_path / ".state"))
     torch.manual_seed(0)
