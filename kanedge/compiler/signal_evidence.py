@@ -1,13 +1,74 @@
+"""Signals as evidence for an export: as they are, damaged, and as generating asks for them."""
+
 from collections.abc import Sequence
 from pathlib import Path
 
-from kanedge.compiler.evidence import Evidence, JudgedSet
+import numpy as np
+
+from kanedge.arrays import Array
+from kanedge.compiler.evidence import Evidence, JudgedSet, spread
+from kanedge.data.signal_damage import damaged
+from kanedge.data.signal_sets import Example, SignalSet, open_signals
+from kanedge.drawing.beats import draw_beat
+from kanedge.errors import InputError
+from kanedge.progress import say
+from kanedge.runtime.signals.encoding import blank, encoded, standardised
 from kanedge.runtime.signals.spec import SignalSpec
+
+_FEWEST, _MOST_CALIBRATED, _MOST_JUDGED = 16, 192, 500
+_DAMAGED, _GENERATED = 48, 16
 
 
 def drawn(spec: SignalSpec) -> JudgedSet:
-    raise NotImplementedError
+    rng = np.random.default_rng(2027)
+    beats = (draw_beat(spec.length, rng, abnormal=index % 2 == 1) for index in range(16))
+    return JudgedSet("drawn", [encoded(standardised(beat)[0]) for beat in beats])
+
+
+def _other_tasks(spec: SignalSpec, examples: list[Example], seed: int) -> list[Array]:
+    rng = np.random.default_rng(seed)
+    inputs = [damaged(example.z, rng)[0] for example in spread(examples, _DAMAGED)]
+    if spec.normal:
+        root = np.array(spec.normal.latent_root)
+        nudges = 1.3 * rng.standard_normal((_GENERATED, len(root))) @ root.T
+        inputs += [blank(spec.length, nudge) for nudge in nudges]
+    return inputs
+
+
+def _judged(name: str, examples: list[Example]) -> JudgedSet:
+    examples = spread(examples, _MOST_JUDGED)
+    labelled = all(example.abnormal is not None for example in examples)
+    truths = [np.full((1, 1), bool(e.abnormal), np.uint8) for e in examples] if labelled else None
+    return JudgedSet(name, [encoded(example.z) for example in examples], truths)
+
+
+def _parts(found: SignalSet) -> tuple[list[Example], list[Example]]:
+    """What to calibrate on, and what to judge by."""
+    train, val = found.train, found.part("val")
+    if train and val:
+        return train, val
+    given = train or found.examples
+    return [example for index, example in enumerate(given) if index % 3], given[::3]
+
+
+def from_sets(spec: SignalSpec, sets: list[SignalSet], own: SignalSet | None = None) -> Evidence:
+    """`own` is to calibrate on, in place of the sets' training windows."""
+    sets = sets or ([own] if own else [])
+    parts = [_parts(found) for found in sets]
+    given = own.examples if own and own is not sets[0] else [e for p in parts for e in p[0]]
+    calibration = [encoded(example.z) for example in spread(given, _MOST_CALIBRATED)]
+    if (different := len({pixels.tobytes() for pixels in calibration})) < _FEWEST:
+        raise InputError(
+            f"{(own or sets[0]).folder}: calibration needs at least {_FEWEST} different windows "
+            f"beside those held out, and has {different}"
+        )
+    judged = [_judged(s.folder.resolve().name, p[1]) for s, p in zip(sets, parts, strict=True)]
+    others = JudgedSet("noise, gaps and generation", _other_tasks(spec, parts[0][1], 1))
+    return Evidence(calibration + _other_tasks(spec, given, 0), [*judged, others])
 
 
 def gather(spec: SignalSpec, folders: Sequence[Path], unlabelled: Path | None) -> Evidence:
-    raise NotImplementedError
+    sets = [open_signals(folder, spec) for folder in (*folders, *filter(None, [unlabelled]))]
+    for found in (found for found in sets if found.left_out):
+        say(f"Left out {len(found.left_out)}, such as {found.left_out[0]}")
+    return from_sets(spec, sets[: len(folders)], sets[-1] if unlabelled else None)

@@ -1,8 +1,147 @@
+"""The course for an autoencoder: normal windows, their damage, and the threshold for anomalies."""
+
 from collections.abc import Sequence
+from dataclasses import replace
 from pathlib import Path
 
+import numpy as np
+import torch
+from numpy.random import Generator
+from torch import Tensor, nn
+
+from kanedge.arrays import Array
+from kanedge.compiler.signal_evidence import from_sets
+from kanedge.data.signal_damage import damaged
+from kanedge.data.signal_sets import Example, SignalSet, open_signals
+from kanedge.errors import InputError
+from kanedge.evaluation.signals import flagging, scored, some
+from kanedge.models.checkpoint import Checkpoint
+from kanedge.models.forward import TorchBackend
+from kanedge.progress import say
+from kanedge.runtime.signals.predictor import SignalPredictor
+from kanedge.runtime.signals.spec import Normal, SignalSpec
 from kanedge.training.course import Course, Design
+from kanedge.training.sources import Source
+
+FEWEST_NORMAL = 50
+_HELD_OUT, _FALSE_ALARMS = 0.2, 0.05  # shares of the normal windows
+_MOST_FITTED, _MOST_VALIDATED = 2000, 300
+_WARP = np.array([0.005, 0.015, 0.015, 0.005])  # of a window, at its ends and between
+_PRIOR = 0.1  # Twice the variance of the noise that a variational decoder assumes.
+
+
+class Rebuilding(nn.Module):
+    """The squared error against the undamaged window, and for a variational network the ELBO."""
+
+    def forward(self, network: nn.Module, inputs: Tensor, clean: Tensor, _: Tensor) -> Tensor:
+        rebuilt, divergence = network(inputs)
+        return (rebuilt - clean).square().mean() + _PRIOR * divergence.mean() / clean.shape[1]
+
+
+def _source(examples: list[Example], spec: SignalSpec) -> Source:
+    """No window is seen twice the same, so a long budget cannot learn a small set by heart."""
+    length, places = spec.length, np.arange(spec.length)
+    knots = np.linspace(0, length - 1, len(_WARP))
+
+    def read(index: int, rng: Generator) -> tuple[Array, Array]:
+        z, onward = examples[index].z, examples[index].onward
+        if spec.aligned:
+            share = max(0, rng.random() - 0.5)
+            z = (1 - share) * z + share * examples[rng.integers(len(examples))].z
+        elif (slid := onward[rng.integers(len(onward) - length + 1) :][:length]).std() > 0:
+            z = slid
+        z = np.interp(places + np.interp(places, knots, rng.normal(0, _WARP * length)), places, z)
+        z = (z - z.mean()) / (z.std() or 1)
+        return z, z
+
+    def vary(z: Array, _: Array, size: object, rng: Generator) -> tuple[Array, Array]:
+        pixels, clean = damaged(z, rng)
+        return pixels, clean.astype(np.float32)
+
+    return Source(len(examples), read, np.ones((256, 0), bool), 1.0, vary)
+
+
+def _parted(sets: list[SignalSet], seed: int) -> tuple[list[Example], list[Example]]:
+    """The normal windows that train the weights, and those held out to set the threshold."""
+    train = [example for found in sets for example in found.train]
+    # A copy on both sides would set the threshold too low.
+    normal = list({e.z.round(3).tobytes(): e for e in train if not e.abnormal}.values())
+    if len(normal) < FEWEST_NORMAL:
+        raise InputError(
+            f"{sets[0].folder}: training needs {FEWEST_NORMAL} different normal windows outside "
+            f"val/, and has {len(normal)}. A normal beat's label is 1, or the word normal."
+        )
+    if sets[0].aligned:
+        normal = [normal[at] for at in np.random.default_rng(seed).permutation(len(normal))]
+    held = min(round(_HELD_OUT * len(normal)), _MOST_FITTED)
+    kept = normal[: -held - (0 if sets[0].aligned else 3)]  # Neighbouring windows share samples.
+    say(
+        f"Learning from {len(kept)} normal {'beats' if sets[0].aligned else 'sliding windows'} of "
+        f"{sets[0].length} samples. {held} more set the threshold."
+    )
+    if unlabelled := sum(example.abnormal is None for example in train):
+        say(f"{unlabelled} windows have no label, and are taken to be normal.")
+    return kept, normal[-held:]
+
+
+def _fitted(predictor: SignalPredictor, kept: list[Example], held: list[Example]) -> Normal:
+    latents = scored(predictor, some(kept, _MOST_FITTED))[1].astype(np.float64)
+    covariance = np.cov(latents.T) + 1e-6 * np.eye(latents.shape[1])
+    return Normal(
+        threshold=np.quantile(scored(predictor, held)[0], 1 - _FALSE_ALARMS, method="higher"),
+        held_out=len(held),
+        latent_mean=latents.mean(0).tolist(),
+        latent_root=np.linalg.cholesky(covariance).tolist(),
+    )
+
+
+def _opened(design: Design, folders: Sequence[Path]) -> tuple[SignalSpec, list[SignalSet]]:
+    size = design.given.get("size", (None,))
+    if size[1:] not in ((), (1,)) or design.tile_scale is not None:
+        raise InputError(f"{design.name} takes no tiles, and one number as its --size, such as 140")
+    start = design.start.spec.as_kind(SignalSpec) if design.start else None
+    if start and size[0] not in (None, start.length):
+        raise InputError(f"--from keeps its model's window of {start.length} samples")
+    first = open_signals(folders[0], start or size[0])
+    values = {"size": (first.length, 1), "aligned": first.aligned, "rate_hz": first.rate_hz}
+    spec = SignalSpec.checked(str(folders[0]), values)
+    return spec, [first, *(open_signals(folder, spec) for folder in folders[1:])]
 
 
 def course(design: Design, folders: Sequence[Path], seed: int) -> Course:
-    raise NotImplementedError
+    spec, sets = _opened(design, folders)
+    left_out = [fault for found in sets for fault in found.left_out]
+    for fault in left_out[:10]:
+        say(f"Left out: {fault}")
+    if left_out[10:]:
+        say(f"and {len(left_out) - 10} more. `kanedge check` lists them.")
+    kept, held = _parted(sets, seed)
+    model = design.built(spec, seed)
+    torch.manual_seed(seed)
+    done = [spec]
+
+    def predictor() -> SignalPredictor:
+        return SignalPredictor(spec, TorchBackend(model.network, spec))
+
+    def validate() -> dict[str, float]:
+        scores = {"held-out error": float(scored(predictor(), some(held, _MOST_VALIDATED))[0].mean())}
+        for found in sets:
+            if val := some(found.part("val"), _MOST_VALIDATED):
+                ranked = flagging(scored(predictor(), val)[0], val, 0).auroc
+                scores |= {} if ranked is None else {f"{found.folder.resolve().name} AUROC": ranked}
+        return scores
+
+    def finished() -> Checkpoint[SignalSpec]:
+        done.append(spec.model_copy(update={"normal": _fitted(predictor(), kept, held)}))
+        return replace(model, spec=done[-1])
+
+    return Course(
+        model,
+        [path for found in sets for path in found.files],
+        [_source(kept, spec)],
+        Rebuilding(),
+        validate,
+        finished,
+        lambda: from_sets(done[-1], sets),
+        bool(left_out),
+    )

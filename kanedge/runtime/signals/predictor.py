@@ -1,7 +1,103 @@
+"""Window in, result out: the one deployed path, whichever back end runs the autoencoder."""
+
+import math
+from dataclasses import dataclass
+from functools import cached_property
+
+import numpy as np
+from numpy.typing import ArrayLike
+
+from kanedge.arrays import Array
+from kanedge.errors import CheckFailed, InputError
 from kanedge.runtime.predictor import Backend
-from kanedge.runtime.signals.spec import SignalSpec
+from kanedge.runtime.signals.encoding import blank, encoded, standardised
+from kanedge.runtime.signals.mending import bridged, without_noise
+from kanedge.runtime.signals.spec import Normal, SignalSpec
+
+MOST_MISSING = 0.5  # of a window
+
+
+@dataclass(slots=True)
+class SignalResult:
+    score: float
+    """The mean squared error of the rebuilt window, as a share of the window's variance."""
+    anomaly: bool
+    latent: Array
+    _rebuilt: Array
+    _mean: float
+    _spread: float
+
+    @property
+    def reconstruction(self) -> Array:
+        """The normal window that is most like the input, in the input's units."""
+        return self._rebuilt.astype(np.float64) * self._spread + self._mean
 
 
 class SignalPredictor:
+    """A window is `spec.length` samples in any units. One that cannot be used is an InputError."""
+
     def __init__(self, spec: SignalSpec, backend: Backend, label: str = "") -> None:
         self.spec, self.backend, self.label = spec, backend, label
+        self._length = spec.length
+        # Before a threshold is fitted, nothing is known to be normal.
+        self.threshold = spec.normal.threshold if spec.normal else 0.0
+
+    @property
+    def normal(self) -> Normal:
+        if self.spec.normal is None:
+            raise InputError("this model's training did not finish, so it knows no normal windows")
+        return self.spec.normal
+
+    def _checked(self, window: ArrayLike) -> Array:
+        try:
+            samples = np.asarray(window, np.float64)
+        except (TypeError, ValueError):
+            raise InputError("a window must be an array of numbers") from None
+        if samples.shape != (self._length,) and samples.squeeze().shape != (self._length,):
+            raise InputError(f"wrong length: a window has {self._length} samples, not {samples.shape}")
+        return samples if samples.ndim == 1 else samples.ravel()
+
+    def predict(self, window: ArrayLike) -> SignalResult:
+        z, mean, spread = standardised(self._checked(window))
+        output = self.backend.logits(encoded(z)).ravel()
+        rebuilt = output[: self._length]
+        z -= rebuilt
+        score = float(z.dot(z)) / self._length
+        if not math.isfinite(score):
+            raise CheckFailed("the network gave NaN or infinite values")
+        latent = output[self._length :]
+        return SignalResult(score, score > self.threshold, latent, rebuilt, mean, spread)
+
+    def expected(self, window: ArrayLike) -> Array:
+        """As `reconstruction`, for a window that may have gaps of NaN."""
+        samples = self._checked(window)
+        gaps = ~np.isfinite(samples)
+        if gaps.mean() > MOST_MISSING:
+            raise InputError(f"{gaps.sum()} of its {len(gaps)} samples are missing: more than half")
+        z = np.zeros(len(gaps))
+        z[~gaps], mean, spread = standardised(samples[~gaps])
+        rebuilt = self.backend.logits(encoded(z, gaps)).ravel()[: self._length]
+        return rebuilt.astype(np.float64) * spread + mean
+
+    def denoise(self, window: ArrayLike) -> Array:
+        """Whatever the window has that is neither normal nor white noise is kept."""
+        return without_noise(self._checked(window), self.predict(window).reconstruction)
+
+    def fill(self, window: ArrayLike) -> Array:
+        """Each NaN is replaced, and every other sample stays as it is."""
+        return bridged(self._checked(window), self.expected(window))
+
+    @cached_property
+    def _origin(self) -> Array:
+        return self.backend.logits(blank(self._length)).ravel()[self._length :]
+
+    def decode(self, latent: Array) -> Array:
+        """The window at this latent, in z-scores."""
+        output = self.backend.logits(blank(self._length, latent - self._origin))
+        return output.ravel()[: self._length].astype(np.float64)
+
+    def generate(self, count: int, seed: int = 0) -> Array:
+        """(count, L) in z-scores: new windows, from latents spread as those of normal ones are."""
+        mean, root = np.array(self.normal.latent_mean), np.array(self.normal.latent_root)
+        draws = np.random.default_rng(seed).standard_normal((count, len(mean)))
+        return np.array([self.decode(mean + root @ draw) for draw in draws])

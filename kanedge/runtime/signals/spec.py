@@ -1,18 +1,55 @@
-"""What an autoencoder takes, and what its outputs mean."""
+"""What an autoencoder takes, and what its outputs mean.
 
-from typing import Literal
+Its input's channels are the standardised signal, a mark on each missing sample, and a nudge to
+add to the latent. Its output is the rebuilt window, and then the latent.
+"""
 
-from kanedge.runtime.spec import MID_GREY, Spec
+from typing import Annotated, Literal
+
+from pydantic import Field, model_validator
+
+from kanedge.runtime.spec import MAX_SIDE, MID_GREY, Record, Spec
+
+LEVELS_PER_UNIT = 16
+"""So that 8 bits span 8 standard deviations each way."""
+SHORTEST = 32
+
+
+class Normal(Record):
+    """What was fitted on normal windows, once the weights were."""
+
+    threshold: float = Field(gt=0)
+    """A window that scores more is an anomaly."""
+    held_out: int
+    """How many windows set the threshold. None of them trained the weights."""
+    latent_mean: tuple[float, ...]
+    latent_root: tuple[tuple[float, ...], ...]
+    """Times its own transpose, the latents' covariance."""
+
+    @model_validator(mode="after")
+    def _square(self) -> "Normal":
+        if {len(self.latent_root), *map(len, self.latent_root)} != {len(self.latent_mean)}:
+            raise ValueError("the latent's mean and root differ in size")
+        return self
 
 
 class SignalSpec(Spec):
     takes: Literal["signals"] = "signals"
-    size: tuple[int, Literal[1]]
+    size: tuple[Annotated[int, Field(ge=SHORTEST, le=MAX_SIDE)], Literal[1]]
     """A window is an image of one row."""
+    aligned: bool = True
+    """It learned from whole beats, each cut at the same point. Otherwise from sliding windows."""
+    rate_hz: int | None = Field(default=None, gt=0)
+    """Of the recordings that its sliding windows came from, where their files said."""
+    normal: Normal | None = None
+
+    @property
+    def length(self) -> int:
+        return self.size[0]
 
     @property
     def scaling(self) -> tuple[tuple[float, ...], tuple[float, ...]]:
-        return (MID_GREY,) * 3, (16 / 255,) * 3
+        return (MID_GREY,) * 3, (LEVELS_PER_UNIT / 255,) * 3
 
     @property
     def dimensions(self) -> tuple[int, ...]:
