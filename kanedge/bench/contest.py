@@ -12,23 +12,19 @@ import numpy as np
 
 from kanedge import shipped
 from kanedge.arrays import Array, Rgb, Size
-from kanedge.bench import routes
+from kanedge.bench import routes, subjects
 from kanedge.bench.routes import Route
 from kanedge.bench.stock import stock_routes
 from kanedge.compiler.evidence import spread
-from kanedge.compiler.image_evidence import gather
-from kanedge.compiler.kinds import drawn_for
-from kanedge.data.dataset import open_dataset
+from kanedge.compiler.kinds import drawn_for, evidence_for
 from kanedge.errors import InputError
-from kanedge.evaluation import Evaluation
-from kanedge.evaluation.prompted import PromptedEvaluation
 from kanedge.exporting import export
 from kanedge.models.checkpoint import load_checkpoint
 from kanedge.progress import say, tracked
 from kanedge.runtime import backends
 from kanedge.runtime.backends import cuda, tensorrt_builder
 from kanedge.runtime.bundle import REPORT, open_bundle
-from kanedge.runtime.resize import squash
+from kanedge.runtime.spec import Spec
 
 _TURN_SECONDS = 0.25
 _STOCK_CALIBRATION = 16
@@ -45,23 +41,19 @@ class RouteScore:
     stages_ms: dict[str, float]
     memory_mb: float
     agreement_pct: float | None
-    """Pixels that get the class that PyTorch gives them."""
-    accuracy: Evaluation | PromptedEvaluation | None
+    """Pixels, voxels or windows that are classed as PyTorch classes them."""
+    accuracy: subjects.Accuracy | None
 
     @property
     def headline(self) -> dict[str, float | None]:
-        """The accuracy figures that a table has room for."""
-        if isinstance(self.accuracy, PromptedEvaluation):
-            return {"Dice": self.accuracy.even.dice}
-        classes = list(self.accuracy.classes.items())[1:] if self.accuracy else []
-        return {f"{name} IoU": score.iou for name, score in classes}
+        return subjects.headline(self.accuracy)
 
 
 @dataclass(frozen=True)
 class Benchmark:
     model: str
     threads: int
-    frame: Size
+    frame: tuple[int, ...]
     routes: list[RouteScore]
     speedup: float | None
     """The fastest stock network alone, over our fastest whole `predict`, on the CPU."""
@@ -112,10 +104,10 @@ def _entrants(
         entrants = _ours(path, tensorrt)
         return entrants, drawn_for(entrants[0].spec).images
     path = shipped.locate(model, want_checkpoint=True)
-    checkpoint = load_checkpoint(path)
+    checkpoint = load_checkpoint(path, Spec)
     images = drawn_for(checkpoint.spec).images
     if data or calibration:
-        found = gather(checkpoint.spec, [open_dataset(data)] if data else [], calibration)
+        found = evidence_for(checkpoint.spec, [data] if data else [], calibration)
         images = spread(found.calibration, _STOCK_CALIBRATION)
     if bundle is None and checkpoint.choices:
         bundle = export(path, scratch / "int8", int8=True, target=target).folder
@@ -149,23 +141,24 @@ def benchmark(
     """`bundle` is this model's INT8 export, to save making it again."""
     if threads < 1 or rounds < 1:
         raise InputError("threads and rounds must be at least 1")
-    dataset = open_dataset(data) if data else None
     with ExitStack() as stack:
         scratch = Path(stack.enter_context(TemporaryDirectory()))
         entrants, images = _entrants(model, bundle, data, calibration, scratch)
-        frame = squash(images[0], frame_size or entrants[0].spec.size)
+        spec = entrants[0].spec
+        given = subjects.given(spec, images[0], frame_size)
+        dataset = subjects.validation_set(spec, data) if data else None
         workers = {
             r: stack.enter_context(ProcessPoolExecutor(1, get_context("spawn"))) for r in entrants
         }
         times: dict[Route, list[float]] = {route: [] for route in entrants}
         for route in tracked(entrants * rounds, "timing"):
-            turn = workers[route].submit(routes.take_turn, route, threads, frame, _TURN_SECONDS)
+            turn = workers[route].submit(routes.take_turn, route, threads, given, _TURN_SECONDS)
             times[route] += turn.result()
 
         best = {r.name: r for r in sorted(entrants, key=lambda r: -float(np.median(times[r])))}
         memory = {r: workers[r].submit(routes.memory_mb).result() for r in best.values()}
         masks: dict[str, Array] = {
-            name: workers[r].submit(routes.masks, r, threads, images).result()
+            name: workers[r].submit(routes.decisions, r, threads, images).result()
             for name, r in best.items()
         }
 
@@ -179,7 +172,7 @@ def benchmark(
                 median_ms=median,
                 p99_ms=float(np.percentile(times[route], 99)),
                 runs=len(times[route]),
-                stages_ms=submit(routes.stage_times, route, threads, frame).result()
+                stages_ms=submit(routes.stage_times, route, threads, given).result()
                 if route.ours
                 else {"network": median},
                 memory_mb=memory[route],
@@ -191,7 +184,7 @@ def benchmark(
 
         scores = sorted(map(score, best.values()), key=lambda s: s.median_ms)
         work = json.loads(open_bundle(entrants[0].path).read(REPORT))["multiply_adds"]
-    size = frame.shape[1], frame.shape[0]
+    size = frame_size or spec.size
     return Benchmark(
         model, threads, size, scores, _speedup(scores, False), _speedup(scores, True), work
     )

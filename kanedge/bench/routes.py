@@ -12,12 +12,10 @@ import numpy as np
 import psutil
 
 from kanedge.arrays import Array, Mask, Rgb
-from kanedge.data.dataset import Dataset
-from kanedge.evaluation import Evaluation, evaluate
-from kanedge.evaluation.prompted import PromptedEvaluation, evaluate_prompted
+from kanedge.bench import subjects
 from kanedge.loading import load
-from kanedge.runtime.predictor import Backend, Predictor, segment
-from kanedge.runtime.result import Result
+from kanedge.runtime.kinds import AnyPredictor, predictor_for
+from kanedge.runtime.predictor import Backend, segment
 from kanedge.runtime.spec import Spec
 
 
@@ -26,7 +24,7 @@ class Route:
     name: str
     engine: str
     path: Path
-    spec: Any
+    spec: Spec
     ours: bool = False
     gpu: bool = False
 
@@ -58,8 +56,10 @@ class _Stock:
         from kanedge.models.checkpoint import load_checkpoint
 
         torch.set_num_threads(threads)
-        network = with_recursion(load_checkpoint(path).network).requires_grad_(False).to(device)
-        last = torch.channels_last
+        network = (
+            with_recursion(load_checkpoint(path, Spec).network).requires_grad_(False).to(device)
+        )
+        last = torch.channels_last if len(self._spec.size) == 2 else torch.channels_last_3d
         return lambda x: network(torch.from_numpy(x).to(device, memory_format=last)).cpu().numpy()
 
     def _pytorch_cuda(self, path: Path, threads: int) -> Callable[[Array], Any]:
@@ -85,17 +85,11 @@ class _Stock:
 
 
 @cache
-def _running(route: Route, threads: int) -> Predictor:
+def _running(route: Route, threads: int) -> AnyPredictor:
     cv2.setNumThreads(threads)
     if route.ours:
         return load(route.path, threads, route.engine)
-    return Predictor(route.spec, _Stock(route, threads))
-
-
-def _predict(model: Predictor, frame: Rgb) -> Result:
-    height, width = frame.shape[:2]
-    middle = (width // 4, height // 4, width - width // 4, height - height // 4)
-    return model.predict(frame, middle if model.spec.prompted else None)
+    return predictor_for(route.spec, _Stock(route, threads))
 
 
 class _Watched:
@@ -103,12 +97,13 @@ class _Watched:
 
     name = "watched"
 
-    def __init__(self, model: Predictor, frame: Rgb) -> None:
+    def __init__(self, model: AnyPredictor, given: tuple[Any, ...]) -> None:
         self._backend: Backend = model.backend
         self.inputs: list[Rgb] = []
         self._spans: list[tuple[float, float]] = []
+        watched = predictor_for(model.spec, self)
         self._start = time.perf_counter()
-        _predict(Predictor(model.spec, self), frame)
+        watched.predict(*given)
         self._end = time.perf_counter()
 
     def segment(self, pixels: Rgb) -> tuple[Array, Mask | None]:
@@ -131,24 +126,24 @@ class _Watched:
 def latencies(call: Callable[[], object], seconds: float) -> list[float]:
     call()  # Whatever ran before this has emptied the caches.
     times: list[float] = []
-    while sum(times) < 1000 * seconds:
-        start = time.perf_counter()
+    end = time.perf_counter() + seconds
+    while (start := time.perf_counter()) < end or not times:
         call()
         times.append(1000 * (time.perf_counter() - start))
     return times
 
 
-def take_turn(route: Route, threads: int, frame: Rgb, seconds: float) -> list[float]:
+def take_turn(route: Route, threads: int, given: tuple[Any, ...], seconds: float) -> list[float]:
     """Milliseconds: of our whole `predict`, but of a stock route's network alone."""
     model = _running(route, threads)
     if not isinstance(stock := model.backend, _Stock):
-        return latencies(partial(_predict, model, frame), seconds)
-    inputs = [stock_input(pixels, model.spec) for pixels in _Watched(model, frame).inputs]
-    return latencies(lambda: [stock.network(given) for given in inputs], seconds)
+        return latencies(partial(model.predict, *given), seconds)
+    inputs = [stock_input(pixels, model.spec) for pixels in _Watched(model, given).inputs]
+    return latencies(lambda: [stock.network(x) for x in inputs], seconds)
 
 
-def stage_times(route: Route, threads: int, frame: Rgb) -> dict[str, float]:
-    runs = [_Watched(_running(route, threads), frame).stages() for _ in range(15)]
+def stage_times(route: Route, threads: int, given: tuple[Any, ...]) -> dict[str, float]:
+    runs = [_Watched(_running(route, threads), given).stages() for _ in range(15)]
     return {name: float(np.median([run[name] for run in runs])) for name in runs[0]}
 
 
@@ -156,10 +151,9 @@ def memory_mb() -> float:
     return float(psutil.Process().memory_info().rss) / 1e6
 
 
-def masks(route: Route, threads: int, images: list[Rgb]) -> Array:
-    return np.stack([_running(route, threads).run(p, route.spec.size).mask for p in images])
+def decisions(route: Route, threads: int, images: list[Rgb]) -> Array:
+    return np.stack([subjects.decisions(_running(route, threads), pixels) for pixels in images])
 
 
-def accuracy(route: Route, threads: int, dataset: Dataset) -> Evaluation | PromptedEvaluation:
-    score = evaluate_prompted if route.spec.prompted else evaluate
-    return score(_running(route, threads), dataset, dataset.val)
+def accuracy(route: Route, threads: int, dataset: Any) -> subjects.Accuracy:
+    return subjects.accuracy(_running(route, threads), dataset)

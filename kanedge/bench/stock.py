@@ -17,6 +17,7 @@ from kanedge.bench.routes import Route, stock_input
 from kanedge.compiler.onnx_writer import torch_to_onnx
 from kanedge.layers.kan import with_recursion
 from kanedge.models.checkpoint import Checkpoint
+from kanedge.runtime.spec import Spec
 
 
 class _Feed(quantization.CalibrationDataReader):  # type: ignore[misc]
@@ -61,16 +62,16 @@ def _openvino_int8(plain: Path, inputs: list[Array]) -> list[Path]:
     return files
 
 
-def stock_half(model: Checkpoint) -> bytes:
+def stock_half(model: Checkpoint[Spec]) -> bytes:
     """As FP16 is exported for TensorRT 11, which has no switch for it."""
-    example = torch.zeros(1, 3, *model.spec.size[::-1]).half()
+    example = torch.zeros(1, *model.spec.shape).movedim(-1, 1).half()
     return bytes(
         torch_to_onnx(with_recursion(model.network).half(), (example,)).SerializeToString()
     )
 
 
 def stock_routes(
-    model: Checkpoint, path: Path, images: list[Rgb], folder: Path, tensorrt: bool
+    model: Checkpoint[Spec], path: Path, images: list[Rgb], folder: Path, tensorrt: bool
 ) -> Iterator[Route]:
     """Routes that share a name are settings of one route, of which the fastest counts."""
     inputs = [stock_input(pixels, model.spec) for pixels in images]

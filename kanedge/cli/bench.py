@@ -9,10 +9,14 @@ from kanedge.cli import options, tables
 from kanedge.errors import require_extra
 
 
+def _milliseconds(value: float | None) -> str | float | None:
+    return f"{value:.3f}" if value and value < 1 else value
+
+
 def bench(
     model: options.Model,
     threads: Annotated[int, typer.Option(min=1, max=256, help="Threads for every route.")] = 1,
-    data: Annotated[Path | None, typer.Option(help="Labelled images, for accuracy.")] = None,
+    data: Annotated[Path | None, typer.Option(help="Labelled data, for accuracy.")] = None,
     calibration: Annotated[Path | None, typer.Option(help="Photos to calibrate on.")] = None,
     bundle: Annotated[
         Path | None, typer.Option(help="MODEL's INT8 bundle, if you have it.")
@@ -48,15 +52,14 @@ def bench(
             "p99 ms",
             *stages,
             "MB",
-            "same pixels %",
+            "same class %",
             *result.routes[0].headline,
         ],
         [
             (
                 route.name,
-                route.median_ms,
-                route.p99_ms,
-                *map(route.stages_ms.get, stages),
+                *map(_milliseconds, (route.median_ms, route.p99_ms)),
+                *(_milliseconds(route.stages_ms.get(stage)) for stage in stages),
                 f"{route.memory_mb:.0f}",
                 route.agreement_pct,
                 *route.headline.values(),

@@ -1,7 +1,7 @@
 """A graph as standard ONNX, with precision stated by QuantizeLinear and DequantizeLinear."""
 
 from collections.abc import Callable
-from functools import partial, reduce
+from functools import partial
 
 import numpy as np
 import torch
@@ -12,9 +12,6 @@ from kanedge.compiler import graph as g
 from kanedge.compiler.onnx_writer import OnnxWriter
 from kanedge.errors import InputError
 from kanedge.layers import CoarseToFineKAN
-from kanedge.layers.arrange import shuffle_plan
-
-_GATES = g.Grid.over(0, 1)
 
 
 class _Runner(nn.Module):
@@ -27,7 +24,7 @@ class _Runner(nn.Module):
 
 
 class Emitter:
-    """The lowering for onnxruntime, which keeps uint8 channels-last from end to end."""
+    """Each operation in its plainest form. A back end's subclass rewrites what is slow there."""
 
     def __init__(self, graph: g.Graph) -> None:
         self.graph, self.out = graph, OnnxWriter()
@@ -65,9 +62,10 @@ class Emitter:
             self.out.node("QuantizeLinear", value, *self.parameters(op.grid)) if op.grid else value
         )
 
-    def conv_inputs(self, op: g.Conv) -> tuple[str, str | Tensor, str | Tensor]:
+    def filters(self, op: g.Conv) -> tuple[str | Tensor, str | Tensor]:
+        """A convolution's weight and bias."""
         if op.step is None:
-            return self.real(op.inputs[0]), self.floats(op.weight), self.floats(op.bias)
+            return self.floats(op.weight), self.floats(op.bias)
         source = self.graph.grid_of(op.inputs[0])
         assert source is not None
         whole, zeros = op.integer_weight().to(torch.int8), np.zeros(len(op.step), np.int8)
@@ -75,12 +73,16 @@ class Emitter:
         bias_step = op.step * source.scale
         whole = (op.bias / bias_step).round().to(torch.int32)
         bias = self.out.node("DequantizeLinear", whole, bias_step, axis=0)
-        return self.real(op.inputs[0]), weight, bias
+        return weight, bias
 
     def conv(self, op: g.Conv) -> str:
+        return self.convolved(op, self.real(op.inputs[0]))
+
+    def convolved(self, op: g.Conv, given: str) -> str:
         value = self.out.node(
             "Conv",
-            *self.conv_inputs(op),
+            given,
+            *self.filters(op),
             kernel_shape=op.weight.shape[2:],
             strides=op.stride,
             pads=op.padding * 2,
@@ -89,44 +91,22 @@ class Emitter:
         )
         return self.result(op, value, op.relu)
 
-    def first_rows(self, op: g.Basis, levels: str) -> str:
-        """int32 (columns, C): where each column starts in the flat table."""
-        assert op.table is not None and op.input_grid is not None
-        node, (channels, rows, columns) = self.out.node, op.table.shape
-        starts = np.arange(columns * channels, dtype=np.int32).reshape(columns, channels) * rows
-        if not isinstance(op.layer, CoarseToFineKAN):
-            return self.out.constant(starts)
-        x = node("Sub", node("Cast", levels, to=TensorProto.FLOAT), np.float32(op.input_grid.zero))
-        x = node("Mul", x, op.unit * op.input_grid.scale)
-        return node("Where", self.varies_little(x, op.layer.threshold), starts + g.LEVELS, starts)
-
     def varies_little(self, x: str, threshold: float) -> str:
         node = self.out.node
         mean, square = (node("ReduceMean", v, keepdims=0) for v in (x, node("Mul", x, x)))
         variance = node("Sub", square, node("Mul", mean, mean))
         return node("LessOrEqual", variance, np.float32(threshold))
 
-    def levels(self, op: g.Basis) -> str:
-        """The table's input as uint8 (pixels, 1, C)."""
-        last = self.to_last(self.stored[op.inputs[0]])
-        return self.out.node("Reshape", last, np.array([-1, 1, len(op.unit)]))
-
-    def channels_first(self, op: g.Basis, columns: str) -> str:
-        _, width, *size = self.examples[op.name].shape
-        last = self.out.node("Reshape", columns, np.array([1, *size, width]))
-        return self.to_first(last)
-
-    def table(self, op: g.Basis) -> str:
-        assert op.table is not None
-        node, levels = self.out.node, self.levels(op)
-        places = node(
-            "Add", node("Cast", levels, to=TensorProto.INT32), self.first_rows(op, levels)
-        )
-        # Gather would call memcpy for every byte, and take five times as long.
-        flat = op.table.permute(2, 0, 1).flatten()
-        return self.channels_first(
-            op, node("GatherElements", flat, node("Reshape", places, np.array([-1])))
-        )
+    def _shuffled(self, op: g.Shuffle, value: str) -> str:
+        """In two moves of whole blocks, because one move of single values is far slower."""
+        node, (_, channels, *sides) = self.out.node, self.examples[op.inputs[0]].shape
+        *outer, inner = op.factors
+        value = node("Reshape", self.to_last(value), np.array([-1, channels // inner, inner]))
+        value = node("Transpose", value, perm=[1, 0, 2])
+        value = node("Reshape", value, np.array([-1, *outer, *sides[:-1], sides[-1] * inner]))
+        paired = (at for axis in range(1, self.axes) for at in (axis + len(outer), axis))
+        value = node("Transpose", value, perm=[0, *paired, 2 * self.axes - 1])
+        return node("Reshape", value, np.array(self.examples[op.name].shape))
 
     def move(self, op: g.Move, value: str) -> str:
         node = self.out.node
@@ -137,9 +117,7 @@ class Emitter:
             case g.Shuffle(factors=(down, across)) if down == across:
                 return node("DepthToSpace", value, blocksize=down, mode="CRD")
             case g.Shuffle():
-                split, order, final = shuffle_plan(self.examples[op.inputs[0]].shape, op.factors)
-                value = node("Reshape", self.to_last(value), np.array(split))
-                return node("Reshape", node("Transpose", value, perm=order), np.array(final))
+                return self._shuffled(op, value)
             case g.Reshape():
                 return node("Reshape", value, np.array(op.shape))
         assert isinstance(op, g.Resize)
@@ -151,57 +129,16 @@ class Emitter:
             how = {"nearest_mode": "floor", "coordinate_transformation_mode": "asymmetric"}
         return node("Resize", value, "", ratio.astype(np.float32), **how)
 
-    def _repeated(self, op: g.Resize, rim: int = 0) -> str:
-        """Nearest neighbours, with `rim` more on each side. Gather copies whole pixels."""
-        value = self.to_last(self.stored[op.inputs[0]])
-        for axis in range(self.axes, 0, -1):
-            old, new = self.examples[op.inputs[0]].shape[1 + axis], op.sides[axis - 1]
-            repeats = (np.arange(-rim, new + rim) * old // new).clip(0, old - 1)
-            value = self.out.node("Gather", value, repeats, axis=axis)
-        return self.to_first(value)
-
-    def _doubled(self, op: g.Resize, grid: g.Grid) -> str:
-        """Linear doubling as repeated pixels under a 1-2-1 blur, which is exactly that.
-
-        onnxruntime's own uint8 Resize is slower, and rounds down, which biases severity.
-        """
-        node, channels = self.out.node, self.examples[op.name].shape[1]
-        blur = reduce(np.multiply.outer, [[1, 2, 1]] * self.axes, np.ones((channels, 1)))
-        value = node("DequantizeLinear", self._repeated(op, 1), *self.parameters(grid))
-        step = np.float32(4**-self.axes)
-        weight = node("DequantizeLinear", blur.astype(np.int8), step, np.int8(0))
-        value = node("Conv", value, weight, kernel_shape=blur.shape[2:], group=channels)
-        return self.result(op, value)
-
     def moved(self, op: g.Move) -> str:
-        if op.grid and isinstance(op, g.Resize):
-            if op.mode == "nearest":
-                return self._repeated(op)
-            twice = tuple(2 * side for side in self.examples[op.inputs[0]].shape[2:])
-            if op.sides == twice and not op.align_corners:
-                return self._doubled(op, op.grid)
-            return self.result(op, self.move(op, self.real(op.inputs[0])))
-        return self.move(op, self.stored[op.inputs[0]])
+        return self.result(op, self.move(op, self.real(op.inputs[0])))
 
-    def float_gates(self, op: g.Excite) -> str:
+    def gates(self, op: g.Excite) -> str:
         """(1, C, 1, ...)"""
         node, floats = self.out.node, self.floats
         value = node("Flatten", self.real(op.inputs[1]))
         value = node("Relu", node("Gemm", value, floats(op.squeeze.T), floats(op.squeeze_bias)))
         value = node("Sigmoid", node("Gemm", value, floats(op.excite.T), floats(op.excite_bias)))
         return node("Reshape", value, np.array(self.examples[op.inputs[1]].shape))
-
-    def gates(self, op: g.Excite) -> str:
-        node, value = self.out.node, self.float_gates(op)
-        if not op.grid:
-            return value
-        # Repeated along a row, so that the integer product is not started afresh at each pixel.
-        _, channels, *sides = self.examples[op.name].shape
-        value = node("QuantizeLinear", value, *self.parameters(_GATES))
-        value = node("Reshape", value, np.array([1, channels]))
-        value = node("Tile", value, np.array([sides[-1], 1]))
-        value = node("Reshape", value, np.array([*[1] * self.axes, sides[-1], channels]))
-        return node("DequantizeLinear", self.to_first(value), *self.parameters(_GATES))
 
     def _through_torch(self, op: g.Op, owner: nn.Module, run: Callable[..., Tensor]) -> str:
         inputs = [self.real(name) for name in op.inputs]
@@ -229,7 +166,7 @@ class Emitter:
             case g.Conv():
                 return self.conv(op)
             case g.Basis():
-                return self.float_basis(op) if op.table is None else self.table(op)
+                return self.float_basis(op)
             case g.Move():
                 return self.moved(op)
             case g.Add():

@@ -43,17 +43,11 @@ class GpuEmitter(Emitter):
             "QuantizeLinear", self.centred_pixels(), *self.parameters(g.PIXEL_GRID)
         )
 
-    def conv_inputs(self, op: g.Conv) -> tuple[str, str | Tensor, str | Tensor]:
-        weight: str | Tensor = self.floats(op.weight)
-        if op.step is not None:
-            weight = self.out.node("DequantizeLinear", op.integer_weight().char(), op.step, axis=0)
-        return self.real(op.inputs[0]), weight, self.floats(op.bias)
-
-    def gates(self, op: g.Excite) -> str:
-        return self.float_gates(op)
-
-    def moved(self, op: g.Move) -> str:
-        return self.result(op, self.move(op, self.real(op.inputs[0])))
+    def filters(self, op: g.Conv) -> tuple[str | Tensor, str | Tensor]:
+        if op.step is None:
+            return super().filters(op)
+        whole = op.integer_weight().char()
+        return self.out.node("DequantizeLinear", whole, op.step, axis=0), op.bias
 
     def either(self, condition: str, yes: Callable[[], str], no: Callable[[], str]) -> str:
         """Both run. A branch would wait for the host, and could not be replayed as a CUDA graph."""

@@ -11,7 +11,7 @@ import numpy as np
 from kanedge.arrays import Array, Rgb
 from kanedge.compiler import report
 from kanedge.compiler.build import CPU_INT8, Verdict
-from kanedge.compiler.emit import Emitter
+from kanedge.compiler.emit_onnxruntime import OnnxRuntimeEmitter
 from kanedge.compiler.emit_openvino import OpenVinoEmitter
 from kanedge.compiler.kinds import drawn_for
 from kanedge.compiler.scores import Limits
@@ -73,7 +73,7 @@ def package(
     (cpu, *gpus), spec = verdicts, model.spec
     names = {kind: bundle.GRAPH if kind == main else f"model.{kind}.onnx" for kind in verdicts}
     graph = verdicts[cpu].compiled.graph
-    files = {names[cpu]: Emitter(graph).onnx()}
+    files = {names[cpu]: OnnxRuntimeEmitter(graph).onnx()}
     files |= {names[kind]: verdicts[kind].compiled.file for kind in gpus}
     graphs = {kind: names[kind] for kind in gpus}
     if cpu != main:

@@ -10,8 +10,8 @@ from kanedge.arrays import Array, Rgb
 from kanedge.compiler import graph as g
 from kanedge.compiler.calibrate import Histogram
 from kanedge.compiler.economize import Economizer
-from kanedge.compiler.emit import Emitter
 from kanedge.compiler.emit_gpu import GpuEmitter
+from kanedge.compiler.emit_onnxruntime import OnnxRuntimeEmitter
 from kanedge.compiler.evidence import Evidence, JudgedSet, spread
 from kanedge.compiler.finetune import finetune
 from kanedge.compiler.kinds import AnyGate, AnyScore, gate_for
@@ -64,7 +64,7 @@ class _Imitation:
 
 def deployed(graph: g.Graph) -> Backend:
     """The very file that a bundle would hold, on the runtime that would run it."""
-    return backends.start("onnxruntime", Emitter(graph).onnx(), torch.get_num_threads())
+    return backends.start("onnxruntime", OnnxRuntimeEmitter(graph).onnx(), torch.get_num_threads())
 
 
 def on_onnxruntime(gpu_file: bytes) -> Backend:

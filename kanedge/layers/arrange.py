@@ -1,22 +1,17 @@
 """Layers that only rearrange or pick values."""
 
 from math import prod
+from operator import mul
 
 from torch import Tensor, nn
 
 
-def shuffle_plan(shape: tuple[int, ...], factors: tuple[int, ...]) -> tuple[list[int], ...]:
-    """For (N, C, ...) with its channels last: how to split it, reorder that, and join it again."""
-    count, channels, *sides = shape
-    axes, fewer = len(sides), channels // prod(factors)
-    order = [0, 1 + axes, *(at for axis in range(1, 1 + axes) for at in (axis, axis + axes + 1))]
-    grown = [side * factor for side, factor in zip(sides, factors, strict=True)]
-    return [count, *sides, fewer, *factors], order, [count, fewer, *grown]
-
-
 def shuffled(x: Tensor, factors: tuple[int, ...]) -> Tensor:
-    split, order, final = shuffle_plan(tuple(x.shape), factors)
-    return x.movedim(1, x.dim() - 1).reshape(split).permute(order).reshape(final)
+    axes, (channels, *sides) = len(factors), map(int, x.shape[1:])
+    fewer = channels // prod(factors)
+    order = [0, 1 + axes, *(at for axis in range(1, 1 + axes) for at in (axis, axis + axes + 1))]
+    split = x.movedim(1, 1 + axes).reshape(-1, *sides, fewer, *factors)
+    return split.permute(order).reshape(-1, fewer, *map(mul, sides, factors))
 
 
 class Shuffle(nn.Module):

@@ -7,7 +7,7 @@ from torch import nn
 import kanedge
 from kanedge import shipped
 from kanedge.compiler import graph as g
-from kanedge.compiler.emit import Emitter
+from kanedge.compiler.emit_onnxruntime import OnnxRuntimeEmitter
 from kanedge.compiler.emit_openvino import OpenVinoEmitter
 from kanedge.compiler.equalize import equalize
 from kanedge.compiler.lowrank import ConvFactors, with_splits
@@ -30,13 +30,13 @@ def integers(graph, columns=99, images=IMAGES):
 @pytest.mark.parametrize("name", NETWORKS)
 def test_float_rewrites_change_nothing_even_at_the_borders(name):
     network, graph = prepared(NETWORKS[name])
-    file = Emitter(equalize(graph, IMAGES)).onnx()
+    file = OnnxRuntimeEmitter(equalize(graph, IMAGES)).onnx()
     assert error(backends.start("onnxruntime", file, 1).logits(IMAGES[0]), network) < 1e-4
 
 
 @pytest.mark.parametrize("name", NETWORKS)
 @pytest.mark.parametrize(
-    ("backend", "emitter"), [("onnxruntime", Emitter), ("openvino", OpenVinoEmitter)]
+    ("backend", "emitter"), [("onnxruntime", OnnxRuntimeEmitter), ("openvino", OpenVinoEmitter)]
 )
 def test_integer_files_are_standard_onnx_and_follow_the_network(name, backend, emitter):
     network, graph = prepared(NETWORKS[name])
@@ -71,7 +71,7 @@ def test_the_grid_switch_survives_export(int8):
     ]
     graph = simplify(trace(network, SPEC), 3)
     engine = backends.start(
-        "onnxruntime", Emitter(integers(graph, 9, images) if int8 else graph).onnx(), 1
+        "onnxruntime", OnnxRuntimeEmitter(integers(graph, 9, images) if int8 else graph).onnx(), 1
     )
     assert max(error(engine.logits(pixels), network, pixels) for pixels in images[-2:]) < 0.1
     layer.threshold = 0

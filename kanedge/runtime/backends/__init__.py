@@ -3,7 +3,7 @@
 import importlib
 from importlib.util import find_spec
 
-from kanedge.errors import InputError
+from kanedge.errors import InputError, how_to_install
 from kanedge.runtime.backends.base import BaseEngine
 from kanedge.runtime.predictor import Backend
 
@@ -29,7 +29,5 @@ def start(name: str, graph: bytes, threads: int, fresh: bool = False) -> BaseEng
         choices = ", ".join(("tensorrt", *GPU_NAMES, *NAMES))
         raise InputError(f"no back end '{name}'. Choose from: {choices}")
     if name not in installed():
-        raise InputError(
-            f"{name} is not installed. In kanedge's folder, run: pip install '.[{name}]'"
-        )
+        raise InputError(f"{name} is not installed. {how_to_install(name)}")
     return importlib.import_module(f"{__name__}.{name}_engine").Engine(graph, threads)

@@ -12,7 +12,7 @@ from pathlib import Path
 from typing import Any
 
 from kanedge.arrays import Array
-from kanedge.errors import CheckFailed
+from kanedge.errors import CheckFailed, how_to_install
 
 TEGRA_RELEASE = Path("/etc/nv_tegra_release")
 MEMINFO = Path("/proc/meminfo")
@@ -25,6 +25,10 @@ class GpuError(CheckFailed):
 
 def mend(on_jetson: str, elsewhere: str) -> str:
     return on_jetson if TEGRA_RELEASE.exists() else elsewhere
+
+
+def how_to_get(extra: str) -> str:
+    return mend("In kanedge's folder, run: export/jetson/install.sh", how_to_install(extra))
 
 
 def has_driver() -> bool:
@@ -57,10 +61,7 @@ class Gpu:
         try:
             from pycuda import driver
         except ImportError as error:
-            command = mend("export/jetson/install.sh", "pip install '.[gpu]'")
-            raise GpuError(
-                f"pycuda cannot be imported ({error}). In kanedge's folder, run: {command}"
-            ) from None
+            raise GpuError(f"pycuda cannot be imported ({error}). {how_to_get('gpu')}") from None
         self.driver = driver
         try:
             driver.init()

@@ -12,7 +12,7 @@ from typing import Any
 from rich.progress import Progress, TaskID
 
 from kanedge.progress import console
-from kanedge.runtime.backends.cuda import GpuError, mend, out_of_memory
+from kanedge.runtime.backends.cuda import GpuError, how_to_get, mend, out_of_memory
 
 RTX = "tensorrt_rtx"
 _OUT_OF_MEMORY = re.compile(r"out ?of ?memory|insufficient (memory|workspace)", re.IGNORECASE)
@@ -25,14 +25,12 @@ def installed() -> str | None:
 
 
 def library() -> Any:
-    command = mend("export/jetson/install.sh", "pip install '.[rtx]'")
-    advice = f"In kanedge's folder, run: {command}"
     if (name := installed()) is None:
-        raise GpuError(f"this Python has no TensorRT. {advice}")
+        raise GpuError(f"this Python has no TensorRT. {how_to_get('rtx')}")
     try:
         trt = importlib.import_module(name)
     except (ImportError, OSError) as error:
-        raise GpuError(f"{name} cannot be imported ({error}). {advice}") from None
+        raise GpuError(f"{name} cannot be imported ({error}). {how_to_get('rtx')}") from None
     if name != RTX and int(trt.__version__.split(".")[0]) < 10:
         advice = mend("Upgrade to JetPack 6.1 or newer", "Run: pip install --upgrade tensorrt")
         raise GpuError(f"TensorRT {trt.__version__} is older than 10. {advice}")
