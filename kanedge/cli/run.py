@@ -1,24 +1,41 @@
 import sys
-from contextlib import ExitStack, closing
 from functools import partial
-from itertools import islice
 from pathlib import Path
-from typing import Annotated
+from typing import TYPE_CHECKING, Annotated, Any
 
 import typer
 
 from kanedge.cli import options, signals, volumes
 from kanedge.errors import InputError
 
+if TYPE_CHECKING:
+    from kanedge.field.recorder import RecorderSettings
+
 
 def _numbers(texts: list[str] | None, option: str, form: str) -> list[list[float]]:
     rows = []
     for text in texts or ():
         try:
-            rows.append([float(n) for n, _ in zip(text.split(","), form.split(","), strict=True)])
+            numbers = text.strip(" []()").split(",")  # As JSON and Python print a box.
+            rows.append([float(n) for n, _ in zip(numbers, form.split(","), strict=True)])
         except ValueError:
             raise InputError(f"{option} takes {form} in pixels, not '{text}'") from None
     return rows
+
+
+def _link(url: str | None, **settings: Any) -> "RecorderSettings | None":
+    """`settings` that are None were not given."""
+    given = {name: value for name, value in settings.items() if value not in (None, "")}
+    if url is None:
+        if given:  # Or a whole drive would go unrecorded, with no word said.
+            option = next(iter(given)).replace("_", "-")
+            raise InputError(f"--{option} goes with --mqtt URL. Without that, nothing is recorded.")
+        return None
+    if not url.strip():
+        raise InputError("--mqtt is empty. Give mqtt://HOST or mqtts://USER@HOST.")
+    from kanedge.field.recorder import RecorderSettings
+
+    return RecorderSettings(mqtt_url=url, **given)
 
 
 def run(
@@ -59,74 +76,68 @@ def run(
     backend: options.Backend = None,
     topic: Annotated[str | None, typer.Option(help="In a ROS bag, the image topic.")] = None,
     mqtt: Annotated[
-        str, typer.Option(metavar="URL", help="Record results, and send them here.")
-    ] = "",
+        str | None, typer.Option(metavar="URL", help="Record results, and send them here.")
+    ] = None,
     robot_id: options.RobotId = "",
-    mqtt_prefix: options.MqttPrefix = "kanedge",
+    mqtt_prefix: Annotated[
+        str, typer.Option(help="The start of every topic, in place of kanedge.")
+    ] = "",
     mqtt_ca_file: options.MqttCaFile = "",
     mqtt_password_file: options.MqttPasswordFile = "",
     outbox_dir: options.OutboxDir = "",
-    outbox_mb: Annotated[float, typer.Option(help="The outbox's size limit.")] = 512.0,
+    outbox_mb: Annotated[float | None, typer.Option(help="The outbox's size limit.")] = None,
     budget_mb_per_hour: Annotated[
-        float, typer.Option(help="What MQTT may send. 0 is no limit.")
-    ] = 0.0,
-    every_s: Annotated[float, typer.Option(help="Record a live source this often.")] = 1.0,
-    masks: Annotated[bool, typer.Option(help="With --mqtt, send masks too.")] = True,
+        float | None, typer.Option(help="What MQTT may send. By default, no limit.")
+    ] = None,
+    every_s: Annotated[
+        float | None, typer.Option(help="Seconds between the recorded results of a live source.")
+    ] = None,
+    masks: Annotated[bool | None, typer.Option(help="--no-masks sends only results.")] = None,
 ) -> None:
     """Measure photos, folders, video, DICOM, volumes, signals, a camera or a stream."""
-    import cv2
-
     from kanedge.field import formats
-    from kanedge.field.frames import Failure
-    from kanedge.field.outputs import OutputFolder
+    from kanedge.field.job import Job
     from kanedge.field.prompting import Prompter
-    from kanedge.field.readings import readings
     from kanedge.field.sources import Sources
+    from kanedge.field.table import table
     from kanedge.loading import load, takes
 
     if json and csv:
         raise InputError("give --json or --csv, not both")
-    cv2.setNumThreads(1)  # Decoding and inference already have a thread each.
     limits = options.three_numbers(grade_limits, "--grade-limits")
     boxes = _numbers(box, "--box", "X0,Y0,X1,Y1")
     clicks = [(x, y, True) for x, y in _numbers(click, "--click", "X,Y")]
     clicks += [(x, y, False) for x, y in _numbers(click_outside, "--click-outside", "X,Y")]
-    link = None
-    if mqtt:
-        from kanedge.field.recorder import Recorder, RecorderSettings
-
-        where = (robot_id, mqtt, mqtt_prefix, mqtt_ca_file, mqtt_password_file, outbox_dir)
-        link = RecorderSettings(*where, outbox_mb, budget_mb_per_hour, every_s=every_s, masks=masks)
+    link = _link(
+        mqtt,
+        robot_id=robot_id,
+        mqtt_prefix=mqtt_prefix,
+        mqtt_ca_file=mqtt_ca_file,
+        mqtt_password_file=mqtt_password_file,
+        outbox_dir=outbox_dir,
+        outbox_mb=outbox_mb,
+        budget_mb_per_hour=budget_mb_per_hour,
+        every_s=every_s,
+        masks=masks,
+    )
     if kind := {"volumes": volumes, "signals": signals}.get(takes(model)):
         if boxes or clicks or auto_box:
             raise InputError("this model takes no box or click")
         request = options.RunRequest(sources, out, json, csv, max_frames, link)
         return _finish(kind.run(load(model, threads, backend, limits), request))
-    given = Sources(sources, topic)
+    given = Sources(sources)
     predictor = load(model, threads, backend, limits, brief=given.brief)
     prompter = Prompter.checked(predictor, boxes, clicks, auto_box, threads, backend)
-    folder = OutputFolder(out, overlay, bit_depth) if out else None
-    failures = 0
-    with ExitStack() as stack:
-        inspect, recorder = partial(prompter), None
-        if link:
-            recorder = stack.enter_context(closing(Recorder(link)))
-            inspect = partial(recorder.inspect, predictor, predict=prompter)
-        rows = partial(formats.csv_rows, dicom=given.has_dicom) if csv else formats.table
-        layout = per_leaf, predictor.spec.prompted
-        write = formats.json_lines(sys.stdout) if json else rows(sys.stdout, *layout)
-        frames = stack.enter_context(closing(given.frames(predictor.spec.decode_size, bit_depth)))
-        wanted = map(prompter.screened, islice(frames, max_frames))
-        items = readings(inspect, wanted, folder, "finder" if auto_box else "operator")
-        for item in stack.enter_context(closing(items)):
-            failures += isinstance(item, Failure)
-            write(item)
-        if recorder and (left := recorder.finish()):
-            print(left, file=sys.stderr)
-    return _finish(failures)
+    rows = partial(formats.csv_rows, dicom=given.has_dicom) if csv else table
+    writer = partial(rows, sys.stdout, per_leaf, predictor.spec.prompted)
+    job = Job(given, prompter, out, overlay, bit_depth, topic, max_frames, link)
+    failures = job.run(partial(formats.json_lines, sys.stdout) if json else writer)
+    # A service keeps only standard error, and needs the cause. A scan's must stay out of logs.
+    cause = f". The last: {failures[-1].error}" if failures and not given.has_dicom else ""
+    return _finish(len(failures), cause)
 
 
-def _finish(failures: int) -> None:
+def _finish(failures: int, cause: str = "") -> None:
     if failures:
-        print(f"{failures} of the inputs could not be processed", file=sys.stderr)
+        print(f"{failures} of the inputs could not be processed{cause}", file=sys.stderr)
         raise typer.Exit(1)

@@ -1,11 +1,16 @@
-"""Reading frames on a thread of their own, beside inference."""
+"""Work on frames that goes on beside inference."""
 
+import os
 import threading
 from collections import deque
-from collections.abc import Generator, Iterator
+from collections.abc import Callable, Generator, Iterable, Iterator
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import closing
 from typing import TypeVar
 
 T = TypeVar("T")
+U = TypeVar("U")
+_THREADS = min(4, os.cpu_count() or 1)
 
 
 def read_ahead(
@@ -54,3 +59,17 @@ def read_ahead(
             endings.append(None)
             changed.notify()
         maker.join()
+
+
+def side_by_side(
+    work: Callable[[T], U], items: Iterable[T], together: bool = True
+) -> Generator[U, None, None]:
+    """`map`, with a few items in work at once if `together`. Codecs leave Python's lock free."""
+    if not together:
+        yield from map(work, items)
+        return
+    with ThreadPoolExecutor(_THREADS) as pool:
+        started = (pool.submit(work, item) for item in items)
+        with closing(read_ahead(started, _THREADS)) as futures:
+            for future in futures:
+                yield future.result()

@@ -8,9 +8,8 @@ from contextlib import suppress
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
-from kanedge.arrays import Size
 from kanedge.errors import InputError, require_extra
-from kanedge.field.frames import Failure, Frame
+from kanedge.field.frames import Failure, Frame, Wanted
 from kanedge.field.position import Position, PositionTracker
 from kanedge.field.ros_images import photo_of, stamp_of, unix_time
 
@@ -31,10 +30,14 @@ def is_bag(path: Path) -> bool:
     )
 
 
-def bag_frames(
-    path: Path, at_least: Size | None, bit_depth: int | None, topic: str | None
-) -> Iterator[Frame | Failure]:
-    """Every image on `topic`, which may be left out where the bag has only one with images."""
+def whole_bag(path: Path) -> Path:
+    """The ROS 2 bag that this file is a part of, or else the file."""
+    is_part = set(path.suffixes) & set(_ROS2_SUFFIXES) and is_bag(path.parent)
+    return path.parent if is_part else path
+
+
+def bag_frames(path: Path, wanted: Wanted) -> Iterator[Frame | Failure]:
+    """Every image on the wanted topic, which may be left out where only one has images."""
     require_extra("bags", "Reading a ROS bag")
     from rosbags.highlevel import AnyReader
     from rosbags.typesys import Stores, get_typestore
@@ -42,47 +45,48 @@ def bag_frames(
     try:
         # Bags from Humble and before do not define their own message types.
         with AnyReader([path], default_typestore=get_typestore(Stores.ROS2_HUMBLE)) as bag:
-            yield from _frames(bag, path, _image_topic(bag, topic), at_least, bit_depth)
+            yield from _frames(bag, path, _image_topic(bag, wanted), wanted)
     except InputError:
         raise
     except Exception as error:  # rosbags passes on the errors of SQLite and each decompressor.
         raise InputError(f"not a readable ROS bag: {error or type(error).__name__}") from None
 
 
-def _image_topic(bag: AnyReader, wanted: str | None) -> str:
+def _image_topic(bag: AnyReader, wanted: Wanted) -> str:
     topics = sorted({c.topic for c in bag.connections if c.msgtype in _IMAGES and c.msgcount})
     if not topics:
         raise InputError("the bag has no Image or CompressedImage messages")
-    chosen = [t for t in topics if not wanted or t.lstrip("/") == wanted.lstrip("/")]
+    named = wanted.topic or (wanted.usual_topic if wanted.usual_topic in topics else None)
+    chosen = [t for t in topics if not named or t.strip("/") == named.strip("/ ")]
     if len(chosen) != 1:
-        cause = f"no images on {wanted}" if wanted else "several image topics"
-        raise InputError(f"the bag has {cause}. Give --topic, one of: {', '.join(topics)}")
+        cause = f"no images on {named}" if named else "several image topics"
+        raise InputError(
+            f"the bag has {cause}. Give --topic (or image_topic), one of: {', '.join(topics)}"
+        )
     return chosen[0]
 
 
-def _frames(
-    bag: AnyReader, path: Path, topic: str, at_least: Size | None, bit_depth: int | None
-) -> Iterator[Frame | Failure]:
+def _frames(bag: AnyReader, path: Path, topic: str, wanted: Wanted) -> Iterator[Frame | Failure]:
     from rosbags.highlevel import AnyReaderError
 
-    track = _Track(bag)
+    track, name = _Track(bag), path.resolve().stem
     images = [c for c in bag.connections if c.topic == topic and c.msgtype in _IMAGES]
     for index, (connection, recorded_ns, content) in enumerate(bag.messages(images)):
         try:
             message = bag.deserialize(content, connection.msgtype)
-            photo = photo_of(message, at_least, bit_depth)
+            photo = photo_of(message, wanted.at_least, wanted.bit_depth)
         except (InputError, AnyReaderError) as error:
             yield Failure(str(path), f"frame {index}: {error}")
             continue
-        stamp = stamp_of(message) or recorded_ns / 1e9
+        stamp = stamp_of(message, recorded_ns / 1e9)
         yield Frame(
             str(path),
-            f"{path.resolve().stem}_{index:06d}",
+            f"{name}_{index:06d}",
             photo,
             index=index,
             time_s=(recorded_ns - bag.start_time) / 1e9,
             position=track.at(stamp),
-            taken=unix_time(stamp) or unix_time(recorded_ns / 1e9),
+            taken=unix_time(stamp),
         )
 
 
@@ -124,4 +128,4 @@ def _position_messages(bag: AnyReader) -> Iterator[tuple[str, float, Any]]:
         for connection, recorded_ns, content in bag.messages(connections):
             with suppress(AnyReaderError):  # Its neighbours stand in for a damaged fix.
                 message = bag.deserialize(content, connection.msgtype)
-                yield connection.msgtype, stamp_of(message) or recorded_ns / 1e9, message
+                yield connection.msgtype, stamp_of(message, recorded_ns / 1e9), message

@@ -1,11 +1,15 @@
-"""What a source yields."""
+"""What a source is asked for, and what it yields."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 
+import cv2
+
+from kanedge.arrays import Rgb, Size
 from kanedge.field.position import Position
 from kanedge.measure.scale import Region
 from kanedge.runtime.photos import Photo
+from kanedge.runtime.resize import squash
 
 
 @dataclass(frozen=True)
@@ -29,9 +33,49 @@ class Frame:
     """Of a DICOM file: a random name, the only one that may leave the operator's terminal."""
     regions: tuple[Region, ...] = ()
     other_anatomy: bool = False
+    preview: Rgb | None = None
+    """To draw an overlay on, where `photo` has been made too small for that."""
 
 
 @dataclass(frozen=True)
 class Failure:
     source: str
     error: str
+
+
+def fitted(size: Size, side: int) -> Size:
+    """The same shape, with no side longer than `side`."""
+    scale = min(1, side / max(size))
+    return max(1, round(size[0] * scale)), max(1, round(size[1] * scale))
+
+
+def preview_of(frame: Frame, size: Size) -> Rgb:
+    rgb = frame.photo.rgb if frame.preview is None else frame.preview
+    if rgb.shape[1::-1] == size or rgb.shape[1] >= 2 * size[0]:
+        return squash(rgb, size)
+    return cv2.resize(rgb, size)  # At under two pixels to one, this skips none, and is far faster.
+
+
+@dataclass(frozen=True)
+class Wanted:
+    at_least: Size | None = None
+    """The size that the model needs. None is every pixel."""
+    bit_depth: int | None = None
+    preview_side: int | None = None
+    topic: str | None = None
+    """In a bag."""
+    usual_topic: str | None = None
+    """In a bag that has it, where no `topic` is named."""
+    in_folder: bool = False
+    """The file was not named itself, so it may be passed over."""
+
+    def preview_size(self, size: Size) -> Size | None:
+        return fitted(size, self.preview_side) if self.preview_side else None
+
+    def reduced(self, frame: Frame) -> Frame:
+        """With no more pixels than are wanted, so that queues stay small and the network fed."""
+        if not self.at_least or frame.photo.rgb.shape[1::-1] == self.at_least:
+            return frame
+        size = self.preview_size(frame.photo.size)
+        photo = replace(frame.photo, rgb=squash(frame.photo.rgb, self.at_least))
+        return replace(frame, photo=photo, preview=preview_of(frame, size) if size else None)

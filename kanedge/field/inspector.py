@@ -6,7 +6,7 @@ import time
 from collections import deque
 from dataclasses import dataclass
 
-from kanedge.errors import KanedgeError
+from kanedge.errors import InputError, KanedgeError
 from kanedge.field.frames import Frame
 from kanedge.field.link.messages import Control
 from kanedge.field.link.queue import DISK_FAULTS, Item
@@ -14,6 +14,7 @@ from kanedge.field.link.uplink import Values
 from kanedge.field.recorder import Recorder, RecorderSettings
 from kanedge.loading import load_for_images
 from kanedge.runtime.backends import passed_over
+from kanedge.runtime.predictor import Predictor
 from kanedge.runtime.result import Result
 
 OK, WARN, ERROR = 0, 1, 2
@@ -38,11 +39,12 @@ class Health:
 class Inspector:
     def __init__(self, settings: Settings) -> None:
         self._threads = settings.threads or None
-        self.model, self.model_name = load_for_images(settings.model, self._threads), settings.model
+        self.model, self.model_name = self._load(settings.model), settings.model
         self._enabled, self._frames, self._bad_frames, self._lost = True, 0, 0, 0
         self._recent: deque[tuple[float, float]] = deque(maxlen=300)
         self._last_bad: tuple[float, str] | None = None
         self._disk_fault: str | None = None
+        self._has_position = False
         self._unstored: queue.Queue[list[Item] | None] = queue.Queue(_MOST_UNSTORED)
         self._recorder = Recorder(
             settings, self._counters, self._obey if settings.remote_control else None
@@ -50,6 +52,12 @@ class Inspector:
         self._writer = threading.Thread(target=self._write, daemon=True)
         self._writer.start()
         self._tell()
+
+    def _load(self, name: str) -> Predictor:
+        model = load_for_images(name, self._threads)
+        if model.spec.prompted:
+            raise InputError(f"{name} needs a box on each frame, which a robot cannot give")
+        return model
 
     def _tell(self, error: str | None = None) -> None:
         if link := self._recorder.uplink:
@@ -67,7 +75,7 @@ class Inspector:
 
     def swap_model(self, name: str) -> None:
         """The old model works on while the new one loads, and stays if that fails."""
-        self.model, self.model_name = load_for_images(name, self._threads), name
+        self.model, self.model_name = self._load(name), name
         self._tell()
 
     def _obey(self, request: Control) -> None:
@@ -88,6 +96,7 @@ class Inspector:
             except queue.Full:
                 self._lost += 1
         self._frames += 1
+        self._has_position = frame.position is not None
         self._recent.append((start, time.monotonic() - start))
         return result
 
@@ -114,6 +123,7 @@ class Inspector:
             "stepped_down": bool(passed_over(self.model.backend)),
             "enabled": self._enabled,
             "frames": self._frames,
+            "has_position": self._has_position,
             "bad_frames": self._bad_frames,
             "not_recorded": self._lost,
             "fps": round((len(recent) - 1) / span, 1) if span else 0.0,
@@ -137,6 +147,8 @@ class Inspector:
             findings.append((OK, "switched off"))
         elif not values["inspect_ms"]:
             findings.append((WARN, "no frames are arriving"))
+        elif not self._has_position:
+            findings.append((OK, "inspecting with no position, so results will not be on a map"))
         summary = "; ".join(text for _, text in findings) or "inspecting"
         return Health(max((level for level, _ in findings), default=OK), summary, values)
 

@@ -10,14 +10,14 @@ from PIL import Image, PngImagePlugin
 
 from kanedge.arrays import Array
 from kanedge.errors import InputError
-from kanedge.field.frames import Frame
+from kanedge.field.frames import Frame, fitted, preview_of
 from kanedge.field.overlay import overlay
-from kanedge.runtime.photos import OWN_MARK, read_photo
-from kanedge.runtime.resize import squash
+from kanedge.runtime.photos import OWN_MARK
 from kanedge.runtime.result import Result
 
+MASK, OVERLAY, UNCERTAINTY = ".png", ".overlay.jpg", ".uncertainty.png"
+OVERLAY_SIDE = 1280
 _MARK = f"{OWN_MARK} result"
-_OVERLAY_SIDE = 1280
 _LONGEST_STEM = 200  # bytes, which leaves room for a number and an ending in 255
 
 
@@ -28,26 +28,24 @@ def _png(levels: Array) -> bytes:
     return file.getvalue()
 
 
-def _overlay_jpeg(frame: Frame, result: Result, bit_depth: int | None) -> bytes:
-    scale = min(1, _OVERLAY_SIDE / max(result.size))
-    size = max(1, round(result.size[0] * scale)), max(1, round(result.size[1] * scale))
-    photo = read_photo(frame.path, size, bit_depth) if frame.path else frame.photo
+def _overlay_jpeg(frame: Frame, result: Result) -> bytes:
+    size = fitted(result.size, OVERLAY_SIDE)
     mask = result.mask if size == result.size else result.mask_at(size)
     file = io.BytesIO()
-    picture = Image.fromarray(overlay(squash(photo.rgb, size), mask, result.spec))
+    picture = Image.fromarray(overlay(preview_of(frame, size), mask, result.spec))
     picture.save(file, "JPEG", quality=88, subsampling=0, comment=_MARK)
     return file.getvalue()
 
 
 class OutputFolder:
-    def __init__(self, folder: Path, overlays: bool = True, bit_depth: int | None = None) -> None:
+    def __init__(self, folder: Path, overlays: bool = True) -> None:
         if folder.exists() and not folder.is_dir():
             raise InputError(f"{folder} is a file, and --out must be a folder")
         folder.mkdir(parents=True, exist_ok=True)
-        self._folder, self._overlays, self._bit_depth = folder, overlays, bit_depth
+        self._folder, self._overlays = folder, overlays
         self._repeats: Counter[str] = Counter()
 
-    def _create(self, stem: str, contents: dict[str, bytes]) -> list[Path]:
+    def create(self, stem: str, contents: dict[str, bytes]) -> dict[str, str]:
         """One new file per ending, under the first of STEM, STEM-2, ... that is free for all."""
         stem = stem.encode(errors="replace")[:_LONGEST_STEM].decode(errors="ignore")
         while True:
@@ -65,14 +63,13 @@ class OutputFolder:
                     raise
                 self._repeats[stem] += 1
             else:
-                return made
+                return dict(zip(contents, map(str, made), strict=True))
 
-    def write(self, frame: Frame, result: Result) -> list[str | None]:
-        """The paths of the mask, the overlay and the uncertainty map."""
-        contents = {".png": _png(result.mask)}
+    def pictures(self, frame: Frame, result: Result) -> dict[str, bytes]:
+        """Each file's content, by its ending. Several threads may call this at once."""
+        contents = {MASK: _png(result.mask)}
         if self._overlays:
-            contents[".overlay.jpg"] = _overlay_jpeg(frame, result, self._bit_depth)
+            contents[OVERLAY] = _overlay_jpeg(frame, result)
         if result.uncertainty is not None:  # A probability's deviation is at most one half.
-            contents[".uncertainty.png"] = _png(cv2.convertScaleAbs(result.uncertainty, alpha=510))
-        paths = dict(zip(contents, map(str, self._create(frame.stem, contents)), strict=True))
-        return [paths.get(ending) for ending in (".png", ".overlay.jpg", ".uncertainty.png")]
+            contents[UNCERTAINTY] = _png(cv2.convertScaleAbs(result.uncertainty, alpha=510))
+        return contents

@@ -11,6 +11,7 @@ from kanedge.runtime.spec import Record
 
 METRES_PER_DEGREE = 111_320.0
 STALE_SECONDS = 2.0
+_AT_ORIGIN_M, _LEAP_M = 0.5, 3.0
 _Metres = Annotated[float, Field(ge=-1e8, le=1e8)]
 
 
@@ -48,8 +49,7 @@ class PositionTracker:
 
     def __init__(self) -> None:
         self._fixes: deque[tuple[float, float, float]] = deque(maxlen=200)
-        self._poses: deque[tuple[float, float, float]] = deque(maxlen=200)
-        self._origin = secrets.token_hex(4)
+        self._poses: deque[tuple[float, float, float, str]] = deque(maxlen=200)
 
     def fix(self, lat: float, lon: float, stamp_s: float) -> None:
         # Receivers with no fix yet report NaN, or exactly 0, 0.
@@ -57,16 +57,21 @@ class PositionTracker:
             self._fixes.append((stamp_s, lat, lon))
 
     def odometry(self, x: float, y: float, stamp_s: float) -> None:
-        if abs(x) + abs(y) <= 1e8:
-            self._poses.append((stamp_s, x, y))
+        if not abs(x) + abs(y) <= 1e8:
+            return
+        _, *last, origin = self._poses[-1] if self._poses else (0, x, y, None)
+        # A base that restarts counts from zero again, wherever it stands.
+        if not origin or (math.hypot(x, y) < _AT_ORIGIN_M and math.hypot(*last) > _LEAP_M):
+            origin = secrets.token_hex(4)
+        self._poses.append((stamp_s, x, y, origin))
 
     def at(self, stamp_s: float) -> Position | None:
         """The nearest fix in time, or else the nearest odometry. None where both are stale."""
-        for history in (self._fixes, self._poses):
-            ages = ((abs(stamp_s - stamp), a, b) for stamp, a, b in history.copy())
-            age, a, b = min(ages, default=(math.inf, 0, 0))
-            if age <= STALE_SECONDS and history is self._fixes:
-                return Position(lat=a, lon=b, age_s=round(age, 3))
-            if age <= STALE_SECONDS:
-                return Position(x=a, y=b, origin=self._origin, age_s=round(age, 3))
+        for history, names in ((self._fixes, ("lat", "lon")), (self._poses, ("x", "y", "origin"))):
+            stamp, *place = min(
+                history.copy(), key=lambda entry: abs(stamp_s - entry[0]), default=(math.inf,)
+            )
+            if (age := abs(stamp_s - stamp)) <= STALE_SECONDS:
+                fields = dict(zip(names, place, strict=True))
+                return Position.model_validate(fields | {"age_s": round(age, 3)})
         return None

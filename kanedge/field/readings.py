@@ -4,11 +4,11 @@ from collections.abc import Callable, Generator, Iterable
 from contextlib import closing
 from dataclasses import dataclass
 
-from kanedge.field.ahead import read_ahead
+from kanedge.field.ahead import read_ahead, side_by_side
 from kanedge.field.examination import OTHER_ANATOMY, Origin
 from kanedge.field.frames import Failure, Frame
 from kanedge.field.outlines import Outline, area_mm2, outline_of
-from kanedge.field.outputs import OutputFolder
+from kanedge.field.outputs import MASK, OVERLAY, UNCERTAINTY, OutputFolder
 from kanedge.measure.severity import Leaf
 from kanedge.runtime.result import Result
 
@@ -50,8 +50,8 @@ class Reading:
     prompted: Prompted | None
 
 
-def _reading(frame: Frame, result: Result, out: OutputFolder | None, origin: Origin) -> Reading:
-    mask, overlay, uncertainty = out.write(frame, result) if out else [None] * 3
+def _reading(frame: Frame, result: Result, files: dict[str, str], origin: Origin) -> Reading:
+    mask, overlay, uncertainty = map(files.get, (MASK, OVERLAY, UNCERTAINTY))
     findings = tuple(outline_of(finding, frame.regions) for finding in result.findings)
     return Reading(
         source=frame.source,
@@ -78,9 +78,26 @@ def readings(
     frames: Iterable[Frame | Failure],
     out: OutputFolder | None = None,
     origin: Origin = "operator",
+    together: bool = False,
 ) -> Generator[Reading | Failure, None, None]:
-    """The network works on the next frame while this one is measured and written."""
+    """The network works on the next frame while this one is measured and written.
+
+    With `together`, several frames' pictures are made at once. Files are still named in order.
+    """
+
+    def pictured(
+        item: tuple[Frame, Result] | Failure,
+    ) -> tuple[Frame, Result, dict[str, bytes]] | Failure:
+        return item if isinstance(item, Failure) else (*item, out.pictures(*item) if out else {})
+
     results = (frame if isinstance(frame, Failure) else (frame, inspect(frame)) for frame in frames)
-    with closing(read_ahead(results, depth=1)) as ahead:
-        for item in ahead:
-            yield item if isinstance(item, Failure) else _reading(*item, out, origin)
+    with (
+        closing(read_ahead(results, depth=1)) as ahead,
+        closing(side_by_side(pictured, ahead, together)) as items,
+    ):
+        for item in items:
+            if isinstance(item, Failure):
+                yield item
+                continue
+            frame, result, pictures = item
+            yield _reading(frame, result, out.create(frame.stem, pictures) if out else {}, origin)

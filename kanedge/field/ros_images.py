@@ -37,9 +37,10 @@ _ENCODINGS = {
 _YEAR_2001 = 1e9
 
 
-def stamp_of(message: Any) -> float:
-    """The header's time in seconds: 0 where the publisher left it unset."""
-    return message.header.stamp.sec + message.header.stamp.nanosec / 1e9
+def stamp_of(message: Any, arrival_s: float) -> float:
+    """The header's time in seconds, unless it is unset or counts from a sensor's own start."""
+    stamp = message.header.stamp.sec + message.header.stamp.nanosec / 1e9
+    return stamp if unix_time(stamp) or (stamp and not unix_time(arrival_s)) else arrival_s
 
 
 def unix_time(stamp_s: float) -> float | None:

@@ -6,46 +6,41 @@ import time
 from collections.abc import Iterator
 from itertools import count
 from pathlib import Path
+from typing import Any
 
 import cv2
 
 from kanedge.arrays import Size
 from kanedge.errors import InputError
 from kanedge.field import csi
-from kanedge.field.frames import Frame
+from kanedge.field.frames import Frame, Wanted
 from kanedge.redact import redact
 from kanedge.runtime.photos import MAX_PIXELS, Photo
 
-VIDEO_SUFFIXES = frozenset(
-    {
-        ".mp4",
-        ".m4v",
-        ".mov",
-        ".avi",
-        ".mkv",
-        ".webm",
-        ".mpg",
-        ".mpeg",
-        ".mts",
-        ".m2ts",
-        ".ts",
-        ".3gp",
-        ".flv",
-        ".h264",
-        ".mjpeg",
-        ".wmv",
-        ".ogv",
-    }
+_SUFFIX = re.compile(
+    r"\.(mp4|m4v|mov|avi|mkv|webm|mpe?g|m?ts|m2ts|3gp|flv|h26[45]|hevc|mjpe?g|wmv|ogv)",
+    re.IGNORECASE,
 )
 _STREAM = re.compile(r"(rtsps?|https?)://", re.IGNORECASE)
 _CAMERA = re.compile(r"(?:/dev/video)?(\d{1,3})")
 _TIMEOUT_MS = 10_000
 
 
+def is_video(path: Path) -> bool:
+    return bool(_SUFFIX.fullmatch(path.suffix))
+
+
+def _camera_number(source: str) -> int | None:
+    """Numbers change between boots, so robots name a camera by a link that udev makes."""
+    match = _CAMERA.fullmatch(os.path.realpath(source) if os.path.islink(source) else source)
+    return int(match[1]) if match else None
+
+
 def is_live(source: str) -> bool:
-    if _STREAM.match(source) or csi.is_csi(source):
+    if _STREAM.match(source) or csi.is_csi(source) or source.startswith("/dev/v4l/"):
         return True
-    return bool(_CAMERA.fullmatch(source)) and not (Path(source).is_dir() or Path(source).is_file())
+    on_disk = os.path.isdir(source) or os.path.isfile(source)
+    return not on_disk and _camera_number(source) is not None
 
 
 def _open(target: str | int) -> cv2.VideoCapture:
@@ -60,7 +55,9 @@ def _open(target: str | int) -> cv2.VideoCapture:
         cv2.CAP_PROP_READ_TIMEOUT_MSEC,
         _TIMEOUT_MS,
     ]
-    capture = cv2.VideoCapture(target, cv2.CAP_FFMPEG, waits)
+    # OpenCV crashes on a name that is not UTF-8, as old cards and archives have, but not on bytes.
+    name: Any = target if target.isprintable() else os.fsencode(target)
+    capture = cv2.VideoCapture(name, cv2.CAP_FFMPEG, waits)
     capture.set(cv2.CAP_PROP_ORIENTATION_AUTO, 1)
     return capture
 
@@ -78,7 +75,7 @@ def _photos(capture: cv2.VideoCapture) -> Iterator[Photo]:
         capture.release()
 
 
-def file_frames(path: Path) -> Iterator[Frame]:
+def file_frames(path: Path, _: Wanted | None = None) -> Iterator[Frame]:
     capture = _open(str(path.resolve()))
     promised, rate = capture.get(cv2.CAP_PROP_FRAME_COUNT), capture.get(cv2.CAP_PROP_FPS)
     read, seconds = 0, 0.0
@@ -96,18 +93,21 @@ def _open_live(source: str, size: Size | None) -> tuple[cv2.VideoCapture, str]:
     """The capture, and the stem of its frames' names."""
     if csi.is_csi(source):
         return csi.open_camera(source), "csi"
-    camera = _CAMERA.fullmatch(source)
-    capture = _open(int(camera[1]) if camera else source)
-    if not capture.isOpened():
-        raise InputError(
-            "no such camera, or it is in use"
-            if camera
-            else "the stream cannot be opened. Check the address, the user and the password."
-        )
-    if camera and size:  # The driver takes the nearest size that it has.
+    if stream := _STREAM.match(source):
+        capture = _open(stream[0].lower() + source[stream.end() :].strip())
+        if not capture.isOpened():
+            raise InputError(
+                "the stream cannot be opened. Check the address, the user and the password, "
+                "in which / ? # and % are written %2F %3F %23 and %25."
+            )
+        return capture, "stream"
+    number = _camera_number(source)
+    if number is None or not (capture := _open(number)).isOpened():
+        raise InputError("no such camera, or it is in use")
+    if size:  # The driver takes the nearest size that it has.
         capture.set(cv2.CAP_PROP_FRAME_WIDTH, size[0])
         capture.set(cv2.CAP_PROP_FRAME_HEIGHT, size[1])
-    return capture, f"camera{camera[1]}" if camera else "stream"
+    return capture, f"camera{number}"
 
 
 def live_frames(source: str, size: Size | None = None) -> Iterator[Frame]:

@@ -1,5 +1,6 @@
 import sqlite3
 from contextlib import closing
+from pathlib import Path
 
 import cv2
 import numpy as np
@@ -9,8 +10,8 @@ from rosbags.typesys import Stores, get_typestore
 
 from kanedge.errors import InputError
 from kanedge.field.bags import bag_frames, is_bag
-from kanedge.field.frames import Failure
-from tests.samples import leaf_photo
+from kanedge.field.frames import Failure, Wanted
+from tests.samples import leaf_photo, save
 
 START = 1_800_000_000
 
@@ -39,9 +40,11 @@ class Bag:
     def _new(self, name, *fields):
         return self._store.types[name.replace("/", "/msg/")](*fields)
 
-    def _write(self, topic, name, seconds, *fields, late=0.0, stamped=True, cut=None):
+    def _write(self, topic, name, seconds, *fields, late=0.0, stamped=True, cut=None, behind=0):
         nanoseconds = START * 10**9 + round(seconds * 1e9)
-        stamp = self._new("builtin_interfaces/Time", *divmod(nanoseconds * stamped, 10**9))
+        stamp = self._new(
+            "builtin_interfaces/Time", *divmod(nanoseconds * stamped - behind * 10**9, 10**9)
+        )
         header = self._new("std_msgs/Header", *([0] if self._ros1 else []), stamp, "")
         message = self._new(name, header, *fields)
         kind = message.__msgtype__
@@ -81,7 +84,7 @@ class Bag:
 
 
 def frames(path, topic=None, at_least=None):
-    return list(bag_frames(path, at_least, None, topic))
+    return list(bag_frames(path, Wanted(at_least, topic=topic)))
 
 
 @pytest.mark.parametrize("kind", ["bag", "mcap", "db3"])
@@ -136,10 +139,33 @@ def test_several_image_topics_need_a_choice(tmp_path):
         bag.image(0, "/left")
         bag.jpeg(0, "/right/compressed")
     for topic in (None, "/middle"):
-        with pytest.raises(InputError, match="--topic, one of: /left, /right/compressed"):
+        with pytest.raises(InputError, match=r"--topic .*, one of: /left, /right/compressed"):
             frames(bag.path, topic)
     (frame,) = frames(bag.path, "right/compressed", at_least=(192, 160))
     assert frame.photo.rgb.shape == (160, 192, 3) and frame.photo.size == (384, 320)
+    (usual,) = bag_frames(bag.path, Wanted(usual_topic="/left"))
+    assert np.array_equal(usual.photo.rgb, leaf_photo()[0])
+
+
+def test_a_camera_that_counts_from_its_own_start_still_gets_its_positions(tmp_path):
+    with Bag(tmp_path) as bag:
+        bag.fix(0, 45.0)
+        bag.image(0.5, behind=START - 100)
+    (frame,) = frames(bag.path)
+    assert (frame.position.lat, frame.position.age_s, frame.taken) == (45, 0.5, START + 0.5)
+
+
+def test_each_bag_in_a_folder_is_read_once_beside_its_photos(tmp_path, cli):
+    for name, kind in (("1", "bag"), ("2", "mcap"), ("3", "db3")):
+        (folder := tmp_path / "day" / name).mkdir(parents=True)
+        with Bag(folder, kind) as bag:
+            bag.image(0)
+    Path("day/3/drive/metadata.yaml").unlink()  # As when the recorder is killed.
+    save(Path("day/a.png"), leaf_photo()[0])
+    lines = cli("run", "leaf", "day", "--json", "--backend", "onnxruntime").lines
+    expected = ["day/a.png", "day/1/drive.bag", "day/2/drive", "day/3/drive/drive.db3"]
+    assert [line["source"] for line in lines] == expected
+    assert len({line["severity_pct"] for line in lines}) == 1
 
 
 @pytest.mark.parametrize("kind", ["bag", "mcap"])

@@ -1,5 +1,6 @@
 import csv
 import io
+import os
 import socket
 import threading
 import time
@@ -11,7 +12,7 @@ import numpy as np
 import pytest
 from PIL import Image
 
-from kanedge.field.ahead import read_ahead
+from kanedge.field.ahead import read_ahead, side_by_side
 from kanedge.redact import redact
 from tests.samples import leaf_photo, save, write_video
 
@@ -95,6 +96,60 @@ def test_video_gives_every_frame_in_order_and_names_a_cut(cli):
     assert outcome.status == 1 and "cut short" in outcome.lines[-1]["error"]
 
 
+def test_a_video_whose_name_is_not_utf_8_is_read(cli):
+    write_video(Path("a.avi"), [RGB]).rename(name := os.fsdecode(b"b\xe4r.AVI"))
+    (line,) = cli("run", "leaf", name, "--json", "--out", "out", "--backend", "onnxruntime").lines
+    assert (line["source"], line["grade"]) == (name, "moderate") and Path(line["mask"]).is_file()
+
+
+def test_photos_done_side_by_side_keep_their_order_their_numbers_and_their_pictures(cli):
+    severities = (25.0, 0.0, 10.0) * 3
+    for index, severity in enumerate(severities):
+        size = (2560, 2048) if index < 2 else (384, 320)
+        image = Image.fromarray(leaf_photo(severities=(severity,))[0]).resize(size)
+        save(Path(f"in/{index}/a.{'png' if index == 1 else 'jpg'}"), image, compress_level=0)
+    plain, saved = (cli("run", "leaf", "in", "--json", *out).lines for out in ((), ("--out", "o")))
+    assert [line["grade"] for line in saved] == ["severe", "healthy", "moderate"] * 3
+    assert [line["severity_pct"] for line in saved] == [line["severity_pct"] for line in plain]
+    assert [line["mask"] for line in saved] == ["o/a.png"] + [f"o/a-{n}.png" for n in range(2, 10)]
+    for line in saved[:3]:
+        picture = Image.open(line["overlay"])
+        whole = Image.open(line["source"]).resize(picture.size, Image.Resampling.BOX)
+        assert picture.width == min(1280, line["width"])
+        assert np.median(np.abs(np.asarray(picture, int) - whole)) <= 2
+
+
+def test_work_done_side_by_side_stays_a_few_items_ahead_and_passes_on_its_fault():
+    asked = []
+    done = side_by_side(lambda n: 1 / (n - 2), (asked.append(n) or n for n in range(1000)))
+    assert [next(done), next(done)] == [-0.5, -1]
+    with pytest.raises(ZeroDivisionError):
+        next(done)
+    assert len(asked) < 10
+
+
+@pytest.mark.parametrize(
+    ("name", "cause"), [("case.NII.gz", "a NIfTI volume"), ("beats.csv", "a signal")]
+)
+def test_what_is_for_another_kind_of_model_is_called_that(cli, name, cause):
+    Path("in").mkdir()
+    Path("in", name).write_bytes(b"1,2,3")
+    for outcome in (cli("run", "leaf", f"in/{name}"), cli("run", "leaf", "in")):
+        assert outcome.status == 2 and cause in outcome.err and "takes images" in outcome.err
+
+
+@pytest.mark.parametrize("options", [("--outbox-dir", "box"), ("--robot-id", "r"), ("--mqtt", "")])
+def test_a_run_that_would_record_nothing_against_its_options_is_refused(cli, options):
+    outcome = cli("run", "leaf", save(Path("a.png"), RGB), *options)
+    assert (outcome.status, outcome.out) == (2, "") and "--mqtt" in outcome.err
+
+
+def test_a_camera_is_known_by_its_udev_link_and_its_fault_reaches_the_log(cli):
+    Path("front").symlink_to("/dev/video999")
+    outcome = cli("run", "leaf", "front", "--backend", "onnxruntime")
+    assert outcome.status == 1 and "no such camera" in outcome.err
+
+
 class Camera(BaseHTTPRequestHandler):
     def do_GET(self):
         self.send_response(200)
@@ -116,10 +171,10 @@ def test_a_network_camera_is_measured_and_its_password_stays_secret(cli):
     with HTTPServer(("127.0.0.1", 0), Camera) as server:
         threading.Thread(target=server.handle_request, daemon=True).start()
         place = f"127.0.0.1:{server.server_port}/live"
-        url = f"http://me:s3cret@{place}?token=s3cret"
+        url = f"HTTP://me:s3cret@{place}?token=s3cret"
         outcome = cli("run", "leaf", url, "--json", "--max-frames", 3, "--out", "out")
     assert [(x["source"], x["grade"]) for x in outcome.lines] == [
-        (f"http://{place}", "moderate")
+        (f"HTTP://{place}", "moderate")
     ] * 3
     assert "s3cret" not in outcome.out + outcome.err
 

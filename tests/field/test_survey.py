@@ -107,6 +107,15 @@ def test_a_position_is_the_nearest_fresh_fix_or_else_odometry():
     assert (tracker.at(14).x, tracker.at(16)) == (3, None)
 
 
+def test_odometry_that_restarts_gets_a_new_origin_and_a_drive_back_does_not():
+    tracker = PositionTracker()
+    for stamp, x in enumerate((0, 2, 4, 2, 0.1, 2, 4, 0, 1)):
+        tracker.odometry(x, 0, stamp)
+    origins = [tracker.at(stamp).origin for stamp in range(9)]
+    assert [origin == origins[0] for origin in origins] == [True] * 7 + [False] * 2
+    assert origins[7] == origins[8]
+
+
 def test_live_frames_are_recorded_by_distance_or_else_by_time():
     def kept(place, usable=lambda tick: True):
         thinning = Thinning(every_m=0.5, every_s=1)

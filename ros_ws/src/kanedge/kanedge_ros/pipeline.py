@@ -3,6 +3,7 @@
 import threading
 from contextlib import ExitStack
 from dataclasses import replace
+from tempfile import TemporaryDirectory
 
 from nav_msgs.msg import Odometry
 from rclpy.callback_groups import ReentrantCallbackGroup
@@ -11,7 +12,7 @@ from rclpy.qos import QoSProfile, ReliabilityPolicy
 from sensor_msgs.msg import CompressedImage, Image, NavSatFix, NavSatStatus
 from std_msgs.msg import Header
 
-from kanedge.field.frames import Failure, Frame
+from kanedge.field.frames import Failure, Frame, Wanted
 from kanedge.field.inspector import Inspector
 from kanedge.field.position import PositionTracker
 from kanedge.field.ros_images import photo_of, stamp_of, unix_time
@@ -19,7 +20,7 @@ from kanedge.redact import redact
 from kanedge_ros.camera import Camera
 from kanedge_ros.outputs import Outputs
 from kanedge_ros.parameters import Parameters
-from kanedge_ros.player import Player
+from kanedge_ros.player import DEMO, Player
 
 # Positions are read between frames, so a queue of them would only fall behind.
 _POSITION_QOS = QoSProfile(depth=1, reliability=ReliabilityPolicy.BEST_EFFORT)
@@ -32,6 +33,10 @@ class Pipeline:
         self._tracker, self._busy, self._active = PositionTracker(), threading.Lock(), False
         self.camera: Camera | None = None
         with ExitStack() as stack:
+            if parameters.source == DEMO and not parameters.outbox_dir:
+                # Drawn disease left in the robot's own outbox would reach the next real survey.
+                folder = stack.enter_context(TemporaryDirectory(prefix="kanedge-demo-"))
+                parameters = replace(parameters, outbox_dir=folder)
             self.inspector = Inspector(parameters)
             stack.callback(self.inspector.close)
             self.inspector.enabled = parameters.enabled
@@ -50,11 +55,13 @@ class Pipeline:
                 )
                 stack.callback(node.destroy_subscription, subscription)
         if parameters.source:
-            topic = parameters.image_topic
-            bag_topic = None if topic == Parameters.image_topic else topic
-            player = Player(
-                parameters.source, bag_topic, self._bit_depth, self._on_played, self._on_end
+            topic, usual = parameters.image_topic, Parameters.image_topic
+            wanted = Wanted(
+                bit_depth=self._bit_depth,
+                topic=None if topic == usual else topic,
+                usual_topic=usual,
             )
+            player = Player(parameters.source, wanted, self._on_played, self._on_end)
             stack.callback(player.close)
         else:
             self.camera = Camera(node, parameters.image_topic, self._on_image)
@@ -71,7 +78,7 @@ class Pipeline:
         self._opened.close()
 
     def _stamp(self, message: Image | CompressedImage | NavSatFix | Odometry) -> float:
-        return stamp_of(message) or self._node.get_clock().now().nanoseconds / 1e9
+        return stamp_of(message, self._node.get_clock().now().nanoseconds / 1e9)
 
     def _on_fix(self, message: NavSatFix) -> None:
         if message.status.status >= NavSatStatus.STATUS_FIX:

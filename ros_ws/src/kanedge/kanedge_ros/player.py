@@ -5,11 +5,11 @@ import time
 from collections.abc import Callable, Iterator
 
 from kanedge.field.drawn_drive import drawn_drive
-from kanedge.field.frames import Failure, Frame
+from kanedge.field.frames import Failure, Frame, Wanted
 from kanedge.field.sources import Sources
-from kanedge.field.video import is_live
 from kanedge.redact import redact
 
+DEMO = "demo"
 _PHOTO_SECONDS = 0.1
 _LONGEST_GAP_SECONDS = 1.0
 _RETRY_SECONDS = 2.0
@@ -19,14 +19,14 @@ class Player:
     def __init__(
         self,
         source: str,
-        bag_topic: str | None,
-        bit_depth: int | None,
+        wanted: Wanted,
         take: Callable[[Frame | Failure], bool],
         on_end: Callable[[], None],
     ) -> None:
         """`take` says False while it wants no frames. Then a file waits, and a camera goes on."""
-        self._sources = None if source == "demo" else Sources([source], bag_topic)
-        self._source, self._live, self._bit_depth = redact(source), is_live(source), bit_depth
+        self._sources = None if source == DEMO else Sources([source])
+        self._source, self._wanted = redact(source), wanted
+        self._live = bool(self._sources and self._sources.is_live)
         self._take, self._on_end = take, on_end
         self._closed = threading.Event()
         self._thread = threading.Thread(target=self._play, daemon=True)
@@ -34,7 +34,7 @@ class Player:
 
     def _once(self) -> Iterator[Frame | Failure]:
         try:
-            yield from self._sources.frames(None, self._bit_depth)
+            yield from self._sources.frames(self._wanted)
         except Exception as error:  # It belongs in the diagnostics, not in a thread's last words.
             yield Failure(self._source, str(error))
 

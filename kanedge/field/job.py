@@ -1,0 +1,71 @@
+"""What `kanedge run` does with a model of images: frames in, and readings, files and MQTT out."""
+
+from __future__ import annotations
+
+from collections.abc import Callable
+from contextlib import ExitStack, closing
+from dataclasses import dataclass
+from functools import partial
+from itertools import islice
+from pathlib import Path
+from typing import TYPE_CHECKING
+
+import cv2
+
+from kanedge.field.formats import Writer
+from kanedge.field.frames import Failure, Frame, Wanted
+from kanedge.field.outputs import OVERLAY_SIDE, OutputFolder
+from kanedge.field.prompting import Prompter
+from kanedge.field.readings import readings
+from kanedge.field.sources import Sources
+from kanedge.progress import say
+from kanedge.runtime.result import Result
+
+if TYPE_CHECKING:
+    from kanedge.field.recorder import RecorderSettings
+
+
+@dataclass(frozen=True)
+class Job:
+    sources: Sources
+    prompter: Prompter
+    out: Path | None = None
+    overlays: bool = True
+    bit_depth: int | None = None
+    topic: str | None = None
+    most: int | None = None
+    link: RecorderSettings | None = None
+
+    def run(self, writer: Callable[[], Writer]) -> list[Failure]:
+        """`writer` is called once all is set up, so that a refusal follows no heading."""
+        cv2.setNumThreads(1)  # Frames already go side by side.
+        model, failures = self.prompter.model, []
+        folder = OutputFolder(self.out, self.overlays) if self.out else None
+        side = OVERLAY_SIDE if folder and self.overlays else None
+        wanted = Wanted(model.spec.decode_size, self.bit_depth, side, self.topic)
+        with ExitStack() as stack:
+            inspect: Callable[[Frame], Result] = self.prompter
+            recorder = None
+            if self.link:
+                from kanedge.field.recorder import Recorder
+
+                recorder = stack.enter_context(closing(Recorder(self.link)))
+                inspect = partial(recorder.inspect, model, predict=self.prompter)
+            frames = stack.enter_context(closing(self.sources.frames(wanted)))
+            screened = map(self.prompter.screened, islice(frames, self.most))
+            items = readings(
+                inspect,
+                screened,
+                folder,
+                "finder" if self.prompter.finder else "operator",
+                # A camera's delay would grow by each frame in hand, and a full-size one is large.
+                together=bool(folder and wanted.at_least and not self.sources.is_live),
+            )
+            write = writer()
+            for item in stack.enter_context(closing(items)):
+                if isinstance(item, Failure):
+                    failures.append(item)
+                write(item)
+            if recorder and (left := recorder.finish()):
+                say(left)
+        return failures
