@@ -46,10 +46,10 @@ class Ros:
         return subprocess.Popen([self.root / "run", *command], env=environment, **options)
 
     @contextmanager
-    def node(self, **parameters):
-        """The installed executable, with the shipped parameter file. Its output is in `.log`."""
+    def node(self, params_file=None, **parameters):
+        """The installed executable, by default with the shipped parameters. It logs to `.log`."""
         command = [self.root / "install/lib/kanedge/field_inspect", "--ros-args"]
-        command += ["--params-file", self.config / "field_inspect.yaml"]
+        command += ["--params-file", params_file or self.config / "field_inspect.yaml"]
         for name, value in ({"threads": 1} | parameters).items():
             command += ["-p", f"{name}:={value}"]
         log = self.folder / "node.log"

@@ -73,6 +73,7 @@ class TestOneRunningNode:
 
     def test_it_gives_the_librarys_result_under_the_frames_header(self, robot, leaf):
         assert robot.state() == "active"
+        until(lambda: "no position" in robot.health()["summary"])
         for size, encoding in (((998, 483), "rgb8"), ((2560, 1920), "bgr8"), ((256, 144), "rgb8")):
             rgb = cv2.resize(leaf_photo()[0], size)
             expected, mask = leaf.predict(rgb), answer(robot, raw(rgb, encoding), "mask")
@@ -155,7 +156,7 @@ class TestOneRunningNode:
         assert robot.set("model", str(other)) == (True, "")
         assert answer(robot, picture)["model"].startswith("autumn@")
         (other / "model.onnx").write_bytes(b"not a model")
-        for bad in ("no-such-model", str(other), 1.5):
+        for bad in ("no-such-model", str(other), 1.5, "ultrasound"):
             accepted, reason = robot.set("model", bad)
             assert not accepted and reason
         assert robot.get("model") == str(other)
@@ -197,7 +198,13 @@ def test_a_lifecycle_manager_can_drive_it(ros):
 def test_results_reach_mosquitto_with_their_positions(ros, mosquitto):
     seen, picture = mosquitto.watch(), raw(leaf_photo()[0])
     url = mosquitto.url.replace("//", "//rover:hunter2@")
-    settings = {"mqtt_url": url, "robot_id": 7, "every_m": 0, "every_s": 0, "remote_control": True}
+    settings = {
+        "mqtt_url": url,
+        "robot_id": "'7'",
+        "every_m": 0,
+        "every_s": 0,
+        "remote_control": True,
+    }
 
     def recorded(move, second):
         """The newest result, after moving and showing a frame under one stamp."""
@@ -244,27 +251,55 @@ def test_a_missing_camera_is_reported_and_tried_again(ros):
         assert "no such camera" in robot.health()["summary"]
 
 
-def test_the_demo_needs_nothing(ros):
+def test_the_demo_needs_nothing_and_leaves_no_drawn_result_for_a_real_survey(ros):
     with ros.node(source="demo") as node, ros.peer("robot.py") as robot:
         robot.listen("mask")
         assert until(lambda: robot.seen("mask"))[0]["header"][2] == "camera"
         until(lambda: any(mask["data"].any() for mask in robot.seen("mask")))
-    assert node.returncode == 0
+        until(lambda: int(robot.health()["recorded"]))
+    assert node.returncode == 0 and not list(ros.folder.rglob("outbox.db"))
 
 
 @pytest.mark.parametrize(
-    ("parameters", "cause"),
+    ("line", "cause"),
     [
-        ({"source": "absent.mp4"}, "no such file"),
-        ({"bit_depth": True}, "bit_depth must be a whole number"),
-        ({"mqtt_url": "ftp://rover:hunter2@127.0.0.1"}, "mqtt"),
+        ("source: absent.mp4", "no such file"),
+        ("mqtt_url: ftp://rover:hunter2@127.0.0.1", "mqtt"),
+        ("mqtt_ulr: mqtt://rover:hunter2@127.0.0.1", "no setting mqtt_ulr. Write mqtt_url"),
+        ("\tmqtt_url: mqtt://rover:hunter2@127.0.0.1", "indent with spaces"),
     ],
 )
-def test_an_unusable_setting_is_named_without_a_traceback(ros, parameters, cause):
-    with ros.node(**parameters) as node:
+def test_an_unusable_setting_is_named_without_a_traceback(ros, line, cause):
+    Path("mine.yaml").write_text(f"/**:\n  ros__parameters:\n    {line}\n")
+    with ros.node("mine.yaml") as node:
         assert node.wait(60) == 2
     log = node.log.read_text()
     assert cause in log and "Traceback" not in log and "hunter2" not in log
+
+
+def test_a_value_is_read_however_it_is_typed_or_else_refused(ros):
+    home = str(Path.home())
+    cases = [
+        ("bit_depth", 12.0, 12),
+        ("bit_depth", True, "bit_depth must be a whole number, not True"),
+        ("every_m", "0.5", 0.5),
+        ("every_m", "0,5", "every_m must be a number, not '0,5'"),
+        ("masks", "False", False),
+        ("autostart", 0, False),
+        ("source", 0, "0"),
+        ("model", "~/autumn", f"{home}/autumn"),
+        ("robot_id", "008 ", "008"),
+        ("robot_id", 8, "robot_id must be text. Put it in quotes, since ROS reads 010 as 8."),
+    ]
+    script = f"""
+from kanedge_ros.parameters import DEFAULTS, InputError, misspelling, typed
+for name, value, _ in {cases}:
+    try: print(repr(typed(name, value)))
+    except InputError as error: print(repr(str(error)))
+print(misspelling(["use_sim_time", "base_frame_id", "imu_topic", "robot_ip", "robot_id"], DEFAULTS))
+"""
+    read = subprocess.check_output([ros.root / "run", "python", "-c", script], text=True)
+    assert read.splitlines() == [repr(expected) for *_, expected in cases] + ["None"]
 
 
 def test_the_parameter_file_gives_every_parameter_its_default(ros):

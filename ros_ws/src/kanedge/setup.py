@@ -1,11 +1,12 @@
 from glob import glob
+from xml.etree import ElementTree
 
 from setuptools import setup
 
 # The ROS package is `kanedge`, but in Python that name is the library's.
 setup(
     name="kanedge_ros",
-    version="0.2.0",
+    version=ElementTree.parse("package.xml").findtext("version"),
     packages=["kanedge_ros"],
     data_files=[
         ("share/ament_index/resource_index/packages", ["resource/kanedge"]),

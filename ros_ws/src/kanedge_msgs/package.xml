@@ -4,7 +4,7 @@
   <version>0.2.0</version>
   <description>The messages of kanedge's field_inspect node.</description>
   <maintainer email="maintainers@example.org">kanedge maintainers</maintainer>
-  <license>Unspecified</license>
+  <license>Apache-2.0</license>
 
   <buildtool_depend>ament_cmake</buildtool_depend>
   <buildtool_depend>rosidl_default_generators</buildtool_depend>

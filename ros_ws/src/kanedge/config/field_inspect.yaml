@@ -20,7 +20,7 @@
     every_s: 1.0
     masks: true
 
-    robot_id: "" # by default the host's name and a digest of its hardware
+    robot_id: "" # in quotes; by default the host's name and a digest of its hardware
     outbox_dir: "" # by default in the user's state folder
     outbox_mb: 512.0
 

@@ -11,9 +11,11 @@ from rclpy.signals import SignalHandlerOptions
 try:
     import cv2
 
+    from kanedge.errors import InputError
     from kanedge.redact import RedactingStream
     from kanedge_ros.heap import keep_freed_frames
     from kanedge_ros.node import FieldInspect
+    from kanedge_ros.parameters import value_of
     from kanedge_ros.spinning import spin
 except ModuleNotFoundError as error:
     sys.exit(
@@ -30,14 +32,25 @@ def main() -> int:
     for number in (signal.SIGINT, signal.SIGTERM):
         signal.signal(number, lambda *_: stop.set())
     cv2.setNumThreads(1)  # The other cores are for the network, DDS and the rest of the robot.
-    rclpy.init(signal_handler_options=SignalHandlerOptions.NO)
+    try:
+        rclpy.init(signal_handler_options=SignalHandlerOptions.NO)
+    except RuntimeError as error:
+        print(
+            f"Cannot start: {error}\nIn a parameter file, indent with spaces, "
+            'and write an empty value as "".',
+            file=sys.stderr,
+        )
+        return 2
     node = FieldInspect()
     try:
-        if node.get_parameter("autostart").value:
+        if value_of(node, "autostart"):
             if node.trigger_configure() != TransitionCallbackReturn.SUCCESS:
                 return 2
             node.trigger_activate()
         spin(node, stop)
+    except InputError as error:
+        node.get_logger().error(f"Cannot start: {error}")
+        return 2
     finally:
         node.release()
         node.destroy_node()

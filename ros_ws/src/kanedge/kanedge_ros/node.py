@@ -46,6 +46,8 @@ class FieldInspect(LifecycleNode):
         self._idle = Health(WARN, "not active", {})
         source, model = redact(chosen.source or chosen.image_topic), self._pipeline.inspector.model
         self.get_logger().info(f"Ready for {source}, with {model.label} on {model.backend.name}")
+        if not chosen.mqtt_url:
+            self.get_logger().info("No mqtt_url is set, so no result is sent to a survey")
         for reason in passed_over(model.backend):
             self.get_logger().warning(f"Stepped down to {model.backend.name}: {reason}")
         return TransitionCallbackReturn.SUCCESS
