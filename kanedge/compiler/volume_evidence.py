@@ -76,7 +76,7 @@ def _unlabelled(folder: Path, spec: VolumeSpec) -> list[Array]:
         except InputError as error:
             say(f"Left out: {error}")
             continue
-        corner = _fullest((levels > MIDDLE * 3 // 2).any(3), spec)
+        corner = _fullest(levels.max(3) > MIDDLE * 3 // 2, spec)
         windows.append(window_at(levels, corner, spec.size[::-1], MIDDLE))
     return windows
 

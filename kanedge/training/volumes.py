@@ -15,7 +15,7 @@ from kanedge.compiler.volume_evidence import evidence_from
 from kanedge.data.volumes.augment import Changes, safe_flips
 from kanedge.data.volumes.dataset import VolumeSet, open_volumes
 from kanedge.data.volumes.labels import HOW_TO_NAME
-from kanedge.data.volumes.planning import fixed_levels, usual_voxel, window_for
+from kanedge.data.volumes.planning import fixed_levels, usual_voxel, widest, window_for
 from kanedge.errors import InputError
 from kanedge.evaluation.volumes import evaluate_volumes
 from kanedge.models import registry
@@ -84,9 +84,10 @@ def _spec(design: Design, datasets: list[VolumeSet], start: VolumeSpec | None) -
         given["size"] *= 3
     if len(given.get("size", "xyz")) != 3 or design.tile_scale is not None:
         raise InputError("a model of volumes takes --size as 64x64x64, and no --tile-scale")
+    volumes, modalities = [v for d in datasets for v in d.train], datasets[0].modalities
+    given["extent_mm"] = np.maximum(widest(volumes), (start and start.extent_mm) or 0).tolist()
     if start:
         return start.updated(**_classes(datasets, start), **given)
-    volumes, modalities = [v for d in datasets for v in d.train], datasets[0].modalities
     voxel_mm = usual_voxel(volumes)
     settings = _classes(datasets, None) | {
         "modalities": modalities,
@@ -118,6 +119,8 @@ def course(design: Design, folders: Sequence[Path], seed: int) -> Course:
     for dataset in datasets:
         if not dataset.train:
             raise InputError(f"{dataset.folder}: no training volumes outside val/")
+        if leaks := list(dataset.leaks()):
+            say(f"Validation will flatter the model, as {leaks[0][0]}. See `kanedge check`.")
         if not dataset.scheme.named and not start:
             say(f"{dataset.name}: the classes are called after their values. {HOW_TO_NAME}")
     spec = _spec(design, datasets, start)

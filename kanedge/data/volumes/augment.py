@@ -111,5 +111,5 @@ class Changes:
             labels = _turned(labels, axis, matrix, cv2.INTER_NEAREST, 0)
             for channel in np.moveaxis(window, 3, 0):
                 channel[:] = _turned(channel, axis, matrix, cv2.INTER_LINEAR, MIDDLE)
-        flips = [axis for axis in self.flips if rng.random() < 0.5]
+        flips = tuple(axis for axis in self.flips if rng.random() < 0.5)
         return np.flip(window, flips), np.flip(labels, flips)

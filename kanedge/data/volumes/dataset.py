@@ -1,8 +1,8 @@
 """A folder of labelled volumes. Every file is read once as it opens, so faults show at once."""
 
 import hashlib
-from collections import Counter
-from collections.abc import Collection, Sequence
+from collections import Counter, defaultdict
+from collections.abc import Collection, Iterator, Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
 from pathlib import Path
@@ -74,6 +74,12 @@ class VolumeSet:
     def name(self) -> str:
         return self.folder.resolve().name
 
+    @property
+    def scored_split(self) -> str | None:
+        """val or test, where that is all it holds."""
+        splits = {volume.case.split for volume in self.volumes}
+        return splits.pop() if splits in ({"val"}, {"test"}) else None
+
     @cached_property
     def _split(self) -> tuple[list[Surveyed], list[Surveyed]]:
         train = [v for v in self.volumes if v.case.split in ("train", None)]
@@ -92,13 +98,33 @@ class VolumeSet:
     def val(self) -> list[Surveyed]:
         return self._split[1]
 
+    @property
+    def splits(self) -> dict[str, list[Surveyed]]:
+        test = [volume for volume in self.volumes if volume.case.split == "test"]
+        named = {"train": self.train, "val": self.val, "test": test}
+        return {name: volumes for name, volumes in named.items() if volumes}
+
+    def leaks(self) -> Iterator[tuple[str, tuple[str, ...]]]:
+        """A message and the files, for each patient or scan that the set puts in two splits."""
+        sides: dict[str | bytes, dict[str, str]] = defaultdict(dict)
+        for split, volumes in self.splits.items():
+            for volume in volumes:
+                sides[volume.digest].setdefault(split, volume.case.files.name)
+                if volume.case.patient:
+                    sides[volume.case.patient].setdefault(split, volume.case.files.name)
+        for shared, files in sides.items():
+            if len(files) > 1:
+                who = f"patient {shared}" if isinstance(shared, str) else "one scan"
+                where = " and ".join(f"{name} ({split})" for split, name in files.items())
+                yield f"{who} is in two splits: {where}", tuple(files.values())
+
     def read(self, volume: Surveyed, modalities: Sequence[str]) -> tuple[Scan, Mask]:
         """The scan, and its labels on the same grid in this set's class indices."""
         scan = read_scan(volume.case.files, modalities)
         return scan, self.scheme.indices(read_label(volume.case.label, scan))
 
     def named_like(self, spec: VolumeSpec) -> "VolumeSet":
-        """A set with no names takes a model's, if its values are the model's and can mean no other."""
+        """A set with no names takes a model's, if it has the same values and is not BraTS."""
         if self.scheme.named or self.scheme.classes == spec.classes:
             return self
         values = tuple(spec.labels.values())
@@ -190,3 +216,13 @@ def open_volumes(folder: Path, splits: Collection[str | None] | None = LEARNED) 
     if len(messages) > _MOST_SAID:
         say(f"Left out: {len(messages) - _MOST_SAID} more, which `kanedge check` names")
     return dataset
+
+
+def open_scored_volumes(folder: Path, held_out: bool = False) -> VolumeSet:
+    """Its val split, or else its test split or all. With `held_out`, what training validates on."""
+    if not held_out:
+        return open_volumes(folder, None)
+    if not (dataset := open_volumes(folder)).val:
+        raise InputError(f"{folder}: too few patients to hold some out")
+    val = [replace(volume, case=replace(volume.case, split="val")) for volume in dataset.val]
+    return replace(dataset, volumes=val)

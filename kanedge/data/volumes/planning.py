@@ -22,6 +22,12 @@ def usual_voxel(volumes: Sequence[Surveyed]) -> tuple[float, ...]:
     return tuple(float(f"{step:.4g}") for step in steps[::-1])
 
 
+def widest(volumes: Sequence[Surveyed]) -> Array:
+    """In millimetres, along x, y and z."""
+    voxels = [[span.stop - span.start for span in volume.body] for volume in volumes]
+    return np.multiply(voxels, [v.grid.upright_steps for v in volumes]).max(0)[::-1]
+
+
 def _side(lengths: Array, stride: int) -> int:
     """Among those that span most volumes, the side that makes the least work over them all."""
     least, most = (math.ceil(n / stride) for n in np.percentile(lengths, [_LEAST_COVERED, 100]))

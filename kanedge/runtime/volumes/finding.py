@@ -46,7 +46,8 @@ def _listed(source: Path, among_others: bool) -> list[Path]:
 
     if not source.is_dir():
         # A shell's CASE/* takes in the case's label too.
-        return [] if among_others and _LABEL_NAME.fullmatch(stem(source)) else [source]
+        is_label = _LABEL_NAME.fullmatch(stem(source)) or is_our_mask(source)
+        return [] if among_others and is_label and source.exists() else [source]
     paths = [p for p in nifti_files(source) if labelled_case(p, source) is None]
     if not (paths := [path for path in paths if not is_our_mask(path)]):
         raise InputError(f"{source}: no scans found (.nii or .nii.gz, other than labels)")
@@ -57,6 +58,7 @@ def find_scans(sources: Sequence[Path], wanted: Sequence[str]) -> Iterator[ScanF
     """For a model of the `wanted` modalities. Labels and our own masks are passed over."""
     declared = cache(lambda folder: read_declared(declaration_near(folder)).modalities)
     cases: dict[tuple[Path, str], dict[Path, None]] = defaultdict(dict)
+    failed = False
     for source in sources:
         try:
             for path in _listed(source, len(sources) > 1):
@@ -67,7 +69,10 @@ def find_scans(sources: Sequence[Path], wanted: Sequence[str]) -> Iterator[ScanF
                     together = mark is not None and len(declared(path.parent) or wanted) > 1
                 cases[path.parent, case if together else path.name][path] = None
         except (InputError, OSError) as error:
+            failed = True
             yield Unusable(str(source), str(error))
+    if not cases and not failed:
+        yield Unusable(str(sources[0]), f"{sources[0]} and the other files are labels, not scans")
     for (folder, _), paths in cases.items():
         try:
             yield scan_files(list(paths), declared(folder))

@@ -70,7 +70,10 @@ def _placed(name: str, voxels: Array, header: Any) -> Scan:
     header["pixdim"][0] = -1 if header["pixdim"][0] < 0 else 1
     mm_per_unit = _MM_PER_UNIT.get(int(header["xyzt_units"]) & 7)
     if mm_per_unit is None:
-        notes.append("its header names no unit of length, so it has no millilitres or millimetres")
+        notes.append(
+            "its header names no unit of length (xyzt_units), so it has no millilitres. If it "
+            "is millimetres, say so with nibabel's header.set_xyzt_units('mm')"
+        )
     if header["sform_code"] > 0 or header["qform_code"] > 0:
         try:
             affine = header.get_sform() if header["sform_code"] > 0 else header.get_qform()

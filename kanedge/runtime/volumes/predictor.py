@@ -16,8 +16,24 @@ from kanedge.runtime.volumes.finding import one_scan
 from kanedge.runtime.volumes.modalities import read_scan
 from kanedge.runtime.volumes.scan import Scan, scan_of
 from kanedge.runtime.volumes.spec import VolumeSpec
-from kanedge.runtime.volumes.view import view_of
+from kanedge.runtime.volumes.view import View, view_of
 from kanedge.runtime.volumes.windows import blended_slabs
+
+_TOO_WIDE = 2  # times the widest training scan
+
+
+def _doubts(view: View, spec: VolumeSpec) -> tuple[str, ...]:
+    """A model of cropped scans finds its organ all over a whole head."""
+    extent = [side * mm for side, mm in zip(view.levels.shape[2::-1], spec.voxel_mm, strict=True)]
+    if all(
+        own <= _TOO_WIDE * most for own, most in zip(extent, spec.extent_mm or extent, strict=True)
+    ):
+        return ()
+    spans = "{:.0f}x{:.0f}x{:.0f} mm"
+    return (
+        f"unfamiliar: it spans {spans.format(*extent)}, and no training scan more than "
+        f"{spans.format(*spec.extent_mm or ())}",
+    )
 
 
 @dataclass(frozen=True, eq=False)
@@ -28,14 +44,12 @@ class VolumeResult:
     scan: Scan
     mask: Mask
     """uint8 (i, j, k) as the scan is stored: indices into the model's classes."""
+    notes: tuple[str, ...]
+    """What had to be assumed, cannot be known, or is reason to doubt the mask."""
 
     @property
     def affine(self) -> Array:
         return self.scan.grid.affine
-
-    @property
-    def notes(self) -> tuple[str, ...]:
-        return self.scan.notes
 
     @cached_property
     def voxels(self) -> dict[str, int]:
@@ -89,4 +103,4 @@ class VolumePredictor:
     def predict_scan(self, scan: Scan) -> VolumeResult:
         view = view_of(scan, self.spec)
         mask = view.mask(blended_slabs(self.backend.logits, view.levels, self.spec))
-        return VolumeResult(self.spec, scan, mask)
+        return VolumeResult(self.spec, scan, mask, scan.notes + _doubts(view, self.spec))

@@ -23,6 +23,8 @@ class VolumeSpec(Spec):
     modalities: tuple[str, ...] = Field(min_length=1, max_length=MAX_MODALITIES)
     voxel_mm: tuple[_Positive, _Positive, _Positive] = (1.0, 1.0, 1.0)
     """Every scan is resampled to this, along the same axes."""
+    extent_mm: tuple[_Positive, _Positive, _Positive] | None = None
+    """The most that a training scan's body spanned."""
     fixed_levels: tuple[tuple[float, _Positive] | None, ...] = ()
     """For a modality whose values are absolute, as CT's are: its mean and deviation."""
     label_values: tuple[Annotated[int, Field(ge=0, le=MAX_LABEL)], ...] = ()

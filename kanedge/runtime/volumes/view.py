@@ -25,7 +25,7 @@ _MOST_UNLIKE = 30  # times finer or coarser
 
 def bounds(marked: Array, margin: int = 0) -> Region:
     """The box around all that a 3D array marks, which must be something."""
-    across = marked.any(0)
+    across: Array = np.asarray(marked.any(0))
     found = (np.flatnonzero(line) for line in (marked.any((1, 2)), across.any(1), across.any(0)))
     return tuple(
         slice(max(0, int(at[0]) - margin), min(side, int(at[-1]) + 1 + margin))
