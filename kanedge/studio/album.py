@@ -35,6 +35,13 @@ class Entry:
         return known | {key: getattr(self, key) for key in ("id", "name", "error", "revision")}
 
 
+def _file_store() -> sqlite3.Connection:
+    """An unnamed database spills to a private file that even a kill does not leave behind."""
+    files = sqlite3.connect("", check_same_thread=False, isolation_level=None)
+    files.execute("CREATE TABLE files (id TEXT PRIMARY KEY, content BLOB)")
+    return files
+
+
 class Album:
     """One photo is decoded at a time, which bounds memory however many pages are open."""
 
@@ -43,9 +50,7 @@ class Album:
         self._entries: dict[str, Entry] = {}
         self._last: tuple[Entry, Viewing] | None = None
         self._held = 0
-        # An unnamed database spills to a private file that even a kill does not leave behind.
-        self._files = sqlite3.connect("", check_same_thread=False, isolation_level=None)
-        self._files.execute("CREATE TABLE files (id TEXT PRIMARY KEY, content BLOB)")
+        self._files = _file_store()
 
     def entries(self) -> list[Entry]:
         with self._lock:
@@ -139,13 +144,17 @@ class Album:
                 found = entry.name, self._content(entry), result.mask
             yield found
 
-    def remove(self, id: str | None = None) -> None:
-        """One photo, or all."""
+    def remove(self, id: str) -> None:
         with self._lock:
-            for entry in [self.entry(id)] if id else self.entries():
-                self._files.execute("DELETE FROM files WHERE id = ?", (entry.id,))
-                self._held -= self._entries.pop(entry.id).bytes_held
+            self._files.execute("DELETE FROM files WHERE id = ?", (self.entry(id).id,))
+            self._held -= self._entries.pop(id).bytes_held
             self._last = None
+
+    def clear(self) -> None:
+        """A new store, since emptying the old one would write all of it again, and free no disk."""
+        with self._lock:
+            self._files.close()
+            self._files, self._entries, self._held, self._last = _file_store(), {}, 0, None
 
     def close(self) -> None:
         with self._lock:

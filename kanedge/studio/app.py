@@ -100,7 +100,7 @@ def _routes(album: Album, camera: Camera | None) -> list[Route]:
         route("GET /api/studio", overview),
         route("POST /api/photos", add, upload=True),
         route("POST /api/oversized", oversized),
-        route("DELETE /api/photos", lambda *_: album.remove()),
+        route("DELETE /api/photos", lambda *_: album.clear()),
         route("DELETE /api/photos/{id}", lambda request, _: album.remove(**request.path_params)),
         route("PUT /api/photos/{id}/prompt", prompt),
         route("GET /api/photos/{id}/thumbnail", thumbnail),

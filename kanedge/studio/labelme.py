@@ -14,23 +14,39 @@ from kanedge.arrays import Array, Mask
 from kanedge.runtime.photos import PHOTO_SUFFIXES, open_image
 
 
-def _outlines(mask: Mask, index: int) -> Iterator[Array]:
+def _runs(mask: Mask) -> tuple[Array, Array]:
+    """Where each row's stretches of one class start, in the flat mask, and their x0, y0, x1, y1."""
+    changes = np.ones(mask.shape, bool)
+    np.not_equal(mask[:, 1:], mask[:, :-1], out=changes[:, 1:])
+    starts = np.flatnonzero(changes)
+    y, x = np.divmod(starts, mask.shape[1])
+    return starts, np.stack([x, y, x + np.diff(starts, append=mask.size), y + 1], 1)
+
+
+def _outlines(mask: Mask) -> Iterator[tuple[int, Array]]:
     """Pixels join by their sides alone, so that two classes' pieces can nest but not cross."""
-    count, labels, boxes, _ = cv2.connectedComponentsWithStats(
-        (mask == index).view(np.uint8), connectivity=4
-    )
-    for label in range(1, count):
-        x, y, width, height = map(int, boxes[label, :4])
-        piece = (labels[y : y + height, x : x + width] == label).view(np.uint8)
-        found = cv2.findContours(piece, cv2.RETR_EXTERNAL, cv2.CHAIN_APPROX_SIMPLE, offset=(x, y))
-        yield found[0][0][:, 0]
+    starts, runs = _runs(mask)
+    classes, (height, width) = mask.take(starts), mask.shape
+    for index in np.unique(classes).tolist():
+        count, labels = cv2.connectedComponents((mask == index).view(np.uint8), connectivity=4)
+        # Boxes come from the runs: OpenCV's own statistics take several times the rest.
+        owners, own = labels.take(starts[classes == index]), runs[classes == index]
+        low, high = np.full((count, 2), mask.size), np.zeros((count, 2), int)
+        np.minimum.at(low, owners, own[:, :2])
+        np.maximum.at(high, owners, own[:, 2:])
+        for label, (x0, y0, x1, y1) in enumerate(np.hstack([low, high])[1:].tolist(), 1):
+            if index or (x0 and y0 and x1 < width and y1 < height):  # Or it is in no hole.
+                piece = (labels[y0:y1, x0:x1] == label).view(np.uint8)
+                found = cv2.findContours(
+                    piece, cv2.RETR_EXTERNAL, cv2.CHAIN_APPROX_SIMPLE, offset=(x0, y0)
+                )
+                yield index, found[0][0][:, 0]
 
 
 def shapes(mask: Mask, classes: Sequence[str]) -> list[dict[str, Any]]:
     """Outermost first, since LabelMe paints in order. A hole is a shape of the background."""
-    pieces = [(index, line) for index in range(len(classes)) for line in _outlines(mask, index)]
     painted, found = np.zeros(mask.shape, np.uint8), []
-    for index, line in sorted(pieces, key=lambda piece: -cv2.contourArea(piece[1])):
+    for index, line in sorted(_outlines(mask), key=lambda piece: -cv2.contourArea(piece[1])):
         if painted[line[0, 1], line[0, 0]] == index:
             continue
         cv2.drawContours(painted, [line], 0, (index,), cv2.FILLED)

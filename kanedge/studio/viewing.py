@@ -47,7 +47,9 @@ class Viewing:
 
     def picture(self, layer: str, side: int) -> bytes:
         """A JPEG with no side longer than `side`."""
-        size, rgb = pictures.fitted(self._photo.size, side), self._photo.rgb
-        if rgb.shape[1] < size[0]:
-            rgb = read_photo(self._content, size, self._bit_depth).rgb
+        # A little less will do, since a JPEG decodes quickly at a half or a quarter of its size.
+        least, rgb = pictures.fitted(self._photo.size, side * 3 // 4), self._photo.rgb
+        if rgb.shape[1] < least[0]:
+            rgb = read_photo(self._content, least, self._bit_depth).rgb
+        size = pictures.fitted((rgb.shape[1], rgb.shape[0]), side)
         return pictures.picture(rgb, self.result, layer, size)

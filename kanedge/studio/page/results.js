@@ -6,6 +6,7 @@ const MARKS = {
   blurred: "The photo is blurred, so do not trust this result.",
   underexposed: "The photo is too dark, so do not trust this result.",
   overexposed: "The photo is too bright, so do not trust this result.",
+  "cut off": "A lesion reaches the image's edge, and may be larger.",
   unfamiliar: "This is unlike what the model was trained on, so do not trust this result.",
 };
 
