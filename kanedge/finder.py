@@ -7,6 +7,7 @@ from kanedge.arrays import Array, Box, Rgb, Size
 from kanedge.data.boxes import USUAL_SLACK, box_around
 from kanedge.loading import load_for_images
 
+FINDER = "ultrasound-finder"
 _LENIENCE = 1.5  # In logits. A box that is too large does less harm than one too small, or none.
 
 
@@ -25,13 +26,8 @@ def likeliest(margin: Array, size: Size) -> Box | None:
 
 
 class Finder:
-    def __init__(
-        self,
-        threads: int | None = None,
-        model: str = "ultrasound-finder",
-        backend: str | None = None,
-    ) -> None:
-        self._model = load_for_images(model, threads, backend)
+    def __init__(self, threads: int | None = None, backend: str | None = None) -> None:
+        self._model = load_for_images(FINDER, threads, backend)
         self.backend = self._model.backend
 
     def propose(self, rgb: Rgb) -> Box | None:

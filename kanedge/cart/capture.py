@@ -6,30 +6,15 @@ import cv2
 import numpy as np
 
 from kanedge.arrays import Rgb
-from kanedge.field.examination import CHECK, OTHER_ANATOMY, UNFAMILIAR, Examination
+from kanedge.cart.wording import DATUMS, ORIGINS, caution
+from kanedge.field.examination import Examination
 from kanedge.field.overlay import TARGET_COLOURS
 from kanedge.measure.lengths import Measures
 
-ORIGINS = {
-    "operator": "Drawn by the operator",
-    "followed": "Followed from an earlier frame",
-    "openigtlink": "Received over OpenIGTLink",
-    "finder": "Proposed automatically",
-}
-_DATUMS = {"probe": "the probe", "region": "the scan's top", "top": "the image's top"}
-_MARKS = {
-    OTHER_ANATOMY: "Tagged as other anatomy: the model knows only breast lesions",
-    UNFAMILIAR: "The scan is unlike the model's training data",
-    CHECK: "The outline is uncertain: check it",
-}
 _OUTLINE, _CALIPER = TARGET_COLOURS[:2]
 _TEXT = (235, 235, 235)
 _FONT = cv2.FONT_HERSHEY_SIMPLEX
 _LEAST_WIDTH = 480  # pixels, for the text
-
-
-def caution(mark: str) -> str:
-    return _MARKS.get(mark, f"The image is {mark}")
 
 
 def _figures(number: int, found: Measures) -> list[str]:
@@ -39,7 +24,7 @@ def _figures(number: int, found: Measures) -> list[str]:
         area += " (90% interval {:.{n}f} to {:.{n}f})".format(*found.area_interval, n=digits)
     return [
         f"{number}: {found.longest:.{digits}f} x {found.perpendicular:.{digits}f} {unit}, "
-        f"{found.depth:.{digits}f} {unit} below {_DATUMS[found.depth_from]}",
+        f"{found.depth:.{digits}f} {unit} below {DATUMS[found.depth_from]}",
         f"    {area}" + ("" if unit == "mm" else ", no scale"),
     ]
 

@@ -9,8 +9,9 @@ from collections import Counter
 from pydicom import dcmread
 from pynetdicom.association import Association
 
+from kanedge.cart.outgoing import SOP_CLASSES
 from kanedge.cart.peers import Peer, Unreachable
-from kanedge.cart.spool import SOP_CLASSES, Spool
+from kanedge.cart.spool import Spool
 from kanedge.field.link.queue import Item
 
 _BATCH = 12

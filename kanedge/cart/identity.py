@@ -4,9 +4,9 @@ from copy import deepcopy
 from typing import Any
 
 from pydicom import Dataset
+from pydicom.uid import UID, generate_uid
 
 import kanedge
-from kanedge.cart.patients import new_uid
 
 _REQUIRED = (
     "PatientName PatientID PatientBirthDate PatientSex StudyInstanceUID StudyDate StudyTime StudyID"
@@ -17,6 +17,11 @@ _OPTIONAL = (
     " OtherPatientIDsSequence IssuerOfAccessionNumberSequence StudyDescription"
     " PatientIdentityRemoved DeidentificationMethod DeidentificationMethodCodeSequence"
 )
+
+
+def new_uid() -> UID:
+    """From a random UUID, so that it tells nothing of a patient, a time or a machine."""
+    return generate_uid(prefix=None)
 
 
 def copy_attributes(source: Dataset, target: Dataset, keywords: str) -> None:

@@ -1,32 +1,26 @@
 """Received images, from their automatic examination to a person's decision."""
 
-import io
 import logging
 import time
 from collections.abc import Callable, Sequence
 from contextlib import suppress
 from dataclasses import dataclass, replace
-from typing import Any
-
-import numpy as np
-from pydantic import TypeAdapter
 
 from kanedge.arrays import Rgb
 from kanedge.cart.examiner import Examiner
+from kanedge.cart.received import Received, packed_masks, unpacked
 from kanedge.cart.results import Verifier, results
 from kanedge.cart.settings import CartSettings
-from kanedge.cart.spool import STALE, Received, Spool
+from kanedge.cart.spool import STALE, Spool
 from kanedge.cart.stills import frame_of_loop
 from kanedge.errors import InputError
 from kanedge.field.dicom.discretion import discreetly
 from kanedge.field.dicom.scan import Scan
-from kanedge.field.examination import Examination, Lesion
-from kanedge.measure.lengths import Measures
-from kanedge.measure.scale import Region
+from kanedge.field.dicom.tags import other_anatomy
+from kanedge.field.examination import Examination
 from kanedge.runtime.prompts import Boxes, Click
 
 _log = logging.getLogger("kanedge.cart")
-_MEASURES, _REGIONS = TypeAdapter(Measures), TypeAdapter(tuple[Region, ...])
 
 
 @dataclass(frozen=True)
@@ -36,37 +30,15 @@ class Review:
     examination: Examination | None
 
 
-def _packed(examination: Examination) -> bytes:
-    file = io.BytesIO()
-    np.savez_compressed(file, *(lesion.mask for lesion in examination.lesions))
-    return file.getvalue()
-
-
-def _unpacked(summary: dict[str, Any], masks: bytes) -> Examination:
-    lesions = tuple(
-        Lesion(tuple(one["box"]), mask, _MEASURES.validate_python(one["measures"]), one["check"])
-        for one, mask in zip(summary["lesions"], np.load(io.BytesIO(masks)).values(), strict=True)
-    )
-    return Examination(
-        tuple(summary["size"]),
-        summary["origin"],
-        lesions,
-        tuple(summary["marks"]),
-        _REGIONS.validate_python(summary["regions"]),
-        summary["reason"],
-        summary["model"],
-    )
-
-
 class Inbox:
     def __init__(
         self, spool: Spool, examiner: Examiner, settings: CartSettings, filed: Callable[[], None]
     ) -> None:
         self._spool, self._examiner, self._settings, self._filed = spool, examiner, settings, filed
 
-    def images(self) -> list[Received]:
+    def images(self, most: int | None = None) -> list[Received]:
         """The oldest first."""
-        return self._spool.images()
+        return self._spool.images(most)
 
     def _scan(self, id: str) -> Scan:
         try:
@@ -74,24 +46,27 @@ class Inbox:
         except FileNotFoundError:
             raise InputError("that image's file is no longer in the spool") from None
 
+    def _other_anatomy(self, scan: Scan) -> bool:
+        return other_anatomy(scan.header, self._settings.breast_words)
+
     def picture(self, id: str, frame: int) -> Rgb:
         return self._scan(id).picture(frame)
 
     def review(self, id: str) -> Review:
         image, masks = self._spool.image(id)
-        examination = _unpacked(image.summary, masks) if image.summary and masks else None
+        examination = unpacked(image.summary, masks) if image.summary and masks else None
         return Review(image.frame, image.revision, examination)
 
     def _store(self, image: Received, frame: int, examination: Examination) -> Review:
         revision, summary = image.revision + 1, examination.summary()
         revised = replace(image, frame=frame, revision=revision, summary=summary, error=None)
-        self._spool.revise(revised, _packed(examination))
+        self._spool.revise(revised, packed_masks(examination))
         return Review(frame, revision, examination)
 
     def correct(self, id: str, frame: int, box: Boxes, clicks: Sequence[Click] = ()) -> Review:
         scan = self._scan(id)
         examination = self._examiner.examine(
-            scan.picture(frame), box, clicks, "operator", scan.regions, scan.other_anatomy
+            scan.picture(frame), box, clicks, "operator", scan.regions, self._other_anatomy(scan)
         )
         return self._store(self._spool.image(id)[0], frame, examination)
 
@@ -125,7 +100,7 @@ class Inbox:
         scan = self._scan(image.id)
         with discreetly("it cannot be examined"):
             rgb = scan.picture(image.frame)
-            examination = self._examiner.propose(rgb, scan.regions, scan.other_anatomy)
+            examination = self._examiner.propose(rgb, scan.regions, self._other_anatomy(scan))
         self._store(image, image.frame, examination)
         _log.info("image %.8s: %s", image.id, examination.reason or "a lesion is proposed")
 

@@ -12,10 +12,11 @@ from pydicom.uid import ExplicitVRLittleEndian, ImplicitVRLittleEndian
 from pynetdicom import AE, evt
 from pynetdicom.association import Association
 
+from kanedge.cart.addresses import Network, checked_host, endpoint, network
+from kanedge.cart.typed import tidied
 from kanedge.errors import InputError
 from kanedge.field.dicom.discretion import silence_libraries
 
-Network = ipaddress.IPv4Network | ipaddress.IPv6Network
 ANSWER_SECONDS = 30
 _CONNECT_SECONDS = 5
 
@@ -25,9 +26,9 @@ class Unreachable(InputError):
 
 
 def checked_title(title: str) -> str:
-    if not re.fullmatch(r"[ -\[\]-~]{1,16}", title.strip()):
+    if not re.fullmatch(r"[ -\[\]-~]{1,16}", tidied(title)):
         raise InputError(f"an AE title is 1 to 16 ASCII characters, no backslash: not {title!r}")
-    return title.strip()
+    return tidied(title)
 
 
 def application(title: str) -> AE:
@@ -38,6 +39,14 @@ def application(title: str) -> AE:
     return entity
 
 
+def _looked_up(name: str) -> tuple[Network, ...]:
+    try:
+        found = socket.getaddrinfo(name, None)
+    except OSError:
+        raise InputError(f"the sender's host '{name}' is no address or known name") from None
+    return tuple(dict.fromkeys(ipaddress.ip_network(address[0]) for *_, address in found))
+
+
 @dataclass(frozen=True)
 class Sender:
     title: str
@@ -46,19 +55,11 @@ class Sender:
     @classmethod
     def parse(cls, text: str) -> "Sender":
         """AE@ADDRESS, AE@NETWORK/BITS, or AE@NAME, which is looked up once."""
-        title, at, host = text.strip().rpartition("@")
-        if not at or not host:
-            raise InputError(f"a sender is AE@HOST, such as US1@192.168.1.20, not '{text}'")
-        try:
-            networks = [ipaddress.ip_network(host, strict=False)]
-        except ValueError:
-            try:
-                networks = [ipaddress.ip_network(a[4][0]) for a in socket.getaddrinfo(host, None)]
-            except (OSError, ValueError):
-                raise InputError(
-                    f"the sender's host '{host}' is no address or known name"
-                ) from None
-        return cls(checked_title(title), tuple(dict.fromkeys(networks)))
+        title, _, host = tidied(text).partition("@")
+        if not host or "@" in host:
+            raise InputError(f"a sender is one AE@HOST, such as US1@192.168.1.20, not '{text}'")
+        title, known = checked_title(title), network(host)
+        return cls(title, (known,) if known else _looked_up(checked_host(host)))
 
     def is_at(self, address: str) -> bool:
         seen = ipaddress.ip_address(address)
@@ -73,10 +74,10 @@ class Peer:
 
     @classmethod
     def parse(cls, text: str) -> "Peer":
-        match = re.fullmatch(r"(.+)@(?:\[([0-9a-fA-F:.]+)\]|([\w.-]+)):(\d{1,5})", text.strip())
-        if not match or not 0 < int(match[4]) < 65536:
+        title, _, rest = tidied(text).partition("@")
+        if not (where := endpoint(rest)):
             raise InputError(f"'{text}' is not AE@HOST:PORT, such as PACS@192.168.1.5:104")
-        return cls(checked_title(match[1]), match[2] or match[3], int(match[4]))
+        return cls(checked_title(title), *where)
 
     def __str__(self) -> str:
         host = f"[{self.host}]" if ":" in self.host else self.host
@@ -97,7 +98,7 @@ class Peer:
                 tls_args=(tls, self.host) if tls else None,
                 evt_handlers=[(evt.EVT_CONN_OPEN, tune_socket)],
             )
-        except (OSError, UnicodeError):
+        except OSError:
             raise Unreachable(f"{self}: its name cannot be looked up") from None
         if link.is_rejected:
             raise Unreachable(f"{self} rejects us: check that it knows the AE title {our_title}")

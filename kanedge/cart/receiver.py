@@ -13,8 +13,9 @@ from pynetdicom.transport import ThreadedAssociationServer
 
 from kanedge.cart.arrivals import Arrival, SpoolingProvider, limit_pdus
 from kanedge.cart.peers import ANSWER_SECONDS, application, tune_socket
+from kanedge.cart.received import Received
 from kanedge.cart.settings import CartSettings
-from kanedge.cart.spool import Received, Spool
+from kanedge.cart.spool import Spool
 from kanedge.errors import InputError
 from kanedge.field.dicom.discretion import discreetly
 from kanedge.field.dicom.scan import SYNTAXES, NotAnImage, Scan, TooLarge

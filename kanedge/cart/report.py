@@ -8,8 +8,8 @@ from pydicom.sr.codedict import codes
 from pydicom.sr.coding import Code
 
 import kanedge
-from kanedge.cart.capture import ORIGINS, caution
-from kanedge.cart.patients import new_uid
+from kanedge.cart.identity import new_uid
+from kanedge.cart.wording import ORIGINS, caution
 from kanedge.field.examination import CHECK, Examination
 from kanedge.measure.lengths import Measures
 

@@ -12,9 +12,10 @@ from pydicom.uid import ExplicitVRLittleEndian, UltrasoundImageStorage
 import kanedge
 from kanedge.arrays import Rgb
 from kanedge.cart import report
-from kanedge.cart.capture import ORIGINS, annotated, caution
-from kanedge.cart.identity import copy_attributes, join_study, new_series
-from kanedge.cart.patients import checked_name, new_uid
+from kanedge.cart.capture import annotated
+from kanedge.cart.identity import copy_attributes, join_study, new_series, new_uid
+from kanedge.cart.typed import checked_name
+from kanedge.cart.wording import ORIGINS, caution
 from kanedge.field.examination import Examination
 
 

@@ -8,17 +8,19 @@ from dataclasses import replace
 from typing import Any
 
 from kanedge.arrays import Rgb
-from kanedge.cart import patients
 from kanedge.cart.courier import Courier
 from kanedge.cart.examiner import Examiner
 from kanedge.cart.health import Heartbeat
 from kanedge.cart.inbox import Inbox
+from kanedge.cart.patients import Patient
+from kanedge.cart.peers import Peer
 from kanedge.cart.receiver import Receiver
 from kanedge.cart.results import Verifier, results
 from kanedge.cart.settings import CartSettings
 from kanedge.cart.spool import Spool
 from kanedge.cart.stills import ultrasound_image
 from kanedge.cart.worker import Worker
+from kanedge.cart.worklist import worklist
 from kanedge.errors import InputError
 from kanedge.field.dicom.discretion import discreetly
 from kanedge.field.examination import Examination
@@ -30,6 +32,13 @@ from kanedge.finder import Finder
 from kanedge.runtime.predictor import Predictor
 
 _log = logging.getLogger("kanedge.cart")
+
+
+def _spelled(destination: str) -> str:
+    """A spool may hold an address just as it was typed."""
+    with suppress(InputError):
+        return str(Peer.parse(destination))
+    return destination
 
 
 class Cart:
@@ -69,8 +78,10 @@ class Cart:
     def _address_backlogs(self) -> None:
         ours = self.settings.destination
         for backlog in self._spool.backlogs():
-            if backlog.destination in (UNADDRESSED, ours) or self.settings.take_over:
-                self._spool.readdress(backlog.destination, ours)
+            if (theirs := backlog.destination) == ours:
+                continue  # Addressing it again would write all of it again.
+            if theirs == UNADDRESSED or self.settings.take_over or _spelled(theirs) == ours:
+                self._spool.readdress(theirs, ours)
             else:
                 _log.warning(
                     "%d objects wait for %s. Give that as --pacs, or add --take-over.",
@@ -89,13 +100,13 @@ class Cart:
             "\nThis is not a certified medical device."
         )
 
-    def worklist(self) -> list[patients.Patient]:
+    def worklist(self) -> list[Patient]:
         if not self._worklist:
             raise InputError("there is no worklist: start the cart with --worklist AE@HOST:PORT")
-        return patients.worklist(self._worklist, self.settings.ae_title, self._tls)
+        return worklist(self._worklist, self.settings.ae_title, self._tls)
 
     def file_frame(
-        self, patient: patients.Patient, rgb: Rgb, examination: Examination, operator: str = ""
+        self, patient: Patient, rgb: Rgb, examination: Examination, operator: str = ""
     ) -> None:
         """File a live frame that a person has accepted. It is on disk when this returns."""
         if not examination.lesions:

@@ -8,8 +8,9 @@ from pathlib import Path
 
 from platformdirs import user_state_path
 
-from kanedge.cart.patients import checked_text
+from kanedge.cart.addresses import checked_host
 from kanedge.cart.peers import Peer, Sender, checked_title
+from kanedge.cart.typed import checked_text, tidied
 from kanedge.errors import InputError
 from kanedge.field.link.queue import UNADDRESSED
 from kanedge.field.link.topics import DEFAULT_PREFIX
@@ -31,6 +32,8 @@ class CartSettings:
     hold_s: float = 0.0
     """How long an operator has to step in before a result is sent by itself."""
     institution: str = ""
+    breast_words: tuple[str, ...] = ()
+    """This clinic's own names for a breast scan, in descriptions and orders."""
     spool_dir: str | Path = ""
     spool_mb: float = 10_000.0
     object_mb: float = 2000.0
@@ -46,8 +49,15 @@ class CartSettings:
     cart_id: str = ""
 
     def __post_init__(self) -> None:
-        checked_title(self.ae_title)
-        checked_text(self.institution, "the institution")
+        tidy = {
+            "host": checked_host(self.host),
+            "ae_title": checked_title(self.ae_title),
+            "institution": checked_text(self.institution, "the institution"),
+        }
+        for name, value in tidy.items():
+            object.__setattr__(self, name, value)
+        if not all(map(tidied, self.breast_words)):
+            raise InputError("--breast-word cannot be empty")
         try:
             loopback = self.host == "localhost" or ipaddress.ip_address(self.host).is_loopback
         except ValueError:
@@ -66,11 +76,6 @@ class CartSettings:
     @cached_property
     def listed(self) -> tuple[Sender, ...]:
         return tuple(map(Sender.parse, self.senders))
-
-    @property
-    def allowed(self) -> tuple[str, ...]:
-        """The listed senders' networks."""
-        return tuple(str(network) for sender in self.listed for network in sender.networks)
 
     @property
     def pacs_peer(self) -> Peer | None:

@@ -4,25 +4,22 @@ One database holds all three, so an image leaves and its results join the queue 
 """
 
 import hashlib
-import io
 import json
 import os
-import secrets
 import time
 from collections.abc import Iterable
 from contextlib import suppress
-from dataclasses import dataclass
-from enum import IntEnum
 from pathlib import Path
 from typing import Any
 
 from filelock import FileLock, Timeout
-from pydicom import Dataset, uid
+from pydicom import Dataset
 
-from kanedge.arrays import Size
+from kanedge.cart.outgoing import Kind, queued
+from kanedge.cart.received import Received
 from kanedge.errors import InputError
 from kanedge.field.database import Schema, transaction
-from kanedge.field.link.queue import TABLES, Item, Queue, add
+from kanedge.field.link.queue import TABLES, Queue, add
 
 _REMEMBERED_SECONDS = 30 * 86400
 _SCHEMA = Schema(
@@ -36,6 +33,7 @@ _SCHEMA = Schema(
         " width INTEGER, height INTEGER, frame INTEGER, revision INTEGER NOT NULL DEFAULT 0,"
         " summary TEXT, error TEXT, masks BLOB)",
         "CREATE INDEX to_examine ON image (revision, touched)",
+        "CREATE INDEX to_count ON image (bytes, error)",  # It spares `usage` reading the masks.
         # So that an image which a scanner sends again is not filed again.
         "CREATE TABLE filed (digest BLOB PRIMARY KEY, until REAL NOT NULL)",
         "CREATE INDEX to_forget ON filed (until)",
@@ -49,49 +47,24 @@ _GONE = "that image has been filed or rejected"
 STALE = "the result has changed since it was shown. Look at it again."
 
 
-class Kind(IntEnum):
-    """In the order of sending: each object after those that it refers to."""
-
-    image = 0
-    segmentation = 1
-    report = 2
-    capture = 3
-
-
-SOP_CLASSES = {
-    uid.UltrasoundImageStorage: Kind.image,
-    uid.SegmentationStorage: Kind.segmentation,
-    uid.ComprehensiveSRStorage: Kind.report,
-    uid.SecondaryCaptureImageStorage: Kind.capture,
-}
-
-
-@dataclass(frozen=True, repr=False)
-class Received:
-    id: str
-    patient_name: str
-    patient_id: str
-    received: float
-    frames: int
-    size: Size
-    frame: int
-    """The one that is examined, from 0."""
-    revision: int = 0
-    """How often it has been examined."""
-    summary: dict[str, Any] | None = None
-    error: str | None = None
-
-
 def _received(row: Any) -> Received:
     id, name, patient, received, frames, width, height, frame, revision, summary, error = row
     size, summary = (width, height), json.loads(summary or "null")
     return Received(id, name, patient, received, frames, size, frame, revision, summary, error)
 
 
-def _item(dataset: Dataset) -> Item:
-    file = io.BytesIO()
-    dataset.save_as(file, enforce_file_format=True)
-    return Item("", secrets.token_hex(16), SOP_CLASSES[dataset.SOPClassUID], file.getvalue())
+def _claim(folder: Path) -> FileLock:
+    folder.mkdir(mode=0o700, parents=True, exist_ok=True)
+    if not (folder / "spool.db").exists() and set(os.listdir(folder)) - {"lost+found"}:
+        raise InputError(f"{folder} holds other files. The spool needs a folder of its own.")
+    folder.chmod(0o700)
+    (folder / "spool.db").touch(0o600)
+    turn = FileLock(folder / "spool.lock", mode=0o600, thread_local=False)
+    try:
+        turn.acquire(blocking=False)
+    except Timeout:
+        raise InputError(f"another cart is using {folder}. Give this one --spool-dir.") from None
+    return turn
 
 
 class Spool(Queue):
@@ -99,19 +72,9 @@ class Spool(Queue):
 
     def __init__(self, folder: Path) -> None:
         super().__init__(folder, _SCHEMA, Kind)
-        folder.mkdir(mode=0o700, parents=True, exist_ok=True)
-        if not (folder / "spool.db").exists() and set(os.listdir(folder)) - {"lost+found"}:
-            raise InputError(f"{folder} holds other files. The spool needs a folder of its own.")
-        folder.chmod(0o700)
-        (folder / "spool.db").touch(0o600)
-        self._turn = FileLock(folder / "spool.lock", mode=0o600, thread_local=False)
-        try:
-            self._turn.acquire(blocking=False)
-        except Timeout:
-            raise InputError(
-                f"another cart is using {folder}. Give this one --spool-dir."
-            ) from None
-        kept = {image.id for image in self.images()}
+        self._turn = _claim(folder)
+        with self._open() as db:
+            kept = {id for (id,) in db.execute("SELECT id FROM image")}
         for path in folder.glob("[0-9a-f]" * 32 + ".dcm"):
             if path.stem not in kept:  # A kill left it half received, or half erased.
                 path.unlink()
@@ -160,8 +123,8 @@ class Spool(Queue):
                 *map(_received, db.execute(f"SELECT {_COLUMNS} FROM image {condition}", values))
             ]
 
-    def images(self) -> list[Received]:
-        return self._select("ORDER BY rowid")
+    def images(self, most: int | None = None) -> list[Received]:
+        return self._select("ORDER BY rowid LIMIT ?", -1 if most is None else most)
 
     def next_to_examine(self) -> Received | None:
         return next(iter(self._select("WHERE revision = 0 ORDER BY touched LIMIT 1")), None)
@@ -193,7 +156,7 @@ class Spool(Queue):
 
     def file(self, destination: str, made: Iterable[Dataset], image: Received | None) -> None:
         """Queue results. Their received image goes, if that revision of it is still the last."""
-        items = list(map(_item, made))
+        items = list(map(queued, made))
         with self._open() as db, transaction(db):
             if image:
                 if not db.execute(

@@ -33,6 +33,10 @@ def cart(
     ] = False,
     worklist: Annotated[str, typer.Option(metavar=_PEER, help="The Modality Worklist.")] = "",
     institution: Annotated[str, typer.Option(help="Named in accepted reports.")] = "",
+    breast_word: Annotated[
+        list[str] | None,
+        typer.Option(metavar="TEXT", help="Your own name or code for a breast scan. Repeatable."),
+    ] = None,
     spool_dir: Annotated[
         str, typer.Option(metavar="DIR", help="By default, in your state folder.")
     ] = "",
@@ -41,7 +45,10 @@ def cart(
     tls_cert: Annotated[str, typer.Option(metavar="FILE", help="Use TLS, as this cart.")] = "",
     tls_key: Annotated[str, typer.Option(metavar="FILE", help="That certificate's key.")] = "",
     tls_ca: Annotated[
-        str, typer.Option(metavar="FILE", help="Senders and the PACS must be signed by this.")
+        str,
+        typer.Option(
+            metavar="FILE", help="Trust only this CA. With --tls-cert, senders need it too."
+        ),
     ] = "",
     pacs_tls: Annotated[
         bool | None, typer.Option(help="TLS to PACS and worklist. On with --tls-cert or --tls-ca.")
@@ -102,6 +109,7 @@ def cart(
         auto_send=auto_send,
         hold_s=hold_s,
         institution=institution,
+        breast_words=tuple(breast_word or ()),
         spool_dir=spool_dir,
         spool_mb=spool_mb,
         object_mb=object_mb,

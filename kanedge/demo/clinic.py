@@ -8,9 +8,9 @@ from pydicom import Dataset
 from pynetdicom import evt
 from pynetdicom.sop_class import ModalityWorklistInformationFind  # type: ignore[attr-defined]
 
+from kanedge.cart.outgoing import SOP_CLASSES
 from kanedge.cart.patients import Patient
 from kanedge.cart.peers import application
-from kanedge.cart.spool import SOP_CLASSES
 from kanedge.files import write_whole
 
 _SCHEDULE = (("Drawn^Ada", "DEMO-1", "0900"), ("Sketched^Bea", "DEMO-2", "0930"))

@@ -8,12 +8,13 @@ from typing import Any, Literal
 import numpy as np
 
 from kanedge.arrays import Array, Box, Mask, Size
+from kanedge.field.panes import is_cut_off
 from kanedge.measure.lengths import Measures, measure
 from kanedge.measure.scale import Region, scale_for
 from kanedge.runtime.result import Result
 
 Origin = Literal["operator", "followed", "openigtlink", "finder"]
-OTHER_ANATOMY, UNFAMILIAR, CHECK = "other anatomy", "unfamiliar", "check"
+OTHER_ANATOMY, UNFAMILIAR, CUT_OFF, CHECK = "other anatomy", "unfamiliar", "cut off", "check"
 
 
 @dataclass(frozen=True, eq=False)
@@ -75,6 +76,7 @@ def from_result(
         if measures := measure(finding.mask, scale, finding.area_interval_px):
             lesions.append(Lesion(finding.box, finding.mask, measures, finding.check))
     marks = (OTHER_ANATOMY,) * other_anatomy + result.quality
+    marks += (CUT_OFF,) * any(is_cut_off(lesion.mask, regions) for lesion in lesions)
     marks += (CHECK,) * any(lesion.check for lesion in lesions)
     reason = None if lesions else result.reason or "no lesion in the box"
     return Examination(result.size, origin, tuple(lesions), marks, tuple(regions), reason, model)

@@ -2,15 +2,16 @@
 
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
+from functools import reduce
 
 import numpy as np
 
 from kanedge import shipped
-from kanedge.arrays import Box
 from kanedge.errors import InputError
 from kanedge.field.examination import UNFAMILIAR
 from kanedge.field.frames import Failure, Frame
-from kanedge.finder import Finder
+from kanedge.field.panes import panes
+from kanedge.finder import FINDER, Finder
 from kanedge.loading import build_engines
 from kanedge.measure.scale import Region
 from kanedge.runtime.bundle import open_bundle
@@ -19,24 +20,7 @@ from kanedge.runtime.predictor import Predictor
 from kanedge.runtime.prompts import Boxes, Click, part, prompts
 from kanedge.runtime.result import Result
 
-_LEAST_SIDE = 32  # pixels
 _ANY_SIZE = (2**30, 2**30)
-
-
-def _holds(outer: Box, inner: Sequence[float]) -> bool:
-    return bool(min(np.subtract(inner, outer) * (1, 1, -1, -1)) >= 0)
-
-
-def _panes(photo: Photo, regions: Sequence[Region]) -> list[Box]:
-    """The models know scans, and not the scanner's screen around them."""
-    boxes = {region.box for region in regions if region.scale}
-    panes = [
-        box
-        for box in sorted(boxes)
-        if min(box[2] - box[0], box[3] - box[1]) >= _LEAST_SIDE
-        and not any(_holds(other, box) for other in boxes - {box})
-    ]
-    return panes or [(0, 0, *photo.size)]
 
 
 def outline(
@@ -46,7 +30,18 @@ def outline(
     clicks: Sequence[Click] = (),
     regions: Sequence[Region] = (),
 ) -> Result:
-    return model.predict_photo(photo, box, clicks, _panes(photo, regions))
+    return model.predict_photo(photo, box, clicks, panes(photo.size, regions))
+
+
+def _joined(one: Result, other: Result) -> Result:
+    """Two panes' results, as if their boxes had been given together."""
+    return replace(
+        one,
+        network_mask=one.network_mask | other.network_mask,
+        reason=other.reason and one.reason,
+        findings=one.findings + other.findings,
+        other_panes=(*one.other_panes, other.pixels),
+    )
 
 
 def propose(
@@ -60,30 +55,28 @@ def propose(
     nothing = np.zeros(photo.size[::-1], np.uint8)
     declined = Result(model.spec, photo.size, photo.rgb, None, nothing, None, None)
     if other_anatomy:
-        return replace(declined, reason="tagged as other anatomy, and the model knows only breasts")
+        reason = "its tags name other anatomy or no breast, and the model knows only breasts"
+        return replace(declined, reason=reason)
     boxes = [
         np.add(box, pane[:2] * 2).tolist()
-        for pane in _panes(photo, regions)
+        for pane in panes(photo.size, regions)
         if (box := finder.propose(np.ascontiguousarray(part(photo.rgb, pane))))
     ]
     if not boxes:
         reason = "no lesion was proposed, or the scan is unlike the training data"
         return replace(declined, reason=reason)
-    result = outline(model, photo, boxes, (), regions)
-    if UNFAMILIAR not in result.quality:
-        return result
     # One strange pane must not cost the others their findings.
-    boxes = [b for b in boxes if UNFAMILIAR not in outline(model, photo, b, (), regions).quality]
-    if not boxes:
+    each = (outline(model, photo, box, (), regions) for box in boxes)
+    if not (kept := [result for result in each if UNFAMILIAR not in result.quality]):
         return replace(declined, reason="the scan is unlike the model's training data")
-    return outline(model, photo, boxes, (), regions)
+    return reduce(_joined, kept)
 
 
 def build_with_finder(model: str, fresh: bool) -> Iterator[tuple[str, str, str | None]]:
     """Build every GPU engine that running `model` may need. Gives model, back end and any fault."""
     yield from ((model, *built) for built in build_engines(model, fresh))
     if open_bundle(shipped.locate(model)).manifest.spec.prompted:
-        yield from build_with_finder("ultrasound-finder", fresh)
+        yield from build_with_finder(FINDER, fresh)
 
 
 @dataclass(frozen=True)

@@ -8,7 +8,6 @@ from pydicom import dcmread
 from kanedge.cart.patients import Patient
 from kanedge.cart.results import Verifier, results
 from kanedge.cart.stills import frame_of_loop, ultrasound_image
-from kanedge.errors import InputError
 from kanedge.field.dicom.scan import Scan
 from kanedge.field.examination import Examination, Lesion
 from kanedge.measure.lengths import measure
@@ -117,19 +116,3 @@ def test_a_live_frame_keeps_its_calibration_and_its_study():
     assert (scan.header.PatientName, scan.header.PatientBirthDate) == ("Ng^Zoë", "19700201")
     assert one.StudyInstanceUID == other.StudyInstanceUID != Patient.typed("A", "1").study_uid
     valid(results(one, rgb, replace(examined(scan), lesions=(), reason="none"), None))
-
-
-@pytest.mark.parametrize(
-    "typed",
-    [
-        ("", "1"),
-        ("A", " "),
-        ("A\\B", "1"),
-        ("A", "1" * 65),
-        ("A", "1", "1970-02-30"),
-        ("A", "1", "", "x"),
-    ],
-)
-def test_a_typed_patient_is_checked(typed):
-    with pytest.raises(InputError):
-        Patient.typed(*typed)

@@ -4,12 +4,14 @@ import os
 import socket
 import subprocess
 from contextlib import ExitStack
+from dataclasses import replace
 from datetime import date
 from pathlib import Path
+from unittest.mock import Mock
 
 import numpy as np
 import pytest
-from pydicom import Dataset, dcmread, uid
+from pydicom import dcmread, uid
 from pynetdicom import AE, StoragePresentationContexts, _config, evt
 
 import kanedge
@@ -19,6 +21,7 @@ from kanedge.cart.settings import CartSettings
 from kanedge.errors import InputError
 from kanedge.measure.scale import Region, Scale
 from tests import dcmtk
+from tests.cart.schedule import scheduled
 from tests.dcmtk import Pacs, storescu
 from tests.samples import leaf_photo, need
 from tests.scanner import PATIENT, SECRETS, cut, drawn_scan, image, jpeg_loop, source_of, written
@@ -74,6 +77,7 @@ def test_only_what_a_person_saw_and_accepted_is_filed(start, pacs):
     assert not dcmtk.tool("echoscu", "-aec", "KANEDGE", "127.0.0.1", cart.dicom_port).returncode
     assert storescu(cart.dicom_port, *(written(image(), name) for name in "ab")) == [0, 0]
     second, first = examined(cart, 2), examined(cart)
+    assert cart.inbox.images(1) == [first]
     assert (first.patient_name, first.summary["origin"]) == ("Müller^Agnès", "finder")
     assert Path("spool").stat().st_mode & 0o77 == 0 and holds_a_patient("spool")
     assert all(path.stat().st_mode & 0o77 == 0 for path in Path("spool").iterdir())
@@ -121,12 +125,40 @@ def test_auto_send_answers_every_image_and_leaks_nothing(start, mosquitto, caplo
     assert "filed unverified" in caplog.text and not holds_a_patient("spool")
 
 
-def test_an_unfamiliar_pane_costs_only_its_own_finding(start):
+def test_an_unfamiliar_pane_costs_only_its_own_finding(start, model, monkeypatch):
     screen, cart = np.hstack([RGB, leaf_photo((400, 320))[0]]), start()
     panes = [Region((x, 0, x + 400, 320), Scale((0.1, 0.1))) for x in (0, 400)]
+    monkeypatch.setattr(model.backend, "logits", runs := Mock(wraps=model.backend.logits))
     found = cart.propose(screen, panes)
+    assert runs.call_count == 2
     assert [lesion.box for lesion in found.lesions] == [BOX] and "unfamiliar" not in found.marks
     assert "unlike" in cart.propose(screen, panes[1:]).reason
+
+
+def test_a_lesion_that_runs_off_its_scan_is_marked(start):
+    cart, middle = start(), (BOX[0] + BOX[2]) // 2
+    half, box = np.ascontiguousarray(RGB[:, :middle]), (*BOX[:2], middle, BOX[3])
+    assert "cut off" in cart.examine(half, box).marks
+    screen, pane = np.hstack([half, RGB]), Region((0, 0, middle, 320), Scale((0.1, 0.1)))
+    assert "cut off" in cart.examine(screen, box, regions=[pane]).marks
+    colour_box = [replace(pane, box=(0, 0, 400, 320)), pane]
+    assert "cut off" not in cart.examine(RGB, BOX, regions=colour_box).marks
+
+
+def test_an_unknown_word_gets_no_finding_until_the_clinic_says_that_it_means_breast(start):
+    file = written(image(StudyDescription="RINTA"), "a")
+    for words, count in (((), 0), (("rinta",), 1)):
+        cart = start(breast_words=words, spool_dir=f"spool{count}")
+        storescu(cart.dicom_port, file)
+        assert len(examined(cart).summary["lesions"]) == count
+
+
+def test_results_queued_under_another_spelling_of_the_pacs_are_sent(start, pacs):
+    cart = start()
+    cart.file_frame(Patient.typed("A", "1"), RGB, cart.examine(RGB, BOX))
+    cart._spool.readdress("", padded := pacs.address.replace("127.0.0.1", "127.000.000.001"))
+    cart.close()
+    delivered(start(pacs=padded), 4)
 
 
 def test_a_held_result_can_be_rejected_and_other_anatomy_is_marked(start):
@@ -318,26 +350,14 @@ def test_a_kill_while_a_stored_result_is_erased_does_not_repeat_it(start, pacs):
     assert sorted(result.Modality for result in pacs.received()) == ["OT", "SEG", "SR"]
 
 
-def schedule(name, modality, day):
-    entry, step = Dataset(), Dataset()
-    step.Modality, step.ScheduledStationAETitle, step.ScheduledProcedureStepID = modality, "X", "7"
-    step.ScheduledProcedureStepStartDate, step.ScheduledProcedureStepStartTime = day, "0930"
-    step.ScheduledProcedureStepDescription = entry.RequestedProcedureDescription = "Breast"
-    entry.update(PATIENT | {"SpecificCharacterSet": "ISO_IR 100", "RequestedProcedureID": "RP1"})
-    entry.ScheduledProcedureStepSequence = [step]
-    entry.save_as(f"list/PACS/{name}.wl", implicit_vr=True)
-
-
 def test_a_live_frame_is_filed_in_the_worklists_study(start, pacs):
-    Path("list/PACS").mkdir(parents=True)
-    Path("list/PACS/lockfile").touch()
-    today = f"{date.today():%Y%m%d}"
-    for name, step in enumerate([("US", today), ("MR", today), ("US", "20200101")]):
-        schedule(name, *step)
-    with dcmtk.Server("wlmscpfs", "-s", "-csk", "-dfp", "list") as worklist:
+    with scheduled(
+        ("US", date.today()), ("MR", date.today()), ("US", date(2020, 1, 1))
+    ) as worklist:
         cart = start(pacs=pacs.address, worklist=worklist.address)
         (patient,) = cart.worklist()
     assert (patient.name, patient.scheduled) == ("Müller^Agnès", "09:30")
+    assert patient.description == "Breast"
     with pytest.raises(InputError, match="does not answer"):
         cart.worklist()
     with pytest.raises(InputError, match="another frame"):

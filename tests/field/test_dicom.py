@@ -140,11 +140,20 @@ def coded(value, meaning):
         ({"BodyPartExamined": "KNEE"}, True),
         ({"AnatomicRegionSequence": coded("10200004", "Liver")}, True),
         ({"ImageType": ["ORIGINAL", "PRIMARY", "OBSTETRICAL"]}, True),
+        ({"ImageType": ["ORIGINAL", "PRIMARY", "INTRAOPERATIVE"]}, True),
+        ({"ImageType": ["DERIVED", "PRIMARY", "", "0001", "GEMSSINGLEFRAME"]}, False),
+        ({"ImageType": "ORIGINAL"}, False),
         ({"Modality": "CT"}, True),
     ],
 )
 def test_anatomy_is_read_from_the_tags(tags, other):
     assert Scan(written(image(**tags), "a.dcm")).other_anatomy is other
+
+
+@pytest.mark.parametrize(("mm", "taken"), [(0.02, True), (1.2, True), (10, False), (1e-9, False)])
+def test_a_scale_that_no_scanner_has_gives_no_millimetres(mm, taken):
+    scan = Scan(written(image(regions=[region((0, 0, 400, 320), (mm, mm))]), "a.dcm"))
+    assert bool(scan.regions[0].scale) is taken
 
 
 def test_run_measures_a_scanners_export_and_names_nothing_after_it(cli):

@@ -5,9 +5,10 @@ from typing import Annotated
 
 import cv2
 import numpy as np
-from pydantic import Field
+from pydantic import Field, field_validator
 
 from kanedge.arrays import Array, Box
+from kanedge.cart.typed import millimetres
 from kanedge.errors import InputError
 from kanedge.measure.scale import Scale
 from kanedge.runtime.prompts import part
@@ -25,6 +26,11 @@ class Line(Record):
 
     ends: tuple[_Place, _Place, _Place, _Place]
     mm: float = Field(gt=0, le=1000)
+
+    @field_validator("mm", mode="before")
+    @classmethod
+    def _as_typed(cls, length: object) -> object:
+        return millimetres(length) if isinstance(length, str) else length
 
 
 def _scale(lines: Sequence[Line], area: Box) -> Scale:
@@ -44,9 +50,7 @@ def _scale(lines: Sequence[Line], area: Box) -> Scale:
     across, down = np.sqrt(squares).tolist()
     depth = down * (area[3] - area[1])
     if not _DEPTHS_MM[0] <= depth <= _DEPTHS_MM[1]:
-        raise InputError(
-            f"that makes the scan {depth:.0f} mm deep. Give the length in millimetres."
-        )
+        raise InputError(f"that makes the scan {depth:.0f} mm deep. Give the unit: 40 mm, or 4 cm.")
     return Scale((across, down))
 
 

@@ -4,24 +4,15 @@ import ipaddress
 import socket
 import threading
 from collections.abc import Callable, Sequence
-from contextlib import suppress
-from urllib.parse import urlsplit
 
+from kanedge.cart.addresses import Network, endpoint
 from kanedge.cart.live.igtl_connection import Connection
 from kanedge.cart.live.session import Session
 from kanedge.cart.live.shot import View
-from kanedge.cart.peers import Network
 from kanedge.errors import InputError
 from kanedge.studio.server import listen
 
 MAX_CALLERS = 4
-
-
-def _address(text: str) -> tuple[str, int]:
-    with suppress(ValueError):
-        if (parts := urlsplit(f"//{text}")).hostname and parts.port and not parts.path:
-            return parts.hostname.encode("idna").decode(), parts.port
-    raise InputError(f"--igtl-source takes HOST:PORT, such as localhost:18944, not '{text}'")
 
 
 class Links:
@@ -61,7 +52,10 @@ class Links:
 
     def call(self, server: str, session: Session, gets_masks: bool) -> None:
         """Take images from `server`, and call it again whenever it is gone."""
-        address = _address(server)
+        if not (address := endpoint(server)):
+            raise InputError(
+                f"--igtl-source takes HOST:PORT, such as localhost:18944, not '{server}'"
+            )
 
         def keep_calling() -> None:
             while not self._stop.is_set():

@@ -1,6 +1,5 @@
 """Starting the live half beside a running cart."""
 
-import ipaddress
 import re
 from collections.abc import Iterator
 from contextlib import ExitStack, closing, contextmanager
@@ -12,11 +11,13 @@ from starlette.routing import Mount
 from starlette.staticfiles import StaticFiles
 
 from kanedge.arrays import Box
+from kanedge.cart.addresses import Network, checked_host, network
 from kanedge.cart.live.grabber import Grabber
 from kanedge.cart.live.igtl import Links
-from kanedge.cart.live.routes import inbox_routes, live_routes, patient_routes
+from kanedge.cart.live.routes.inbox import inbox_routes
+from kanedge.cart.live.routes.patients import patient_routes
+from kanedge.cart.live.routes.video import live_routes
 from kanedge.cart.live.session import Session
-from kanedge.cart.peers import Network
 from kanedge.cart.service import Cart
 from kanedge.errors import InputError
 from kanedge.files import write_whole
@@ -49,10 +50,10 @@ class LiveSettings:
 
     @property
     def networks(self) -> list[Network]:
-        try:
-            return [ipaddress.ip_network(text, strict=False) for text in self.igtl_allowed]
-        except ValueError:
-            raise InputError("--igtl-allow takes an address, or a network: 10.1.2.0/24") from None
+        found = [known for known in map(network, self.igtl_allowed) if known]
+        if len(found) < len(self.igtl_allowed):
+            raise InputError("--igtl-allow takes an address, or a network: 10.1.2.0/24")
+        return found
 
     @property
     def area(self) -> Box | None:
@@ -94,7 +95,8 @@ def live_half(cart: Cart, settings: LiveSettings) -> Iterator[Live]:
         session = stack.enter_context(closing(Session(cart, links.publish, s.area, s.propose)))
         stack.enter_context(closing(links))
         if s.igtl_port is not None:
-            port = links.serve(s.igtl_host, s.igtl_port, s.networks, session, take_images=not fed)
+            host = checked_host(s.igtl_host)
+            port = links.serve(host, s.igtl_port, s.networks, session, take_images=not fed)
         if s.igtl_source:
             links.call(s.igtl_source, session, gets_masks=port is None)
         if s.video:
@@ -109,9 +111,10 @@ def live_half(cart: Cart, settings: LiveSettings) -> Iterator[Live]:
                 Mount("/cart", StaticFiles(directory=_PAGE)),
             ]
             # The cart's certificate is for its name on the network, and not for loopback.
-            tls = cart.settings.tls_files if s.page_host != _LOOPBACK else None
+            host = checked_host(s.page_host)
+            tls = cart.settings.tls_files if host != _LOOPBACK else None
             page = serving(
-                _PAGE / "cart.html", routes, s.page_host, s.page_port, tls=tls, token=_token(cart)
+                _PAGE / "cart.html", routes, host, s.page_port, tls=tls, token=_token(cart)
             )
             url = stack.enter_context(page)
         yield Live(session, url, port)

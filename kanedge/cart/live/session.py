@@ -4,40 +4,28 @@ import threading
 import time
 from collections import deque
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass, replace
-
-import numpy as np
+from dataclasses import replace
 
 from kanedge.arrays import Box, Rgb
 from kanedge.cart.live.aim import Aim
 from kanedge.cart.live.calibration import Line
 from kanedge.cart.live.leftovers import Leftovers
+from kanedge.cart.live.pace import Pace
 from kanedge.cart.live.screen import Screen
 from kanedge.cart.live.shot import Shot, View
+from kanedge.cart.live.showing import Showing, Snapshot
 from kanedge.cart.patients import Patient
 from kanedge.cart.service import Cart
 from kanedge.cart.worker import Worker
 from kanedge.errors import InputError
-from kanedge.field.dicom.tags import other_anatomy
+from kanedge.field.dicom.organs import may_be_another_organ
 from kanedge.field.examination import Origin
 from kanedge.runtime.prompts import Boxes, Click, prompts
 from kanedge.studio.server import log_unexpected
 
 STALE_S = 1.0
 VISIT_IDLE_S = 1800.0
-_SHOWN, _SHOWN_BYTES = 30, 10**8  # of the views that a page may still have on its screen
-
-
-@dataclass(frozen=True)
-class Snapshot:
-    version: int
-    view: View | None
-    frozen: bool
-    absence: str
-    """Why there is no view."""
-    patient: Patient | None
-    filed: int
-    scale_state: str
+_WAITING = "waiting for a picture"
 
 
 class Session:
@@ -49,37 +37,30 @@ class Session:
         publish: Callable[[View | None], None],
         scan_area: Box | None = None,
         propose: bool = True,
-        absence: str = "waiting for a picture",
     ) -> None:
         self._cart, self._publish = cart, publish
-        self._aim, self._screen, self._absence = Aim(cart, propose), Screen(scan_area), absence
-        self._lock, self._news = threading.RLock(), threading.Condition()
+        self._aim, self._screen, self._absence = Aim(cart, propose), Screen(scan_area), _WAITING
+        self._lock = threading.RLock()
         # Callers hold this too. The frame loop stops at it between frames, and so lets them in.
         self._turn = threading.RLock()
         self._pending: deque[Shot] = deque(maxlen=1)
-        self._shown: deque[View] = deque(maxlen=_SHOWN)
-        self._timings: deque[tuple[float, float]] = deque(maxlen=300)
         self._live: View | None = None
         self._frozen: View | None = None
         self._patient: Patient | None = None
-        self._leftovers = Leftovers()
+        self._leftovers, self._pace = Leftovers(), Pace()
         self._still, self._filed, self._touched = False, 0, time.monotonic()
-        self._snapshot = Snapshot(0, None, False, absence, None, 0, "none")
+        self._showing = Showing(self._snapshot())
         self._worker = Worker(self.advance)
         self.close = self._worker.close
 
+    def _snapshot(self) -> Snapshot:
+        view, frozen = self._frozen or self._live, self._frozen is not None
+        return Snapshot(
+            view, frozen, self._absence, self._patient, self._filed, self._screen.scale_state
+        )
+
     def _tell(self) -> None:
-        with self._news:
-            self._snapshot = Snapshot(
-                self._snapshot.version + 1,
-                self._frozen or self._live,
-                self._frozen is not None,
-                self._absence,
-                self._patient,
-                self._filed,
-                self._screen.scale_state,
-            )
-            self._news.notify_all()
+        self._showing.tell(self._snapshot())
 
     def _go_live(self, view: View | None) -> None:
         before, self._live = self._live, view
@@ -88,14 +69,9 @@ class Session:
 
     def watch(self, after: int, seconds: float) -> Snapshot:
         """What to show, once it is other than version `after`, or else after `seconds`."""
-        with self._news:
-            if not self._news.wait_for(lambda: self._snapshot.version != after, seconds):
-                self._worker.wake()  # The picture may have stopped.
-            if (view := self._snapshot.view) and view not in self._shown:
-                self._shown.append(view)
-                while len(self._shown) > max(2, _SHOWN_BYTES // view.rgb.nbytes):
-                    self._shown.popleft()
-            return self._snapshot
+        if (now := self._showing.watch(after, seconds)).version == after:
+            self._worker.wake()  # The picture may have stopped.
+        return now
 
     def offer(self, shot: Shot) -> None:
         """It never waits. A frame that was not taken in time is dropped, so delay cannot grow."""
@@ -127,8 +103,8 @@ class Session:
         alone = not self._live or shot.arrived - self._live.arrived > STALE_S
         self._still = shot.still
         self._go_live(self._aim.examined(view, alone))
-        self._timings.append((shot.arrived, time.monotonic() - shot.arrived))
-        if not self._frozen or self._snapshot.scale_state != self._screen.scale_state:
+        self._pace.note(shot.arrived)
+        if not self._frozen or self._showing.now.scale_state != self._screen.scale_state:
             self._tell()
 
     def advance(self) -> bool:
@@ -154,10 +130,9 @@ class Session:
     def _seen(self, id: str) -> View:
         """The frame that the operator meant, which is not always the newest."""
         self._touched = time.monotonic()
-        with self._news:
-            for view in [self._frozen] if self._frozen else self._shown:
-                if view.id == id:
-                    return view
+        for view in [self._frozen] if self._frozen else self._showing.shown():
+            if view.id == id:
+                return view
         raise InputError("the picture has changed since it was shown. Try again.")
 
     def _prompted(self, view: View, boxes: Boxes, clicks: Sequence[Click], origin: Origin) -> View:
@@ -208,10 +183,8 @@ class Session:
             self._forget_shown()
 
     def _forget_shown(self) -> None:
-        with self._news:
-            self._shown.clear()
-            self._frozen = None
-            self._tell()
+        self._frozen = None
+        self._showing.tell(self._snapshot(), afresh=True)
 
     def accept(self, id: str, operator: str = "") -> None:
         """File exactly the frame and outline that were shown as `id`."""
@@ -229,13 +202,11 @@ class Session:
     def _choose(self, patient: Patient | None) -> None:
         self._leftovers.end_visit(self._patient)
         self._patient, self._filed, self._touched = patient, 0, time.monotonic()
-        self._aim.other_anatomy = False
-        if patient:
-            (order := patient.attributes()).Modality = "US"
-            self._aim.other_anatomy = other_anatomy(order)
+        ordered = [patient.description] if patient else []
+        self._aim.other_anatomy = may_be_another_organ(ordered, self._cart.settings.breast_words)
         self._screen.forget_calibration()
         self._frozen = None
-        self._lose("waiting for a picture" if self._live else self._absence)
+        self._lose(_WAITING if self._live else self._absence)
         self._forget_shown()
 
     def choose(self, patient: Patient | None) -> None:
@@ -253,12 +224,7 @@ class Session:
             self._tell()
 
     def health(self) -> dict[str, float | bool]:
-        now = time.monotonic()
-        recent = np.array([pair for pair in self._timings.copy() if now - pair[0] < 5])
-        span = recent[-1, 0] - recent[0, 0] if len(recent) else 0
-        return {
+        return self._pace.figures() | {
             "live_picture": self._live is not None,
-            "live_fps": round(float((len(recent) - 1) / span), 1) if span else 0.0,
-            "live_p99_ms": round(float(np.percentile(recent[:, 1], 99)) * 1000, 1) if span else 0.0,
             "live_calibrated": self._screen.scale_state in ("calibrated", "sent"),
         }

@@ -36,8 +36,13 @@ _ORGANS = _any_of(
     "THUMB* HIP HIPS THIGH* KNEE* GENOU* RODILLA KNIE* LEG LEGS CALF ANKLE* ACHILLES FOOT FEET "
     "TOE TOES TENDON* JOINT* NERVE* EXTREM* LIMB LIMBS SPINE SPINAL"
 )
-_HINTS = _any_of(r"ECHO HEAD ARM ARMS HAND(?!\sHELD) FINGER* MUSCLE* AXILL* AXILA* LYMPH*")
-"""A breast study's series may have these names too, so they count only where none is named."""
+_NO_ORGAN = _any_of(
+    "US USG UZI ULTRASO* ULTRASCHALL SONO SONOGRA* ECHOGRA* ECOGRA* SMALL PART PARTS HAND.?HELD "
+    "LEFT RIGHT LT RT BILAT* CM MM FN MHZ MODE COLOR COLOUR DOPPLER LINEAR CINE LOOP CLIP STILL "
+    "LIVE FRAME IMAGE* SCAN SERIES STUDY EXAM EXAMINATION GUIDED BIOPSY LESION* LIMITED COMPLETE "
+    "GENERAL DEFAULT UNKNOWN UNNAMED NONE TEST DEMO PHANTOM KANEDGE AND OF [A-Z]"
+)
+"""Words that tell no more of the organ than an empty tag does."""
 
 
 def _plain(text: str) -> str:
@@ -45,17 +50,21 @@ def _plain(text: str) -> str:
     return re.sub(r"[\W\d_]+", " ", "".join(letters).upper())
 
 
-def names_breast(text: str) -> bool:
+def names_breast(text: str, own_words: Iterable[str] = ()) -> bool:
+    """`own_words` may be codes, so they count anywhere in the text, digits included."""
+    if any(word.strip().casefold() in text.casefold() for word in own_words):
+        return True
     return bool(_BREAST.search(plain := _plain(text)) or _BREAST_WITHIN.search(plain))
 
 
-def names_another_organ(texts: Iterable[str]) -> bool:
-    """The first text to name any organ decides."""
-    hinted = False
+def may_be_another_organ(texts: Iterable[str], own_words: Iterable[str] = ()) -> bool:
+    """The first text to name any organ decides. Failing that, any unknown word may be one."""
+    unknown = False
     for text in texts:
-        if names_breast(text):
-            return False
+        # This comes first, since 'breast and thyroid' does not say which a picture shows.
         if _ORGANS.search(plain := _plain(text)):
             return True
-        hinted = hinted or bool(_HINTS.search(plain))
-    return hinted
+        if names_breast(text, own_words):
+            return False
+        unknown = unknown or bool(_NO_ORGAN.sub("", plain).strip())
+    return unknown

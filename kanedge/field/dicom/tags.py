@@ -1,21 +1,25 @@
 """What an ultrasound header says of scale and anatomy."""
 
 import math
+from collections.abc import Sequence
 
+import numpy as np
 from pydicom import Dataset
 
-from kanedge.field.dicom.organs import names_another_organ, names_breast
+from kanedge.field.dicom.organs import may_be_another_organ, names_breast
 from kanedge.measure.scale import Region, Scale
 
 CENTIMETRES = 3
 _MOST_REGIONS = 64
+_FINEST_MM, _COARSEST_MM = 0.001, 5  # A pixel of 1 cm is a converter's stand-in for no scale.
 _BREAST_CODES = {"76752008", "73056007", "80248007", "T-04000", "T-04020", "T-04030"}
 
 
 def _scale(item: Dataset) -> Scale | None:
     units = item.get("PhysicalUnitsXDirection"), item.get("PhysicalUnitsYDirection")
     across, down = (10 * (item.get(f"PhysicalDelta{axis}") or 0) for axis in "XY")
-    if units != (CENTIMETRES, CENTIMETRES) or not 0 < abs(across * down) < math.inf:
+    plausible = all(_FINEST_MM < abs(side) < _COARSEST_MM for side in (across, down))
+    if units != (CENTIMETRES, CENTIMETRES) or not plausible:
         return None
     surface, reference = None, item.get("ReferencePixelY0")
     if reference is not None and down > 0:
@@ -45,8 +49,8 @@ def regions(header: Dataset) -> tuple[Region, ...]:
     return tuple(found)
 
 
-def other_anatomy(header: Dataset) -> bool:
-    """Whether the image is tagged as anything but an ultrasound scan of a breast."""
+def other_anatomy(header: Dataset, breast_words: Sequence[str] = ()) -> bool:
+    """Whether the image has a tag that may mean anything but an ultrasound scan of a breast."""
     if header.get("Modality") != "US":
         return True
     parts = [str(header.get("BodyPartExamined") or "")] + [
@@ -54,7 +58,9 @@ def other_anatomy(header: Dataset) -> bool:
         for code in header.get("AnatomicRegionSequence") or []
     ]
     if any(parts):
-        return not all(names_breast(part) for part in parts if part)
+        return not all(names_breast(part, breast_words) for part in parts if part)
     # From the most particular: a study of breast and thyroid has a series for each.
-    keywords = "ImageType", "SeriesDescription", "ProtocolName", "StudyDescription"
-    return names_another_organ(str(header.get(keyword) or "") for keyword in keywords)
+    keywords = "SeriesDescription", "ProtocolName", "StudyDescription"
+    kind = np.atleast_1d(header.get("ImageType") or "")[2:3]  # Its other values name no organ.
+    texts = [*kind, *(header.get(keyword) or "" for keyword in keywords)]
+    return may_be_another_organ(map(str, texts), breast_words)

@@ -12,11 +12,12 @@ import numpy as np
 import pytest
 from PIL import Image
 from playwright.sync_api import expect
-from pydicom import Dataset, dcmread
+from pydicom import dcmread
 
 from kanedge.demo.scanner import SCREEN, DrawnScanner
 from tests import dcmtk
 from tests.browser import DESKTOP, PHONE, chromium, drag, on_screen, overflows, visiting
+from tests.cart.schedule import scheduled
 from tests.mjpeg import NetworkCamera
 from tests.samples import need
 from tests.scanner import PATIENT, SECRETS, drawn_scan, image, jpeg_loop, written
@@ -78,17 +79,7 @@ def press(page, name):
 
 @pytest.fixture
 def worklist():
-    Path("list/PACS").mkdir(parents=True)
-    Path("list/PACS/lockfile").touch()
-    entry, step = Dataset(), Dataset()
-    step.Modality, step.ScheduledStationAETitle, step.ScheduledProcedureStepID = "US", "X", "7"
-    step.ScheduledProcedureStepStartDate = f"{date.today():%Y%m%d}"
-    step.ScheduledProcedureStepStartTime = "0930"
-    step.ScheduledProcedureStepDescription = entry.RequestedProcedureDescription = "Breast"
-    entry.update(PATIENT | {"SpecificCharacterSet": "ISO_IR 100", "RequestedProcedureID": "RP1"})
-    entry.ScheduledProcedureStepSequence = [step]
-    entry.save_as("list/PACS/1.wl", implicit_vr=True)
-    with dcmtk.Server("wlmscpfs", "-s", "-csk", "-dfp", "list") as server:
+    with scheduled(("US", date.today())) as server:
         yield server
 
 
@@ -109,12 +100,14 @@ def test_live_video_is_calibrated_corrected_and_filed_for_the_worklists_patient(
         press(page, "Calibrate")
         expect(page.locator("#calibration")).to_be_visible()
         drag(page, SCREEN, scanner.scale_line)
-        page.get_by_label("Length down").fill("40,0")
+        page.get_by_label("Length down").fill("4,0 cm")
         press(page, "Set scale")
         expect(page.locator("#state")).to_contain_text("Calibrated")
+        expect(page.locator("#scale-state")).to_contain_text("is 40.0 mm deep")
 
         drag(page, scanner.size, scanner.box(0))
         expect(page.locator(".figure")).to_contain_text("mm")
+        expect(page.locator("#result")).to_contain_text("Below the scan's top")
         camera.show(scanner.screen(10))
         centre = np.reshape(scanner.box(10), (2, 2)).mean(0)
         until(lambda: abs(live_box(url)[0] - scanner.box(10)[0]) < 5)
@@ -141,6 +134,7 @@ def test_live_video_is_calibrated_corrected_and_filed_for_the_worklists_patient(
         camera.show(DrawnScanner(depth_mm=50).screen(10))
         expect(page.locator("#state")).to_contain_text("Calibration lapsed")
         drag(page, scanner.size, scanner.box(10))
+        expect(page.locator("#result")).to_contain_text("Below the image's top")
         expect(page.locator(".figure")).to_contain_text("px")
         process.send_signal(signal.SIGSTOP)
         expect(page.locator(".notice")).to_contain_text("does not answer")

@@ -147,7 +147,7 @@ def test_a_second_line_measures_stretched_video(scanner):
 def test_a_calibration_that_cannot_be_trusted_is_refused(scanner):
     screen, ends = calibrating([scanner.screen(0)]), scanner.scale_line
     faults = {
-        "millimetres": [Line(ends=ends, mm=4)],
+        "4 mm deep": [Line(ends=ends, mm=4)],
         "100 pixels": [Line(ends=(1004, 100, 1004, 170), mm=5)],
         "two marks": [Line(ends=(200, 100, 200, 660), mm=40)],
         "across": [Line(ends=ends, mm=40)] * 2,

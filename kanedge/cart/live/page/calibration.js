@@ -28,7 +28,7 @@ export async function calibrate({ facts, image }) {
     $("cancel").onclick = done;
     $("lengths").onsubmit = async (event) => {
       event.preventDefault();
-      const known = Object.entries(lines).map(([way, ends]) => ({ ends, mm: Number(field(way).value.replace(",", ".")) }));
+      const known = Object.entries(lines).map(([way, ends]) => ({ ends, mm: field(way).value }));
       done(await ask("POST /api/live/calibration", { screen: facts.screen, lines: known }));
     };
   });

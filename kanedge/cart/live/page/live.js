@@ -9,7 +9,7 @@ const SILENCE_MS = 1500;
 const SCALES = {
   none: ["warn", "Pixels", "Not calibrated, so lengths are in pixels."],
   lapsed: ["bad", "Calibration lapsed", "The scanner's depth or screen changed, so lengths are in pixels until you calibrate again."],
-  calibrated: ["good", "Calibrated", "Calibrated. It lapses if the depth or the scan's geometry changes."],
+  calibrated: ["good", "Calibrated", "The calibration lapses if the depth or the scan's geometry changes."],
   sent: ["good", "Scale from sender", "The images carry their own scale."],
 };
 let now = {}, image = null, run = null, overview = {};
@@ -28,7 +28,7 @@ function present(facts, fresh) {
   const motion = facts.frozen ? "Frozen" : facts.still ? "Still image" : "Live";
   update("state", [motion, facts.scale, !image], () =>
     image && [el(`span.chip.${motion === "Live" ? "good" : "warn"}`, motion), el(`span.chip.${level}`, short)]);
-  update("scale-state", long, String);
+  update("scale-state", facts.depth_mm ? `The scan is ${facts.depth_mm.toFixed(1)} mm deep. ${long}` : long, String);
   update("freeze", facts.frozen ? "Resume" : "Freeze", String);
   update("choose", facts.patient ? "Change" : "Choose patient", String);
   $("calibrate").disabled = !image || facts.frozen || facts.scale === "sent";

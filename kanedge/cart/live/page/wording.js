@@ -11,7 +11,7 @@ export const personDetails = ({ id, birth_date, accession, description }) =>
     description,
   ].filter(Boolean).join(" · ");
 
-function lesion({ measures }, index, all) {
+const lesion = (datums) => ({ measures }, index, all) => {
   const { unit, longest, perpendicular, depth, depth_from, area, area_interval } = measures;
   const [figure, squared] = unit === "mm" ? [(value) => value.toFixed(1), "mm²"] : [whole, "px"];
   return [
@@ -20,16 +20,16 @@ function lesion({ measures }, index, all) {
     facts([
       ["Area", `${figure(area)} ${squared}`],
       area_interval && ["90% interval", area_interval.map(figure).join(" to ")],
-      [depth_from === "probe" ? "Below the probe" : "Below the top", `${figure(depth)} ${unit}`],
+      [`Below ${datums[depth_from]}`, `${figure(depth)} ${unit}`],
     ]),
   ];
-}
+};
 
 export function findings(found, note) {
   const reason = note ?? found?.reason;
   if (!found?.lesions.length) return [el("h2", "Lesion"), reason && el("p", sentence(reason)), el("p.quiet", "Drag a box around a lesion.")];
   return [
-    found.lesions.map(lesion),
+    found.lesions.map(lesion(found.datums)),
     el("small", `Box: ${found.box_from[0].toLowerCase()}${found.box_from.slice(1)}`),
     found.cautions.map((caution) => el("p.note", sentence(caution))),
   ];

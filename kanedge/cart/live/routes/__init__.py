@@ -1,0 +1,1 @@
+"""The routes behind the cart's page. A URL holds only opaque ids and numbers."""

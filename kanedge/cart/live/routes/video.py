@@ -1,0 +1,78 @@
+"""The live tab: the newest frame, orders about it, and calibration."""
+
+import secrets
+import time
+from typing import Any
+
+from pydantic import Field
+from starlette.requests import Request
+from starlette.responses import Response
+from starlette.routing import Route
+
+from kanedge.cart.live.calibration import Line
+from kanedge.cart.live.routes.exchange import Order, found, number, person
+from kanedge.cart.live.session import STALE_S, Session
+from kanedge.errors import InputError
+from kanedge.runtime.spec import Record
+from kanedge.studio.pictures import jpeg
+from kanedge.studio.server import packet, route
+
+_HEARTBEAT_S = 0.25
+
+
+class _Lines(Record):
+    screen: str
+    lines: tuple[Line, ...] = Field(min_length=1, max_length=2)
+
+
+def live_routes(session: Session) -> list[Route]:
+    held = ""  # The screen last given out. Lines that were drawn on an earlier one may be wrong.
+
+    def live(request: Request, _: bytes) -> Response:
+        now = session.watch(number(request, "after", -1), _HEARTBEAT_S)
+        facts: dict[str, Any] = {
+            "version": now.version,
+            "frozen": now.frozen,
+            "absence": now.absence,
+            "patient": person(now.patient) if now.patient else None,
+            "filed": now.filed,
+            "scale": now.scale_state,
+            "view": None,
+        }
+        if view := now.view:
+            facts |= {"view": view.id, "size": view.rgb.shape[1::-1], "note": view.note}
+            facts |= {"found": found(view.examination), "clicks": view.clicks}
+            if view.regions and (scale := view.regions[0].scale):
+                facts["depth_mm"] = scale.mm_per_px[1] * len(view.rgb)
+            facts["still"] = time.monotonic() - view.arrived > STALE_S
+        new = view and view.id != request.query_params.get("have")
+        return Response(packet(facts, view.jpeg if view and new else b""))
+
+    def prompt(_: Request, body: bytes) -> None:
+        order = Order.of(body)
+        session.prompt(order.view, order.boxes, order.clicks)
+
+    def accept(_: Request, body: bytes) -> None:
+        order = Order.of(body)
+        session.accept(order.view, order.operator)
+
+    def screen(*_: object) -> Response:
+        nonlocal held
+        rgb, held = session.begin_calibration(), secrets.token_hex(6)
+        return Response(packet({"screen": held, "size": rgb.shape[1::-1]}, jpeg(rgb)))
+
+    def calibrate(_: Request, body: bytes) -> None:
+        if (given := _Lines.checked("the calibration", body)).screen != held:
+            raise InputError("another page has begun to calibrate. Cancel, and calibrate again.")
+        session.calibrate(given.lines)
+
+    return [
+        route("GET /api/live", live),
+        route("POST /api/live/prompt", prompt),
+        route("POST /api/live/freeze", lambda _, body: session.freeze(Order.of(body).view)),
+        route("POST /api/live/resume", lambda *_: session.resume()),
+        route("POST /api/live/accept", accept),
+        route("POST /api/live/reject", lambda _, body: session.reject(Order.of(body).view)),
+        route("POST /api/live/screen", screen),
+        route("POST /api/live/calibration", calibrate),
+    ]

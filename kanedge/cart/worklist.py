@@ -1,0 +1,58 @@
+"""Asking the Modality Worklist for today's patients."""
+
+import ssl
+from datetime import date
+
+from pydicom import Dataset
+from pynetdicom.sop_class import ModalityWorklistInformationFind  # type: ignore[attr-defined]
+
+from kanedge.cart.identity import new_uid
+from kanedge.cart.patients import ORDER_KEYWORDS, Patient
+from kanedge.cart.peers import Peer
+from kanedge.errors import InputError
+from kanedge.field.dicom.discretion import discreetly
+
+MOST_STEPS = 1000
+_PENDING = (0xFF00, 0xFF01)
+
+
+def _query() -> Dataset:
+    query, step = Dataset(), Dataset()
+    for keyword in (*ORDER_KEYWORDS.values(), "StudyInstanceUID", "SpecificCharacterSet"):
+        setattr(query, keyword, "")
+    step.Modality, step.ScheduledProcedureStepStartDate = "US", f"{date.today():%Y%m%d}"
+    step.ScheduledProcedureStepStartTime = step.ScheduledProcedureStepID = ""
+    step.ScheduledProcedureStepDescription = ""
+    query.ScheduledProcedureStepSequence = [step]
+    return query
+
+
+def _scheduled(answer: Dataset) -> Patient:
+    step = (answer.get("ScheduledProcedureStepSequence") or [Dataset()])[0]
+    time = str(step.get("ScheduledProcedureStepStartTime") or "").replace(":", "")
+    order = {name: str(answer.get(key) or "") for name, key in ORDER_KEYWORDS.items()}
+    # It names the organ, and some worklists give it only for the step.
+    order["description"] = order["description"] or str(
+        step.get("ScheduledProcedureStepDescription") or ""
+    )
+    return Patient(
+        **order,  # type: ignore[arg-type]
+        scheduled=f"{time[:2]}:{time[2:4] or '00'}" if time else "",
+        step_id=str(step.get("ScheduledProcedureStepID") or ""),
+        study_uid=str(answer.get("StudyInstanceUID") or new_uid()),
+    )
+
+
+def worklist(peer: Peer, our_title: str, tls: ssl.SSLContext | None) -> list[Patient]:
+    """Today's ultrasound steps, the earliest first."""
+    service, found = ModalityWorklistInformationFind, []
+    with discreetly("the worklist cannot be read"), peer.called(our_title, [service], tls) as link:
+        for status, answer in link.send_c_find(_query(), service):
+            if status.get("Status") in _PENDING and answer is not None:
+                found.append(_scheduled(answer))
+            elif status.get("Status") != 0:
+                raise InputError(f"{peer} did not finish its answer")
+            if len(found) > MOST_STEPS:
+                link.abort()
+                raise InputError(f"{peer} has over {MOST_STEPS} steps today. Type the patient in.")
+    return sorted(found, key=lambda patient: (patient.scheduled, patient.name))
