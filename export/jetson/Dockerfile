@@ -2,7 +2,7 @@
 ARG BASE=nvcr.io/nvidia/l4t-jetpack:r36.4.0
 FROM ${BASE}
 ARG EXTRAS=""
-COPY pyproject.toml README.md /src/
+COPY pyproject.toml README.md LICENSE /src/
 COPY kanedge /src/kanedge
 COPY export/jetson/install.sh /src/export/jetson/
 RUN DEBIAN_FRONTEND=noninteractive PIP_NO_CACHE_DIR=1 /src/export/jetson/install.sh /opt/kanedge "$EXTRAS"
