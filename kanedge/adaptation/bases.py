@@ -2,7 +2,7 @@
 
 import re
 from pathlib import Path
-from typing import Any
+from typing import Any, cast
 
 import numpy as np
 import torch
@@ -19,7 +19,7 @@ from kanedge.models.forward import normalise
 from kanedge.models.sam.published import PublishedSAM
 from kanedge.runtime.findings import Finding
 from kanedge.runtime.prompts import Prompt, view
-from kanedge.runtime.spec import ModelSpec, Prompting, spec_for
+from kanedge.runtime.spec import ModelSpec, Prompting, Spec, spec_for
 
 _TRIED_SCANS = 4
 
@@ -87,12 +87,15 @@ def _published(name: str, scans: list[Scan]) -> Checkpoint:
     return Checkpoint(network, spec, "published-sam", options | {"token": token})
 
 
-def load_base(model: str, scans: list[Scan]) -> Checkpoint:
-    if is_published(model):
-        return _published(model, scans)
-    base = load_checkpoint(shipped.locate(model, want_checkpoint=True))
+def own_base(model: str) -> Checkpoint:
+    base = load_checkpoint(shipped.locate(model, want_checkpoint=True), Spec)
     if not base.spec.prompted:
         raise InputError(
-            f"{model} takes no boxes, and only a SAM can be adapted. Try: kanedge train --from"
+            f"only a SAM can be adapted, and {model} takes {base.spec.takes} with no box. "
+            "Try: kanedge train --from"
         )
-    return base
+    return cast(Checkpoint, base)
+
+
+def load_base(model: str, scans: list[Scan]) -> Checkpoint:
+    return _published(model, scans) if is_published(model) else own_base(model)

@@ -3,7 +3,7 @@
 from pathlib import Path
 
 from kanedge import shipped
-from kanedge.adaptation.bases import is_published, load_base
+from kanedge.adaptation.bases import is_published, load_base, own_base
 from kanedge.adaptation.job import Report, adapt
 from kanedge.adaptation.scans import MOST_SCANS, boxed_scans, unboxed_scans
 from kanedge.compiler.scores import Limits
@@ -22,13 +22,14 @@ def adapt_folder(
 ) -> tuple[Report, int]:
     """The report, and how many files could not be read."""
     limits = Limits.checked("gate", {"dice": drop})
-    check_destination(out, [] if is_published(model) else [shipped.locate(model, True)])
+    base = None if is_published(model) else own_base(model)  # Refused before any image is read.
+    check_destination(out, [shipped.locate(model, True)] if base else [])
     if boxes:
         dataset = open_boxed(images)
         scans, left_out = boxed_scans(dataset, MOST_SCANS), dataset.left_out
     else:
         scans, left_out = unboxed_scans(images, MOST_SCANS)
-    adapted = adapt(load_base(model, scans), scans, channels, minutes, limits)
+    adapted = adapt(base or load_base(model, scans), scans, channels, minutes, limits)
     store(adapted.model, lambda: adapted.evidence, out)
     write_whole(report_path(out), adapted.report.model_dump_json(indent=2).encode() + b"\n")
     return adapted.report, left_out

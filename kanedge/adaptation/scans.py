@@ -7,11 +7,11 @@ import numpy as np
 
 from kanedge.arrays import Box, Mask, Rgb
 from kanedge.compiler.evidence import spread
-from kanedge.compiler.image_evidence import unlabelled_photos
 from kanedge.data.boxes import USUAL_SLACK, box_around, darkest_box, lesions
 from kanedge.data.dataset import Dataset
 from kanedge.data.duplicates import duplicate_groups, fingerprint
 from kanedge.data.example import Example
+from kanedge.data.unlabelled import photos_to_learn_from, read_each
 from kanedge.errors import InputError
 from kanedge.runtime.prompts import part
 from kanedge.runtime.resize import squash
@@ -63,7 +63,8 @@ def boxed_scans(dataset: Dataset, most: int) -> list[Scan]:
 def unboxed_scans(folder: Path, most: int) -> tuple[list[Scan], int]:
     """Each with a box around its darkest patch. The count is of files that cannot be read."""
     scans, left_out, rng = [], 0, np.random.default_rng(0)
-    for photo in unlabelled_photos(folder, most, (_LONGEST_SIDE, _LONGEST_SIDE)):
+    paths = spread(photos_to_learn_from(folder), most)
+    for _, photo in read_each(paths, (_LONGEST_SIDE, _LONGEST_SIDE)):
         if photo:
             scans.append(Scan(rgb := _shrunk(photo.rgb), darkest_box(rgb, rng)))
         else:

@@ -1,7 +1,8 @@
 """`kanedge check`: what would spoil training or scoring on a folder of labelled images."""
 
-from dataclasses import dataclass
+from dataclasses import asdict, dataclass
 from pathlib import Path
+from typing import Any
 
 from kanedge.arrays import Size
 from kanedge.audit import findings
@@ -9,8 +10,8 @@ from kanedge.audit.census import Census, ClassBalance, take_census
 from kanedge.audit.findings import Finding
 from kanedge.data.dataset import Dataset, assemble
 from kanedge.data.formats import find_examples
-from kanedge.data.layout import Listing
 from kanedge.data.lesion_sizes import LesionSizes, lesion_sizes
+from kanedge.data.listing import Listing
 from kanedge.errors import InputError
 from kanedge.runtime.spec import ModelSpec, spec_for
 
@@ -28,6 +29,19 @@ class Audit:
     @property
     def passed(self) -> bool:
         return not any(finding.level == "error" for finding in self.findings)
+
+    def facts(self) -> dict[str, Any]:
+        return {
+            "data": str(self.dataset.folder),
+            "passed": self.passed,
+            "format": self.dataset.format,
+            "images": len(self.dataset.examples),
+            "splits": self.census.sizes,
+            "held_out": self.census.automatic,
+            "classes": {name: asdict(balance) for name, balance in self.balance.items()},
+            "lesions": asdict(self.lesions),
+            "findings": [asdict(finding) for finding in self.findings],
+        }
 
 
 def audit(

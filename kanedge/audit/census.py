@@ -9,8 +9,8 @@ import numpy as np
 
 from kanedge.arrays import Array
 from kanedge.data.dataset import Dataset
-from kanedge.data.duplicates import PRINT_SIZE, Copies, find_copies, fingerprint
-from kanedge.data.splits import held_out
+from kanedge.data.duplicates import Copies, find_copies
+from kanedge.data.splits import fingerprints, held_out
 from kanedge.progress import tracked
 
 
@@ -65,11 +65,10 @@ class Census:
 
 def take_census(dataset: Dataset) -> Census:
     examples, classes = dataset.examples, len(dataset.classes)
-    prints = np.empty((len(examples), PRINT_SIZE[0] * PRINT_SIZE[1]), np.float32)
+    prints = fingerprints(examples)
     shares = np.empty((len(examples), classes), np.float32)
     for row, example in enumerate(tracked(examples, "auditing")):
-        photo, mask = dataset.read(example, PRINT_SIZE)
-        prints[row] = fingerprint(photo.rgb)
+        mask = dataset.read_mask(example)
         shares[row] = cv2.calcHist([mask], [0], None, [classes], [0, classes]).ravel() / mask.size
     splits = [example.split or "train" for example in examples]
     copies = find_copies(prints, lambda row: dataset.read_mask(examples[row]))

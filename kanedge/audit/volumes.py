@@ -8,7 +8,7 @@ from pathlib import Path
 import numpy as np
 
 from kanedge.audit.findings import LEVELS, Finding
-from kanedge.data.layout import Listing
+from kanedge.data.listing import Listing
 from kanedge.data.volumes.dataset import LEARNED, Surveyed, VolumeSet, survey
 from kanedge.data.volumes.labels import HOW_TO_NAME
 from kanedge.data.volumes.planning import usual_voxel

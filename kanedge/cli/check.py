@@ -1,17 +1,36 @@
-from dataclasses import asdict
 from json import dumps
 from pathlib import Path
-from typing import Annotated
+from typing import TYPE_CHECKING, Annotated
 
 import typer
 
 from kanedge.cli import options, signals, tables, volumes
 
+if TYPE_CHECKING:
+    from kanedge.audit import Audit
+
 _MOST_OF_A_KIND = 20
 
 
+def _show(report: "Audit") -> None:
+    from kanedge.audit.findings import abridged
+
+    dataset, splits = report.dataset, report.census.sizes
+    counts = ", ".join(f"{count} {split}" for split, count in splits.items())
+    held = " (val held out by kanedge)" if report.census.automatic and "val" in splits else ""
+    summary = f"{len(dataset.examples)} images, read as {dataset.format}: {counts}{held}"
+    print(f"{dataset.folder}: {summary}")
+    tables.show(
+        ["class", "% of an image", *(f"{split} images" for split in splits)],
+        [(n, b.share_pct, *map(str, b.images.values())) for n, b in report.balance.items()],
+    )
+    for finding in abridged(report.findings, _MOST_OF_A_KIND):
+        print(f"{finding.level}: {finding.message}")
+    print("No errors." if report.passed else "It has errors to mend.")
+
+
 def check(
-    data: Annotated[Path, typer.Argument(help="Labelled images, in any supported layout.")],
+    data: Annotated[Path, typer.Argument(help="Labelled images, volumes or signals.")],
     out: Annotated[
         Path | None, typer.Option(metavar="FILE.html", help="Write a page with a contact sheet.")
     ] = None,
@@ -24,7 +43,6 @@ def check(
 ) -> None:
     """Audit a data set before training on it."""
     from kanedge.audit import audit
-    from kanedge.audit.findings import abridged
     from kanedge.pages import page_path
     from kanedge.pages.check import write_audit
     from kanedge.progress import say
@@ -32,32 +50,13 @@ def check(
     page = page_path(out, "check") if out else None
     for kind in (volumes, signals):
         if (passed := kind.check(data, json)) is not None:
+            if page:
+                say(f"{page} was not written: only a set of images has a contact sheet")
             raise typer.Exit(int(not passed))
     report = audit(data, options.size(size), options.names(host), options.names(lesion))
-    dataset, splits = report.dataset, report.census.sizes
     if json:
-        facts = {
-            "data": str(data),
-            "passed": report.passed,
-            "format": dataset.format,
-            "images": len(dataset.examples),
-            "splits": splits,
-            "held_out": report.census.automatic,
-            "classes": {name: asdict(balance) for name, balance in report.balance.items()},
-            "lesions": asdict(report.lesions),
-            "findings": [asdict(finding) for finding in report.findings],
-        }
-        print(dumps(facts))
+        print(dumps(report.facts()))
     else:
-        counts = ", ".join(f"{count} {split}" for split, count in splits.items())
-        held = " (val held out by kanedge)" if report.census.automatic and "val" in splits else ""
-        print(f"{data}: {len(dataset.examples)} images, read as {dataset.format}: {counts}{held}")
-        tables.show(
-            ["class", "% of an image", *(f"{split} images" for split in splits)],
-            [(n, b.share_pct, *map(str, b.images.values())) for n, b in report.balance.items()],
-        )
-        for finding in abridged(report.findings, _MOST_OF_A_KIND):
-            print(f"{finding.level}: {finding.message}")
-        print("No errors." if report.passed else "It has errors to mend.")
+        _show(report)
     say(f"Wrote {write_audit(report, page)}" if page else "For a contact sheet: --out check.html")
     raise typer.Exit(int(not report.passed))

@@ -1,18 +1,36 @@
-from dataclasses import asdict
 from json import dumps
 from pathlib import Path
-from typing import Annotated
+from typing import TYPE_CHECKING, Annotated
 
 import typer
 
 from kanedge.cli import options, signals, tables, volumes
 from kanedge.errors import InputError
 
+if TYPE_CHECKING:
+    from kanedge.evaluation.assessment import Assessment
+
+
+def _show(scores: "Assessment") -> None:
+    from kanedge.pages.score_tables import score_tables
+
+    for table in score_tables(scores.study, scores.prompted):
+        print(table.title)
+        tables.show(table.headings, table.rows)
+        print()
+    result, split = scores.study.overall, scores.dataset.scored_split
+    listed = f" ({split})" if split and scores.folder == scores.dataset.folder else ""
+    print(f"{result.images} images of {scores.folder}{listed}")
+    if result.severity_error is not None:
+        print(f"Severity error: {result.severity_error:.2f} points")
+    if result.severity_missed:
+        print(f"{result.severity_missed} with a true severity got none, and count as 0%")
+
 
 def evaluate(
     model: options.Model,
     data: Annotated[
-        Path, typer.Argument(help="Labelled images. Its val split, or else its test split or all.")
+        Path, typer.Argument(help="A labelled set. Its val split, or else its test split or all.")
     ],
     out: Annotated[
         Path | None,
@@ -31,14 +49,11 @@ def evaluate(
     threads: options.Threads = None,
     backend: options.Backend = None,
 ) -> None:
-    """Score a model on labelled images, at each image's own size."""
-    from kanedge.data.dataset import open_held_out, open_scored
-    from kanedge.evaluation.prompted import evaluate_prompted
-    from kanedge.evaluation.study import study
+    """Score a model on a labelled set, as it would run on a device."""
+    from kanedge.evaluation.assessment import assess
     from kanedge.loading import load
     from kanedge.pages import page_path
     from kanedge.pages.eval import write_scores
-    from kanedge.pages.score_tables import score_tables
     from kanedge.progress import say
 
     page = page_path(out, "eval") if out else None
@@ -47,36 +62,13 @@ def evaluate(
         if repeats:
             raise InputError("--repeats is for models of images")
         raise typer.Exit(bool(kind.evaluate(predictor, model, data, page, json, held_out)))
-    dataset = (open_held_out if held_out else open_scored)(data)
-    found, prompted = study(predictor, dataset, repeats, margin), None
-    if predictor.spec.prompted:
-        prompted = evaluate_prompted(predictor, dataset, dataset.examples, margin)
-    result, shown, split = found.overall, score_tables(found, prompted), dataset.scored_split
-    part = data / split if split and (data / split).is_dir() else data
+    scores = assess(predictor, data, held_out, repeats, margin)
     if json:
-        scores = {"model": model, "data": str(part), "split": split, "left_out": dataset.left_out}
-        more = {
-            "boundaries": {name: asdict(score) for name, score in found.boundaries.items()},
-            "robustness": found.robustness and asdict(found.robustness),
-            "prompted": prompted and asdict(prompted),
-            "worst": [{"source": str(i.example.source), "dice": i.dice} for i in found.worst],
-        }
-        print(dumps(scores | asdict(result) | more))
+        print(dumps({"model": model} | scores.facts()))
     else:
-        for table in shown:
-            print(table.title)
-            tables.show(table.headings, table.rows)
-            print()
-        print(
-            f"{result.images} images of {part}" + (f" ({split})" if split and part == data else "")
-        )
-        if result.severity_error is not None:
-            print(f"Severity error: {result.severity_error:.2f} points")
-        if result.severity_missed:
-            print(f"{result.severity_missed} with a true severity got none, and count as 0%")
-    if not split:
-        say("Every image was scored. If the model was trained on this folder, use --held-out.")
+        _show(scores)
+    if scores.caution:
+        say(scores.caution)
     if page:
-        say(f"Wrote {write_scores(predictor, dataset, found, shown, page)}")
-    if dataset.left_out:
-        raise typer.Exit(1)
+        say(f"Wrote {write_scores(predictor, scores, page)}")
+    raise typer.Exit(bool(scores.dataset.left_out))

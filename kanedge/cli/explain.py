@@ -30,6 +30,7 @@ def explain(
 
     from kanedge import shipped
     from kanedge.data.dataset import open_scored
+    from kanedge.data.provenance import unseen
     from kanedge.explain.page import explain, write_explanation
     from kanedge.explain.samples import Samples
     from kanedge.models.checkpoint import load_checkpoint
@@ -41,9 +42,8 @@ def explain(
         torch.set_num_threads(threads)
     page = page_path(out, "explain")
     checkpoint = load_checkpoint(shipped.locate(model, want_checkpoint=True))
-    dataset = open_scored(data) if data else None
+    dataset = unseen(open_scored(data), checkpoint.spec.trained_on) if data else None
     samples = Samples(checkpoint.spec, image, dataset, box.split(",") if box else None)
-    print(
-        f"Wrote {write_explanation(explain(checkpoint, samples, curves), Path(model).name, page)}"
-    )
-    raise typer.Exit(int(bool(dataset and dataset.left_out)))
+    found = explain(checkpoint, samples, curves)
+    print(f"Wrote {write_explanation(found, Path(model).name, page)}")
+    raise typer.Exit(bool(samples.left_out or (dataset and dataset.left_out)))

@@ -1,17 +1,31 @@
-"""classes.txt: a class per line in index order, each with its mask colour where that is needed."""
+"""classes.txt: a class per line, in order or numbered, and perhaps with its mask colour."""
 
 import re
 from dataclasses import dataclass
 from pathlib import Path
 
-from kanedge.data.example import UNLABELLED
-from kanedge.data.layout import Listing
-from kanedge.data.text_files import read_text
+from kanedge.data.example import UNLABELLED, label_name
+from kanedge.data.listing import Listing
+from kanedge.data.masks import Colour
+from kanedge.data.text_files import read_lines
 from kanedge.errors import InputError
-from kanedge.runtime.spec import MAX_CLASSES, class_name
+from kanedge.runtime.spec import MAX_CLASSES
 
-Colour = tuple[int, int, int]
-_LINE = re.compile(r"([^=]+?)(?:\s*=\s*(\d+)\s*,\s*(\d+)\s*,\s*(\d+))?")
+_NUMBER = r"(?P<number>\d{1,5})(?:\.0)?"
+_RGB = r"[(\[]?(?P<rgb>\d{1,3}(?:[,;\s]+\d{1,3}){2})[)\]]?"
+_NAME = r"(?P<name>[^=,;\t]+?)"
+_FORMS = [
+    re.compile(form)
+    for form in (
+        rf"(?:{_NUMBER}[,;:\s]+)?{_NAME}[=,;:\s]+(?:{_RGB}|#(?P<hex>[0-9a-fA-F]{{6}})):*",
+        rf"{_NUMBER}[=,;:.)\s]+(?:- )?{_NAME}",
+        rf"{_NAME} ?[=,;:\t]\s*{_NUMBER}",
+        rf"(?:- )?{_NAME}",
+    )
+]
+"""Every line of a list has the same one."""
+_HEADING = re.compile(r"class(es)?|(class[ _]?)?names?|labels|.*\b(class|name|label)\b.*", re.I)
+_LONGEST_LINE = 200
 
 
 @dataclass(frozen=True)
@@ -21,55 +35,84 @@ class ClassList:
     background_implied: bool = False
 
 
+@dataclass(frozen=True)
+class Entry:
+    name: str
+    number: int | None
+    colour: Colour | None
+
+
 def plain_names(count: int) -> tuple[str, ...]:
     """For a set that names none of its classes."""
     return ("background", *(["target"] if count == 2 else [f"class{i}" for i in range(1, count)]))
 
 
-def _lines(path: Path) -> list[str]:
-    """In the form of classes.txt, from CVAT's and Roboflow's forms too."""
-    lines = [line.strip() for line in read_text(path).splitlines()]
-    if path.name.casefold() == "labelmap.txt":
-        lines = [re.sub(r":([\d,]+):.*", r"=\1", line).rstrip(":") for line in lines]
-        return sorted(lines, key=lambda line: not line.startswith("background"))
-    if path.suffix == ".csv":
-        rows = (re.fullmatch(r"(\d+)\s*,(.+)", line) for line in lines)
-        return [name for _, name in sorted((int(row[1]), row[2]) for row in rows if row)]
-    return lines
+def _entry(fields: dict[str, str]) -> Entry:
+    values = bytes.fromhex(fields.get("hex") or "") or re.findall(r"\d+", fields.get("rgb") or "")
+    colour = (int(values[0]), int(values[1]), int(values[2])) if values else None
+    if colour and max(colour) > 255:
+        raise ValueError("a colour's values are 0 to 255")
+    number = int(fields["number"]) if fields.get("number") else None
+    return Entry(label_name(fields["name"]), number, colour)
+
+
+def _bare(line: str) -> str:
+    line = re.sub(r"^#.*|\s#(?![0-9a-fA-F]{6}$|\d+$).*", "", line[: _LONGEST_LINE + 1])
+    line = re.sub(r"(:\d+,\d+,\d+):.*", r"\1", line)  # CVAT's parts and actions.
+    return re.sub(r"^'(.*)'$", r"\1", re.sub('["\u201c\u201d]', "", line).strip().rstrip(":"))
+
+
+def read_entries(path: Path) -> list[Entry]:
+    """In the order of their numbers, where all have one."""
+    lines = [(number, text) for number, line in read_lines(path) if (text := _bare(line))]
+    if len(lines) > 1 and (heading := _HEADING.fullmatch(lines[0][1])):
+        # "name plate" is a class, and "Pixel Value, Class" is not.
+        lines = lines[not heading[3] or bool(re.fullmatch(r"\D*[,;\t]\D*", heading[0])) :]
+    typed = [text for _, text in lines if text != UNLABELLED]
+    form = next((f for f in _FORMS[:-1] if typed and all(map(f.fullmatch, typed))), _FORMS[-1])
+    entries = []
+    for number, text in lines:
+        match = (_FORMS[-1] if text == UNLABELLED else form).fullmatch(text)
+        try:
+            if not match or len(text) > _LONGEST_LINE:
+                raise ValueError("write one class, as NAME. Or write every class as NAME = R,G,B")
+            entries.append(_entry(match.groupdict()))
+        except ValueError as error:
+            raise InputError(f"{path}, line {number}: {error}") from None
+    numbers = [entry.number for entry in entries if entry.number is not None]
+    if len(set(numbers)) < len(numbers):
+        raise InputError(f"{path}: two classes have the same number")
+    return sorted(entries, key=lambda entry: entry.number or 0)
 
 
 def find_class_list(listing: Listing, deep: bool = True) -> ClassList | None:
-    path = listing.side_file(
-        "classes.txt",
-        "class_names.txt",
-        "label_names.txt",
-        "labelmap.txt",
-        "_classes.csv",
-        deep=deep,
-    )
+    names = "classes.txt", "classes.csv", "class_names.txt", "label_names.txt"
+    path = listing.side_file(*names, "labelmap.txt", "_classes.csv", deep=deep)
     # Many tools write a labels.txt. Only LabelMe's starts like this.
     if not path and (path := listing.side_file("labels.txt", deep=False)):
-        path = path if path.read_bytes().startswith((b"__ignore__", b"_background_")) else None
+        start = path.read_bytes()[:20].removeprefix(b"\xef\xbb\xbf")
+        path = path if start.startswith((b"__ignore__", b"_background_")) else None
     return read_class_list(path) if path else None
 
 
 def read_class_list(path: Path) -> ClassList:
-    names, colours = [], []
-    for number, line in enumerate(_lines(path), 1):
-        if not line or line[0] == "#" or line == UNLABELLED:
-            continue
-        match = _LINE.fullmatch(line)
-        if not match or re.search(r"[,;\t\0]", match[1]):
-            raise InputError(f"{path}, line {number}: write one class, as NAME or NAME = R,G,B")
-        names.append(class_name(match[1].strip('"')))
-        if match[2]:
-            colours.append((int(match[2]), int(match[3]), int(match[4])))
-    if colours and len(set(colours)) != len(names):
-        raise InputError(f"{path}: give every class a colour of its own, or give none")
-    if "background" in names[1:] or (colours and names[0] != "background"):
-        raise InputError(f"{path}: background must be the first class")
+    entries = [entry for entry in read_entries(path) if entry.name != UNLABELLED]
+    if path.name.casefold() == "labelmap.txt":
+        entries.sort(key=lambda entry: entry.name != "background")
+    names, colours = [e.name for e in entries], [e.colour for e in entries if e.colour]
     # Some tools list only the objects. Whether the masks fit that is checked against them.
     implied = names[:1] != ["background"]
+    numbers = [entry.number for entry in entries if entry.number is not None]
+    if not colours and numbers and numbers != list(range(len(numbers))):
+        if implied and numbers[0]:
+            names, numbers, implied = ["background", *names], [0, *numbers], False
+        if numbers[-1] > 255:
+            raise InputError(f"{path}: a class's number is its value in the masks, 0 to 255")
+        colours = [(n, n, n) for n in numbers] if numbers[-1] >= len(numbers) else []
+    if colours and len(set(colours)) != len(names):
+        raise InputError(f"{path}: give every class a colour of its own, or give none")
+    if "background" in names[1:] or (colours and implied):
+        raise InputError(f"{path}: background must be the first class")
     names = ["background", *names] if implied else names
     if not 2 <= len(set(names)) == len(names) <= MAX_CLASSES:
         raise InputError(

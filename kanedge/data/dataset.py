@@ -8,10 +8,11 @@ from pathlib import Path
 
 from kanedge.arrays import Mask, Size
 from kanedge.data.class_list import find_class_list, plain_names
+from kanedge.data.duplicates import fingerprint
 from kanedge.data.example import UNLABELLED, Example, Fault, Found, SizeMismatch
 from kanedge.data.formats import find_examples, mask_files
 from kanedge.data.groups import Grouping, find_groups
-from kanedge.data.layout import Listing
+from kanedge.data.listing import Listing
 from kanedge.data.mask_survey import MaskSurvey
 from kanedge.data.masks import MaskCoding
 from kanedge.data.splits import hold_out
@@ -39,6 +40,10 @@ class Dataset:
     grouping: Grouping
     faults: tuple[Fault, ...] = ()
     notes: tuple[str, ...] = ()
+    trained_on: int = 0
+    """So many examples were taken out, because the model to be scored was trained on them."""
+    flatters: bool = False
+    """It was trained on all of them."""
 
     @property
     def name(self) -> str:
@@ -52,7 +57,7 @@ class Dataset:
     @property
     def why_empty(self) -> str:
         if not self.faults:
-            return f"{self.folder}: no images found"
+            return ". ".join([f"{self.folder}: no images found", *self.notes])
         more = f" (and {self.left_out - 1} more files cannot be used)" * (self.left_out > 1)
         return self.faults[0].message + more
 
@@ -107,15 +112,19 @@ def assemble(listing: Listing, found: Found, splits: Collection[str | None]) -> 
     indices = {name: index for index, name in enumerate(classes)} | {UNLABELLED: IGNORE}
     faults = [fault for fault in found.faults if fault.split in splits]
     examples, survey = [], MaskSurvey()
+    # Duplicates are looked for by the audit, which alone takes train and test, and to hold out val.
+    compared = "train" in splits and (
+        "test" in splits or all(example.split != "val" for example in found.examples)
+    )
     for e in tracked([e for e in found.examples if e.split in splits], f"reading {listing.folder}"):
         try:
-            verify(e, indices, survey)
+            rgb = verify(e, indices, survey)
         except SizeMismatch as error:
             faults.append(Fault("size", e.source, str(error), e.split))
         except InputError as error:
             faults.append(Fault("broken", e.source, str(error), e.split))
         else:
-            examples.append(e)
+            examples.append(replace(e, look=fingerprint(rgb)) if compared else e)
     coding = MaskCoding(len(classes))
     if examples and not drawn:
         listed = find_class_list(listing)
@@ -140,6 +149,8 @@ def assemble(listing: Listing, found: Found, splits: Collection[str | None]) -> 
 
 
 def _open(listing: Listing, found: Found, splits: Collection[str | None]) -> Dataset:
+    for note in found.notes:
+        say(note)
     unpaired = [f for f in found.faults if f.kind == "unpaired" and f.split in splits]
     if unpaired and found.format == mask_files.FORMAT:
         more = f" (and {len(unpaired) - 1} more unpaired files)" if len(unpaired) > 1 else ""
@@ -152,8 +163,8 @@ def _open(listing: Listing, found: Found, splits: Collection[str | None]) -> Dat
         if found.examples and not dataset.faults:
             raise InputError(f"{listing.folder}: no images outside its test split")
         raise InputError(dataset.why_empty)
-    for line in (*dataset.notes, *(f"Left out: {f.message}" for f in dataset.faults[:_MOST_SAID])):
-        say(line)
+    for fault in dataset.faults[:_MOST_SAID]:
+        say(f"Left out: {fault.message}")
     if dataset.left_out > _MOST_SAID:
         say(f"Left out: {dataset.left_out - _MOST_SAID} more, which `kanedge check` names")
     return dataset

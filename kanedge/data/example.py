@@ -1,15 +1,26 @@
 """What every label reader gives: examples, and the faults of files that make none."""
 
+import re
 from collections.abc import Mapping
 from dataclasses import dataclass, field
 from pathlib import Path
-from typing import Literal, Protocol
+from typing import Any, Literal, Protocol
 
-from kanedge.arrays import Box, Mask, Size
+from kanedge.arrays import Array, Box, Mask, Size
+from kanedge.data.text_files import folded
 from kanedge.errors import InputError
+from kanedge.runtime.spec import class_name
 
 UNLABELLED = "__ignore__"
 """LabelMe's name for a region that nobody labelled."""
+
+
+def label_name(typed: Any) -> str:
+    """Without the characters that cannot be seen, which would make two classes of one."""
+    text = folded(str(typed)) if isinstance(typed, str | int) else ""
+    if not (name := class_name(re.sub("[\0-\b\x0e-\x1f\x7f\xad\u200b\u200e\u200f]", "", text))):
+        raise ValueError("it has no class name")
+    return name
 
 
 class Outlines(Protocol):
@@ -37,6 +48,8 @@ class Example:
     outlines: Outlines | None = field(default=None, compare=False, repr=False)
     embedded: bool = False
     """`image` is a passing copy of the picture that the label file holds."""
+    look: Array | None = field(default=None, compare=False, repr=False)
+    """Its fingerprint, where that was taken as the set was opened."""
 
     @property
     def source(self) -> Path:
@@ -67,6 +80,8 @@ class Found:
     declared: list[str] = field(default_factory=list)
     """Class names that the format lists, in its order, used or not."""
     named: bool = True
+    guessed: bool = False
+    """No name told the images from their labels."""
     notes: list[str] = field(default_factory=list)
 
 

@@ -1,23 +1,20 @@
 """Which images show one plant, plot or patient: from groups.csv, or else from their names."""
 
-import csv
 import re
 from collections import Counter
 from collections.abc import Sequence
 from dataclasses import dataclass, field
-from pathlib import Path, PureWindowsPath
+from pathlib import Path
 
 import numpy as np
 
 from kanedge.data.duplicates import join
 from kanedge.data.example import Example
-from kanedge.data.layout import Listing
-from kanedge.data.text_files import read_text
-from kanedge.errors import InputError
+from kanedge.data.group_table import SUBJECTS, find_table, read_table
+from kanedge.data.listing import Listing
+from kanedge.data.text_files import folded
 
-_SUBJECT = re.compile(
-    r"(?<![a-z])(patient|subject|case|plant|plot|tree|vine|specimen)[ _-]?0*(\d+)"
-)
+_SUBJECT = re.compile(rf"(?<![a-z])({SUBJECTS})[ _#-]*0*(\d+)")
 _RECORDING = re.compile(r"(?<![a-z])(video|clip)[ _-]?0*(\d+)")
 _EXPORTED_COPY = re.compile(r"(.+)\.rf\.[0-9a-f]+")  # Roboflow's variants of one photo.
 _CAMERA_WORDS = re.compile(r"(?:img|image|dsc[fn]?|dji|pxl|photo|pic|frame|scan|screenshot)?")
@@ -35,32 +32,6 @@ class Grouping:
     rule: str | None = None
     known: dict[Path, str] = field(default_factory=dict)
     """By source, the groups that are more than a guess."""
-
-
-def _from_table(path: Path, examples: Sequence[Example]) -> list[str | None]:
-    lines = [line for line in read_text(path).splitlines() if line.strip()]
-    delimiter = max(",;\t", key="".join(lines[:1]).count)
-    try:
-        rows = [
-            (PureWindowsPath(a.strip()), b.strip())
-            for a, b, *_ in csv.reader(lines, delimiter=delimiter)
-        ]
-    except (ValueError, csv.Error):
-        raise InputError(f"{path}: write each line as IMAGE,GROUP") from None
-    table = {tuple(map(str.casefold, image.parts)): group for image, group in rows}
-
-    def group_of(source: Path) -> str | None:
-        for name in (source, source.with_suffix("")):
-            parts = tuple(map(str.casefold, name.parts))
-            for start in range(len(parts)):
-                if parts[start:] in table:
-                    return table[parts[start:]] or None
-        return None
-
-    groups = [group_of(example.source) for example in examples]
-    if not any(groups):
-        raise InputError(f"{path} names none of the set's images. Write each line as IMAGE,GROUP")
-    return groups
 
 
 def _plausible(groups: list[str | None], classes: Sequence[str]) -> bool:
@@ -141,30 +112,33 @@ def _known(examples: Sequence[Example], keys: _Keys, copies: _Keys) -> dict[Path
 
 def find_groups(examples: Sequence[Example], listing: Listing, classes: Sequence[str]) -> Grouping:
     names = [
-        ("/".join(p for p in listing.place(e.source) if p != e.split), e.source.stem.casefold())
+        ("/".join(p for p in listing.place(e.source) if p != e.split), folded(e.source.stem))
         for e in examples
     ]
     copies = [match[1] if (match := _EXPORTED_COPY.fullmatch(stem)) else None for _, stem in names]
-    if table := listing.side_file("groups.csv"):
-        rules = {table.name: (listed := _from_table(table, examples))}
-        known = {e.source: key for e, key in zip(examples, listed, strict=True) if key}
-    else:
-        subjects, (rule, guesses) = _numbered(_SUBJECT, names), _guess(names, classes)
-        recordings = _without(_numbered(_RECORDING, names), subjects)
-        # Where subjects are the rule, a folder is more likely a day, which would join them all.
-        if 2 * subjects.count(None) < len(subjects):
-            guesses = _without(guesses, subjects)
-        rules = {
-            "the numbered subject in each name": subjects,
-            rule: guesses,
-            "the numbered video or clip": _without(recordings, guesses),
-        }
-        # Each patient or folder may have a clip 1 of its own.
-        sure = [
-            subject or (recording and " of ".join(filter(None, (recording, guess or folder))))
-            for subject, recording, guess, (folder, _) in zip(
-                subjects, recordings, guesses, names, strict=True
-            )
-        ]
-        known = _known(examples, sure, copies)
-    return _joined(rules | {"the photo that was exported": copies}, known)
+    table = find_table(listing)
+    listed: _Keys = read_table(table, examples, listing) if table else [None] * len(examples)
+    subjects, (rule, guesses) = _numbered(_SUBJECT, names), _guess(names, classes)
+    recordings = _without(_numbered(_RECORDING, names), subjects)
+    # Where subjects are the rule, a folder is more likely a day, which would join them all.
+    if 2 * subjects.count(None) < len(subjects):
+        guesses = _without(guesses, subjects)
+    # An image that was added after the table was written still stays with its patient.
+    unlisted = set(_without(subjects, listed))
+    rules = {
+        table.name if table else "": listed,
+        "the numbered subject in each name": [key if key in unlisted else None for key in subjects],
+        rule: _without(guesses, listed),
+        "the numbered video or clip": _without(_without(recordings, guesses), listed),
+        "the photo that was exported": copies,
+    }
+    # Each patient or folder may have a clip 1 of its own.
+    sure = [
+        subject or (recording and " of ".join(filter(None, (recording, guess or folder))))
+        for subject, recording, guess, (folder, _) in zip(
+            subjects, recordings, guesses, names, strict=True
+        )
+    ]
+    known = _known(examples, _without(sure, listed), copies)
+    known |= {e.source: key for e, key in zip(examples, listed, strict=True) if key}
+    return _joined(rules, known)

@@ -1,16 +1,12 @@
-"""What the names of a set's folders and files say: split, image or mask, and what goes together."""
+"""What the name of a folder or file says: which split, and image or label."""
 
-import os
 import re
 from collections import defaultdict
-from collections.abc import Iterable
-from functools import cached_property, lru_cache
-from itertools import takewhile
-from pathlib import Path, PureWindowsPath
+from collections.abc import Collection, Iterable
+from functools import lru_cache
+from pathlib import Path
 
-from kanedge.errors import InputError
-from kanedge.files import list_files
-from kanedge.runtime.photos import PHOTO_SUFFIXES
+from kanedge.data.text_files import folded
 
 _ROLES = {
     **dict.fromkeys(["images", "image", "imgs", "img", "photos", "jpegimages"], "image"),
@@ -22,137 +18,66 @@ _SPLITS = {
     **dict.fromkeys(["val", "valid", "validation"], "val"),
     **dict.fromkeys(["test", "testing"], "test"),
 }
+_FILLERS = ("dir", "data", "dataset", "set", "split", "list", "files", "ids")
+_KNOWN_WORD = re.compile("|".join(sorted([*_ROLES, *_SPLITS, *_FILLERS], key=len, reverse=True)))
 _MASK_ENDING = re.compile(r"(.+)[_-](?:mask|gt|label|segmentation)(?:_\d+)?")
-_LABEL_SUFFIXES = {".json", ".txt", ".yaml", ".yml", ".csv", ".xml"}
 
 
 def _words(name: str) -> list[str]:
-    plain = re.sub(r"ground[ _-]truth", "gt", name.casefold())
-    return re.split(r"[ _.-]+", re.sub(r"(?<=[a-z])20\d\d$", "", plain))
+    return re.split(r"[ _.-]+", re.sub(r"(?<=[a-z])20\d\d$", "", name.casefold()))
+
+
+def _only_split(words: Iterable[str]) -> str | None:
+    splits = {_SPLITS[word] for word in words if word in _SPLITS}
+    return splits.pop() if len(splits) == 1 else None
 
 
 @lru_cache(4096)
-def _meaning(folder_name: str) -> tuple[str | None, str | None]:
-    """The role and the split in a name such as masks, val2017 or train_images."""
-    words = [word for word in _words(folder_name) if word != "dir"]
-    if not all(word in _ROLES or word in _SPLITS for word in words):
-        return None, None
-    roles = {_ROLES[word] for word in words if word in _ROLES}
-    return max(roles, default=None), next((_SPLITS[w] for w in words if w in _SPLITS), None)
+def _known_words(name: str) -> list[str]:
+    """The words of a name such as masks, val2017 or TestSet. None, if it has any other."""
+    letters = "".join(_words(name))
+    words = _KNOWN_WORD.findall(letters)
+    return words if "".join(words) == letters else []
+
+
+def role_named(name: str) -> str | None:
+    """image or label: what a folder of this name holds."""
+    return max((_ROLES[word] for word in _known_words(name) if word in _ROLES), default=None)
 
 
 def split_named(name: str) -> str | None:
     """The split that a folder, or a list of images, of this name holds."""
-    return _meaning(name)[1]
+    return _only_split(_known_words(name))
 
 
 def split_mentioned(stem: str) -> str | None:
     """The one split among the words of a name such as instances_val2017."""
-    splits = {_SPLITS[word] for word in _words(stem) if word in _SPLITS}
-    return splits.pop() if len(splits) == 1 else None
+    return split_named(stem) or _only_split(_words(stem))
 
 
-def plain_folders(names: Iterable[str]) -> tuple[str, ...]:
+def plain_folders(names: Iterable[str], people: Collection[str] = ()) -> tuple[str, ...]:
     """Without those that only tell images from labels, and with one name for each split."""
-    parts = ((name, *_meaning(name)) for name in names)
-    return tuple(split or name.casefold() for name, role, split in parts if split or not role)
+    kept = (n for n in names if split_named(n) or not role_named(n) or n.casefold() in people)
+    return tuple(split_named(name) or folded(name) for name in kept)
 
 
-def _parents(path: Path, folder: Path) -> tuple[str, ...]:
-    depth = len(folder.parts)
-    inside = path.parts[:depth] == folder.parts and ".." not in path.parts[depth:]
-    return path.parts[depth:-1] if inside else ()
+def twin_splits(sisters: Iterable[str]) -> dict[str, str]:
+    """The splits of folders whose names differ in nothing else: leaves_train and leaves_test."""
+    alike: dict[tuple[str, ...], dict[str, str]] = defaultdict(dict)
+    for name in sisters:
+        if split := split_mentioned(name):
+            alike[tuple(word for word in _words(name) if word not in _SPLITS)][name] = split
+    twins = (splits for splits in alike.values() if len(set(splits.values())) > 1)
+    return {name: split for splits in twins for name, split in splits.items()}
 
 
 def mask_stem(path: Path) -> str | None:
     """The image's stem, where the name has an ending such as _mask."""
-    ending = _MASK_ENDING.fullmatch(path.stem.casefold())
+    ending = _MASK_ENDING.fullmatch(folded(path.stem))
     return ending[1] if ending else None
 
 
 def is_mask(path: Path, folder: Path) -> bool:
     """Whether its name, or a folder between `folder` and it, marks it as one."""
-    return bool(mask_stem(path)) or any(_meaning(p)[0] == "label" for p in _parents(path, folder))
-
-
-class Listing:
-    """The files below a folder, listed once for all readers."""
-
-    def __init__(self, folder: Path) -> None:
-        if not folder.is_dir():
-            raise InputError(f"{folder}: no such folder")
-        self.folder = folder
-        self.files = list_files(folder, PHOTO_SUFFIXES | _LABEL_SUFFIXES)
-        self.photos = self.ending(*PHOTO_SUFFIXES)
-
-    def ending(self, *suffixes: str) -> list[Path]:
-        return [path for path in self.files if path.suffix.lower() in suffixes]
-
-    def split_of(self, path: Path) -> str | None:
-        """By the folders on the way to it. Whatever lies below a test folder is test."""
-        splits = [split for part in _parents(path, self.folder) if (split := split_named(part))]
-        return "test" if "test" in splits else next(iter(splits), None)
-
-    def place(self, path: Path) -> tuple[str, ...]:
-        return plain_folders(_parents(path, self.folder))
-
-    @cached_property
-    def _by_stem(self) -> dict[tuple[tuple[str, ...] | None, str], list[Path]]:
-        index = defaultdict(list)
-        for path in self.photos:
-            for place in (self.place(path), None):
-                index[place, path.stem.casefold()].append(path)
-        return index
-
-    def namesakes(self, label: Path) -> list[Path]:
-        """The images of a.txt or a.jpg.txt: beside it, or else in a sister folder."""
-        place, stem = self.place(label), label.stem.casefold()
-        found = self._by_stem.get((place, stem)) or [
-            path
-            for path in self._by_stem.get((place, os.path.splitext(stem)[0]), [])
-            if path.name.casefold() == stem
-        ]
-        beside = [path for path in found if path.parent == label.parent]
-        return beside or [path for path in found if not is_mask(path, self.folder)]
-
-    def locate(self, written: str, label: Path, split: str | None = None) -> Path:
-        """The image that a label file names, by a path that may be another machine's."""
-        wanted = PureWindowsPath(written)
-        name, tail = wanted.name.casefold(), [part.casefold() for part in wanted.parts[::-1]]
-        if not wanted.drive and not wanted.root and wanted.suffix.lower() in PHOTO_SUFFIXES:
-            direct = Path(os.path.normpath(label.parent.joinpath(*wanted.parts)))
-            if os.path.isfile(direct):
-                return direct
-        ranked = defaultdict(list)
-        stem = wanted.stem.casefold()
-        near = self._by_stem.get((self.place(label), stem), []) if len(tail) == 1 else []
-        for path in near or self._by_stem.get((None, stem), []):
-            own = self.split_of(path)
-            if path.name.casefold() == name and not (own and split and own != split):
-                backwards = [part.casefold() for part in path.parts[::-1]]
-                shared = sum(takewhile(bool, map(str.__eq__, tail, backwards)))
-                ranked[not is_mask(path, self.folder), shared, own == split].append(path)
-        if not ranked:
-            raise InputError(f"no image for {label}, which names {written}")
-        best = ranked[max(ranked)]
-        if len(best) > 1:
-            raise InputError(f"{label} names {written}, which may be {best[0]} or {best[1]}")
-        return best[0]
-
-    def side_file(self, *names: str, deep: bool = True) -> Path | None:
-        """A file about the whole set: in its folder, above a split's folder, or further down."""
-        real = self.folder.resolve()
-        for place in [self.folder, *([real.parent] if split_named(real.name) else [])]:
-            here = {path.name.casefold(): path for path in place.iterdir()}
-            if found := next((here[name] for name in names if name in here), None):
-                return found
-        for name in names if deep else ():
-            below = [path for path in self.files if path.name.casefold() == name]
-            for other in below[1:]:
-                if other.read_bytes().split() != below[0].read_bytes().split():
-                    raise InputError(
-                        f"{below[0]} and {other} differ. Give each set's folder on its own."
-                    )
-            if below:
-                return below[0]
-        return None
+    parents = path.relative_to(folder).parts[:-1]
+    return bool(mask_stem(path)) or "label" in map(role_named, parents)

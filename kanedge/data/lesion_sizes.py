@@ -60,7 +60,7 @@ def lesion_sizes(
     for example in dataset.examples[:: math.ceil(len(dataset.examples) / _MOST_IMAGES)]:
         region = cv2.LUT(dataset.read_mask(example), is_lesion)
         size = region.shape[1], region.shape[0]
-        areas = cv2.connectedComponentsWithStats(region)[2][1:, cv2.CC_STAT_AREA]
+        areas = np.bincount(cv2.connectedComponents(region)[1][region.view(bool)])[1:]
         frames.append(size)
         cover.append(100 * areas.sum() / region.size)
         source.append(areas[areas >= _SPECK_PX])

@@ -1,7 +1,6 @@
-"""Deciding a set's mask coding once, from one look at each of its masks."""
+"""What a set's masks hold, from one look at each."""
 
 from collections import Counter
-from collections.abc import Sequence
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -9,14 +8,13 @@ import cv2
 import numpy as np
 from PIL import Image
 
-from kanedge.arrays import Size
-from kanedge.data.class_list import ClassList, Colour
-from kanedge.data.masks import MOST_INDICES, MaskCoding, picture_of, values_of
+from kanedge.arrays import Array, Size
+from kanedge.data.masks import MOST_INDICES, Colour, picture_of, values_of
 from kanedge.errors import InputError
 from kanedge.measure.metrics import IGNORE
-from kanedge.runtime.photos import open_image, upright_size
+from kanedge.runtime.photos import open_image, refuse_stack, upright_size
 
-_SAME_COLOUR = 24  # JPEG moves a flat colour by less than this.
+SAME_COLOUR = 24  # JPEG moves a flat colour by less than this.
 _FEW_COLOURS, _MOST_COLOURS = 8, 256
 
 
@@ -28,38 +26,57 @@ class MaskFacts:
     """None where they cannot be class indices."""
     palette: dict[int, Colour]
     areas: dict[Colour, int]
-    """Of colours that fill an area. Soft edges and JPEG ringing fill none."""
+    """Of colours that fill an area, and of all where they are few. JPEG's ringing fills none."""
+    filled: frozenset[Colour] = frozenset()
+    """Those that are exact, and more than a line."""
 
 
-def _solid_areas(image: Image.Image) -> dict[Colour, int]:
-    picture, lossy = np.ascontiguousarray(picture_of(image)), image.format == "JPEG"
-    counted = None if lossy else Image.fromarray(picture).getcolors(_FEW_COLOURS)
-    if not counted:
-        spread = cv2.morphologyEx(picture, cv2.MORPH_GRADIENT, np.ones((5, 5), np.uint8))
-        flat = picture[spread.max(2) <= (6 if lossy else 0)]
-        counted = Image.fromarray(flat[None]).getcolors(len(flat)) if len(flat) else None
+def _counted(pixels: Array, most: int) -> dict[Colour, int]:
+    counted = Image.fromarray(pixels).getcolors(most) if pixels.size else None
     largest = sorted(counted or (), reverse=True)[:_MOST_COLOURS]
     return {colour: count for count, colour in largest}  # type: ignore[misc]
 
 
+def _flat(picture: Array, side: int, leeway: int = 0) -> dict[Colour, int]:
+    spread = cv2.morphologyEx(picture, cv2.MORPH_GRADIENT, np.ones((side, side), np.uint8))
+    flat = picture[cv2.inRange(spread, (0, 0, 0), (leeway,) * 3) > 0]
+    return _counted(flat[None], len(flat))
+
+
+def _areas(image: Image.Image) -> tuple[dict[Colour, int], frozenset[Colour]]:
+    picture = np.ascontiguousarray(picture_of(image))
+    if image.format == "JPEG":
+        return _flat(picture, 5, 6), frozenset()
+    if few := _counted(picture, _FEW_COLOURS):
+        return few, frozenset(_flat(picture, 3) if len(few) > 2 else few)
+    areas = _flat(picture, 5)
+    return areas, frozenset(areas if len(areas) > _FEW_COLOURS else ())
+
+
 def look_at(path: Path) -> MaskFacts:
     with open_image(path) as image:
+        refuse_stack(image)
         size, values = upright_size(image), values_of(image)
         if values is None or values.min() < 0 or values.max() > IGNORE:
-            return MaskFacts(path, size, None, {}, _solid_areas(image))
+            return MaskFacts(path, size, None, {}, *_areas(image))
         counts = cv2.calcHist([values.astype(np.uint8)], [0], None, [256], [0, 256]).ravel()
         used = np.flatnonzero(counts).tolist()
         if image.format == "JPEG":
-            if 0 < max(used) < _SAME_COLOUR:
+            if 0 < max(used) < SAME_COLOUR:
                 raise InputError(f"{path}: JPEG blurs class indices. Save the masks as PNG.")
-            return MaskFacts(path, size, None, {}, _solid_areas(image))
+            return MaskFacts(path, size, None, {}, *_areas(image))
         entries = np.reshape([*(image.getpalette() or ()), *[0] * 768], (-1, 3)).tolist()
         palette = {i: tuple(entries[i]) for i in used} if image.mode == "P" else {}
+        # Indices, or two levels, have no soft edges to look for.
+        hard = len(used) <= 2 or (
+            len(used) <= _FEW_COLOURS and (palette or used[-1] < MOST_INDICES)
+        )
+        if not hard or image.mode not in ("P", "L", "1") or image.has_transparency_data:
+            return MaskFacts(path, size, frozenset(used), palette, *_areas(image))
         areas: Counter[Colour] = Counter()
-        if len(used) <= _FEW_COLOURS and image.mode in "PL" and not image.has_transparency_data:
-            for value in used:
-                areas[palette.get(value, (value,) * 3)] += int(counts[value])
-        return MaskFacts(path, size, frozenset(used), palette, areas or _solid_areas(image))
+        for value in used:
+            areas[palette.get(value, (value,) * 3)] += int(counts[value])
+        return MaskFacts(path, size, frozenset(used), palette, areas, frozenset(areas))
 
 
 class MaskSurvey:
@@ -67,6 +84,7 @@ class MaskSurvey:
 
     def __init__(self) -> None:
         self.palette: dict[int, Colour] = {}
+        self.filled: set[Colour] = set()
         self._values: set[int] = set()
         self._areas: Counter[Colour] = Counter()
         self._may_be_indices = True
@@ -75,6 +93,7 @@ class MaskSurvey:
 
     def add(self, facts: MaskFacts) -> None:
         self._areas.update(facts.areas)
+        self.filled |= facts.filled
         # An optimiser renumbers a palette file by file; then only the colours mean anything.
         renumbered = any(self.palette.setdefault(i, c) != c for i, c in facts.palette.items())
         if facts.values is None or renumbered:
@@ -98,61 +117,19 @@ class MaskSurvey:
                 f"{self._black_and_white} holds 0 and 255, but other masks hold {sorted(found)}. "
                 "Save all masks the same way."
             )
-        inverted = self.palette.get(0) == (255, 255, 255) and self.palette.get(1) == (0, 0, 0)
+        # An optimiser may also put the black background second.
+        black_second = self.palette.get(1) == (0, 0, 0) != self.palette.get(0, (0, 0, 0))
+        inverted = black_second and (found == {0, 1} or self.palette[0] == (255, 255, 255))
         return None if inverted else found
 
     def solid_colours(self) -> list[Colour]:
         """Darkest first."""
         solid: list[Colour] = []
         for colour, _ in self._areas.most_common(4096):
-            if all(_gap(colour, other) > _SAME_COLOUR for other in solid):
+            if all(gap(colour, other) > SAME_COLOUR for other in solid):
                 solid.append(colour)
         return sorted(solid, key=sum)
 
 
-def _gap(a: Colour, b: Colour) -> int:
+def gap(a: Colour, b: Colour) -> int:
     return max(abs(x - y) for x, y in zip(a, b, strict=True))
-
-
-def _show(colours: Sequence[Colour]) -> str:
-    return "; ".join(",".join(map(str, colour)) for colour in colours[:12])
-
-
-def infer_coding(survey: MaskSurvey, listed: ClassList | None, folder: Path) -> MaskCoding:
-    count = len(listed.names) if listed else 0
-    if listed and listed.colours:
-        given = listed.colours
-        strange = [
-            c for c in survey.solid_colours() if min(_gap(c, g) for g in given) > _SAME_COLOUR
-        ]
-        if strange:
-            raise InputError(f"{folder}: classes.txt lacks the mask colours {_show(strange)}")
-        return MaskCoding(count, given)
-    if (values := survey.indices(max(count, MOST_INDICES))) is not None:
-        if listed and max(values) >= count:
-            raise InputError(
-                f"{folder}: masks hold the values {sorted(values)}, but classes.txt names {count}"
-            )
-        if listed and listed.background_implied and max(values) != count - 1:
-            raise InputError(
-                f"{folder}: masks hold the values {sorted(values)}, so it is unclear which is "
-                f"{listed.names[1]}. Start classes.txt with background, the class of value 0."
-            )
-        if not listed and not survey.palette and max(values) >= 2 * len(values):
-            raise InputError(
-                f"{folder}: masks hold the values {sorted(values)}, which are neither class "
-                "indices nor clear grey levels. In classes.txt, write each class as NAME = V,V,V."
-            )
-        return MaskCoding(count or max(*values, 1) + 1)
-    colours = survey.solid_colours()
-    if len(colours) == 1 and count in (0, 2):
-        dark = sum(colours[0]) <= 3 * _SAME_COLOUR
-        colours = [colours[0], (255, 255, 255)] if dark else [(0, 0, 0), colours[0]]
-    greys = all(max(colour) - min(colour) <= 8 for colour in colours)
-    on_black = len(colours) == 2 and sum(colours[0]) <= 3 * _SAME_COLOUR
-    if (greys or on_black) and len(colours) == (count or max(2, len(colours))):
-        return MaskCoding(len(colours), tuple(colours))
-    raise InputError(
-        f"{folder}: cannot tell which class each mask colour is ({_show(colours)}). "
-        "In classes.txt, write each class as NAME = R,G,B."
-    )

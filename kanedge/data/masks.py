@@ -1,6 +1,7 @@
 """Mask files as class indices, by the coding that their set uses."""
 
 from collections.abc import Sequence
+from contextlib import suppress
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -9,10 +10,31 @@ import numpy as np
 from PIL import Image, ImageOps
 
 from kanedge.arrays import Array, Mask, Size
-from kanedge.data.class_list import Colour
+from kanedge.errors import InputError
+from kanedge.measure.metrics import IGNORE
 from kanedge.runtime.photos import open_image
 
+Colour = tuple[int, int, int]
 MOST_INDICES = 32  # Without a class list, higher values are taken for grey levels.
+_MAIN_COLOURS, _GLANCE = 16, (128, 128)
+
+
+def looks_like_mask(path: Path) -> bool:
+    """A few colours cover nearly all of it."""
+    with suppress(InputError), open_image(path) as image:
+        small = image.resize(_GLANCE, Image.Resampling.NEAREST).convert("RGB")
+        counts = sorted(count for count, _ in small.getcolors(_GLANCE[0] * _GLANCE[1]) or ())
+        return sum(counts[-_MAIN_COLOURS:]) >= 0.9 * sum(counts)
+    return False
+
+
+def _deep_values(image: Image.Image) -> Array:
+    """Of 16 or 32 bits. Beside small indices, all bits set is what 255 is in a byte."""
+    values = np.asarray(image)
+    if image.mode == "F" and (values % 1 != 0).any():
+        raise OSError(0, "it holds fractions, and a mask holds whole numbers")
+    full = (values == 65535) | (values == -1)
+    return np.where(full, IGNORE, values) if (full | (values < MOST_INDICES)).all() else values
 
 
 def _colours(image: Image.Image) -> Array:
@@ -28,8 +50,10 @@ def _colours(image: Image.Image) -> Array:
 
 def values_of(image: Image.Image) -> Array | None:
     """One number per pixel, or None for a mask in colour."""
-    if image.mode in ("P", "L", "I", "I;16", "I;16B"):
-        return np.asarray(image)
+    if image.mode in ("P", "L", "1"):
+        return np.asarray(image.convert("L") if image.mode == "1" else image)
+    if image.mode[0] in "IF":
+        return _deep_values(image)
     colours = _colours(image)
     planes = cv2.split(colours)
     used = [plane for plane in planes if plane.any()]
@@ -40,7 +64,7 @@ def values_of(image: Image.Image) -> Array | None:
 
 def picture_of(image: Image.Image) -> Array:
     if image.mode.startswith("I"):
-        deep = np.asarray(image)
+        deep = _deep_values(image)
         return np.dstack([(deep >> 8 if deep.max() > 255 else deep).astype(np.uint8)] * 3)
     return _colours(image)
 
@@ -55,19 +79,25 @@ class MaskCoding:
         union = np.zeros(size[::-1], np.uint8)
         for path in paths:
             with open_image(path) as image:
-                mask = self._decode(ImageOps.exif_transpose(image))
+                ImageOps.exif_transpose(image, in_place=True)
+                mask = self._decode(image)
             np.maximum(union, mask, out=union)
         return union
 
     def _decode(self, image: Image.Image) -> Mask:
         if self.colours is None:
             return np.asarray(values_of(image), np.uint8)
-        picture = np.ascontiguousarray(picture_of(image))
+        if image.mode in ("L", "1") and not image.has_transparency_data:
+            levels = np.arange(256, dtype=np.uint8).repeat(3).reshape(1, 256, 3)
+            return cv2.LUT(np.asarray(image.convert("L")), self._nearest(levels))
+        return self._nearest(np.ascontiguousarray(picture_of(image)))
+
+    def _nearest(self, picture: Array) -> Mask:
         nearest, least = (
             np.zeros(picture.shape[:2], np.uint8),
             np.full(picture.shape[:2], 255, np.uint8),
         )
-        for index, colour in enumerate(self.colours):
+        for index, colour in enumerate(self.colours or ()):
             gap = cv2.transform(cv2.absdiff(picture, (*colour, 0)), np.full((1, 3), 1 / 3))  # type: ignore[call-overload]
             np.copyto(nearest, np.uint8(index), where=gap < least)
             np.minimum(least, gap, out=least)

@@ -2,9 +2,11 @@
 
 import hashlib
 from collections.abc import Iterable
+from dataclasses import replace
 from pathlib import Path
 
 from kanedge.data.dataset import Dataset
+from kanedge.progress import say
 
 
 def digest(image: Path) -> str:
@@ -18,3 +20,15 @@ def trained_on(datasets: Iterable[Dataset], earlier: str = "") -> str:
     return " ".join(
         sorted({digest(e.image) for d in unsplit for e in d.train} | {*earlier.split()})
     )
+
+
+def unseen(dataset: Dataset, trained: str) -> Dataset:
+    """Without the files in `trained_on`'s record, unless the set holds no other."""
+    if not (known := set(trained.split())):
+        return dataset
+    fresh = [example for example in dataset.examples if digest(example.image) not in known]
+    if not fresh:
+        return replace(dataset, flatters=True)
+    if seen := len(dataset.examples) - len(fresh):
+        say(f"Not scored: {seen} images that the model was trained on")
+    return replace(dataset, examples=fresh, trained_on=seen)

@@ -5,12 +5,20 @@ from collections.abc import Callable, Sequence
 import numpy as np
 
 from kanedge.arrays import Array, Mask
-from kanedge.data.duplicates import PRINT_SIZE, duplicate_groups, find_copies, fingerprint, join
+from kanedge.data.duplicates import PRINT_SIZE, find_copies, fingerprint, join
 from kanedge.data.example import Example
 from kanedge.runtime.photos import read_photo
 
-__all__ = ["duplicate_groups", "fingerprint", "held_out", "hold_out"]
 _VAL_SHARE = 0.15
+
+
+def fingerprints(examples: Sequence[Example]) -> Array:
+    return np.stack(
+        [
+            fingerprint(read_photo(e.image, PRINT_SIZE).rgb) if e.look is None else e.look
+            for e in examples
+        ]
+    )
 
 
 def held_out(examples: Sequence[Example], copies: Array) -> Array:
@@ -40,7 +48,7 @@ def hold_out(
     """
     if not examples:
         return [], []
-    prints = np.stack([fingerprint(read_photo(e.image, PRINT_SIZE).rgb) for e in examples])
+    prints = fingerprints(examples)
     copies = find_copies(prints, (lambda row: label(examples[row])) if label else None)
     held = held_out(examples, copies.likely)
     return (

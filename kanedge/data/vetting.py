@@ -3,11 +3,15 @@
 from contextlib import suppress
 from pathlib import Path
 
+from kanedge.arrays import Rgb
 from kanedge.data.class_list import ClassList, find_class_list, plain_names
+from kanedge.data.duplicates import PRINT_SIZE
 from kanedge.data.example import UNLABELLED, Example, Found, SizeMismatch
-from kanedge.data.layout import Listing
-from kanedge.data.mask_survey import MaskSurvey, infer_coding, look_at
+from kanedge.data.listing import Listing
+from kanedge.data.mask_coding import infer_coding
+from kanedge.data.mask_survey import MaskSurvey, look_at
 from kanedge.data.masks import MaskCoding
+from kanedge.data.unlabelled import refuse_doubt
 from kanedge.errors import InputError
 from kanedge.runtime.photos import read_photo
 from kanedge.runtime.spec import MAX_CLASSES
@@ -30,27 +34,25 @@ def shape_classes(found: Found, listing: Listing) -> tuple[tuple[str, ...], bool
     return (names, found.named) if len(names) > 1 else (plain_names(2), False)
 
 
-def verify(example: Example, indices: dict[str, int], survey: MaskSurvey) -> None:
-    """Decode each of its files once, and add its masks to the survey."""
+def verify(example: Example, indices: dict[str, int], survey: MaskSurvey) -> Rgb:
+    """Decode each of its files once, and add its masks to the survey. Gives the photo, reduced."""
     try:
-        photo = read_photo(example.image, (1, 1))
+        photo = read_photo(example.image, PRINT_SIZE)
     except InputError as error:
         raise InputError(str(error).replace(str(example.image), str(example.source))) from None
-    if photo.doubt:
-        raise InputError(
-            f"{example.source}: 16 bits that do not fill their range. Scale it to 8 or 16 bits."
-        )
+    refuse_doubt(photo, example.source)
     if example.outlines:
         if unknown := example.outlines.names - indices.keys():
             raise InputError(f"{example.masks[0]}: the set's class list lacks '{min(unknown)}'")
         example.outlines.draw(photo.size, indices)
-        return
+        return photo.rgb
     masks = [look_at(path) for path in example.masks]
     for facts in masks:
         if facts.size != photo.size:
             raise SizeMismatch(facts.path, facts.size, photo.size)
     for facts in masks:
         survey.add(facts)
+    return photo.rgb
 
 
 def settled_coding(

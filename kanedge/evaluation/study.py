@@ -5,7 +5,7 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
-from kanedge.arrays import Mask
+from kanedge.arrays import Array, Mask
 from kanedge.data.dataset import Dataset
 from kanedge.data.example import Example
 from kanedge.errors import InputError
@@ -55,14 +55,14 @@ class _Outlines:
         self._gaps: dict[str, list[OutlineGap]] = {name: [] for name in names[1:]}
         self._lone: Counter[tuple[str, bool]] = Counter()
 
-    def add(self, truth: Mask, predicted: Mask) -> None:
-        labelled = truth != IGNORE
-        for index, (name, gaps) in enumerate(self._gaps.items(), 1):
-            true, found = truth == index, (predicted == index) & labelled
+    def add(self, truth: Mask, predicted: Mask, overlap: Array) -> None:
+        labelled, names = truth != IGNORE, list(self._gaps)
+        for index in np.flatnonzero(overlap[1:, 1]).tolist():
+            true, found = truth == index + 1, (predicted == index + 1) & labelled
             if true.any() and found.any():
-                gaps.append(outline_gap(true, found, self._step))
-            elif true.any() or found.any():
-                self._lone[name, bool(true.any())] += 1
+                self._gaps[names[index]].append(outline_gap(true, found, self._step))
+            else:
+                self._lone[names[index], bool(true.any())] += 1
 
     def scores(self) -> dict[str, BoundaryScore]:
         return {
@@ -90,7 +90,7 @@ def study(model: Predictor, dataset: Dataset, repeats: int = 0, margin: float = 
         result = model.predict_photo(case.photo, case.box)
         score = score_image(match, case.truth, result)
         images.append(Scored(example, score, _worst_dice(score)))
-        outlines.add(case.truth, match.in_set_classes(result.mask))
+        outlines.add(case.truth, match.in_set_classes(result.mask), score.overlap)
         # Noise added before the photo is shrunk would be averaged away.
         seen = case.photo.rgb if spec.prompted else result.pixels
         for run in runs:

@@ -11,7 +11,8 @@ from kanedge.explain.channel_maps import ChannelMaps, channel_maps
 from kanedge.explain.curves import Curve, LayerCurves
 from kanedge.explain.samples import Samples
 from kanedge.explain.watching import Seen, watching
-from kanedge.layers import CoarseToFineKAN, SplineKAN
+from kanedge.layers import BernsteinKAN, CoarseToFineKAN, KANLayer, SplineKAN
+from kanedge.models import registry
 from kanedge.models.checkpoint import Checkpoint
 from kanedge.models.forward import TorchBackend
 from kanedge.models.sam.bayes import BayesSAM
@@ -28,6 +29,8 @@ class LayerReport:
     rows: int
     """How many of its inputs were sampled."""
     learned: bool
+    polynomial: bool
+    """Bernstein polynomials stand where other layers have splines."""
     on_grid_pct: float | None
     coarse_pct: float | None
     spline_pct: float | None
@@ -45,13 +48,23 @@ class Explanation:
     ablation: Ablation | None
     """None for a model with no splines to switch off."""
     channels: ChannelMaps | None
+    twin: str | None
+    """The same architecture with no splines, where there is one."""
+    flatters: bool
+
+
+def _on_grid_pct(layer: KANLayer, rows: torch.Tensor) -> float | None:
+    if isinstance(layer, SplineKAN):
+        low, high = layer.knots[:, layer.order], layer.knots[:, -layer.order - 1]
+    elif isinstance(layer, BernsteinKAN):
+        low, high = layer.span
+    else:
+        return None
+    return 100 * float(((rows >= low) & (rows <= high)).float().mean())
 
 
 def _report(name: str, seen: Seen, curves: LayerCurves, count: int) -> LayerReport:
-    layer, on_grid = seen.layer, None
-    if isinstance(layer, SplineKAN):
-        low, high = layer.knots[:, layer.order], layer.knots[:, -layer.order - 1]
-        on_grid = 100 * float(((seen.rows >= low) & (seen.rows <= high)).float().mean())
+    layer = seen.layer
     running = curves.importance.flatten().square().sort(descending=True).values.cumsum(0)
     return LayerReport(
         name=name,
@@ -59,7 +72,8 @@ def _report(name: str, seen: Seen, curves: LayerCurves, count: int) -> LayerRepo
         outputs=layer.weight.shape[0],
         rows=len(seen.rows),
         learned=bool(layer.weight.any()),
-        on_grid_pct=on_grid,
+        polynomial=isinstance(layer, BernsteinKAN),
+        on_grid_pct=_on_grid_pct(layer, seen.rows),
         coarse_pct=100 * seen.coarse_calls / seen.calls
         if isinstance(layer, CoarseToFineKAN)
         else None,
@@ -96,6 +110,8 @@ def explain(checkpoint: Checkpoint, samples: Samples, curves_shown: int = 8) -> 
         layers,
         ablate(model, splined, samples) if splined else None,
         channel_maps(network, samples) if isinstance(network, BayesSAM) else None,
+        twin if (twin := f"{checkpoint.architecture}-nospline") in registry.ARCHITECTURES else None,
+        bool(samples.dataset and samples.dataset.flatters),
     )
 
 

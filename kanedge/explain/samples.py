@@ -1,7 +1,7 @@
 """The images that an explanation rests on. They are read afresh for each pass."""
 
 from collections.abc import Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
 
@@ -12,12 +12,11 @@ from kanedge.compiler.evidence import spread
 from kanedge.compiler.image_evidence import drawn_set
 from kanedge.data.boxes import box_around, darkest_box
 from kanedge.data.dataset import Dataset
-from kanedge.data.layout import is_mask
+from kanedge.data.unlabelled import photos_to_learn_from, read_each, refuse_doubt
 from kanedge.drawing.scans import draw_scan
 from kanedge.errors import InputError
 from kanedge.evaluation.cases import MARGIN_PX, read_case
-from kanedge.files import list_files
-from kanedge.runtime.photos import PHOTO_SUFFIXES, Photo, is_our_output, read_photo
+from kanedge.runtime.photos import Photo, read_photo
 from kanedge.runtime.prompts import Boxes, prompts
 from kanedge.runtime.spec import ModelSpec
 
@@ -45,26 +44,36 @@ class Samples:
     dataset: Dataset | None = None
     box: Any = None
     """Four numbers, as they were typed."""
+    left_out: set[Path] = field(default_factory=set)
+    """The folder's files that turned out to be of no use."""
 
     @property
     def drawn(self) -> bool:
         return not self.image and not self.dataset
 
-    def _photos(self, image: Path) -> Iterator[Sample]:
-        paths, rng = [image], np.random.default_rng(0)
-        if image.is_dir():
-            found = [path for path in list_files(image, PHOTO_SUFFIXES) if not is_mask(path, image)]
-            paths = [path for path in spread(found, MOST_IMAGES) if not is_our_output(path)]
-        if not paths:
+    def _read(self, image: Path) -> Iterator[tuple[Path, Photo]]:
+        if not image.is_dir():
+            refuse_doubt(single := read_photo(image, self.spec.decode_size), image)
+            yield image, single
+            return
+        if not (found := spread(photos_to_learn_from(image), MOST_IMAGES)):
             raise InputError(f"{image}: no images found")
-        for path in paths:
-            photo = read_photo(path, self.spec.decode_size)
+        paths = [path for path in found if path not in self.left_out]
+        for path, photo in read_each(paths, self.spec.decode_size):
+            if photo:
+                yield path, photo
+            else:
+                self.left_out.add(path)
+
+    def _photos(self, image: Path) -> Iterator[Sample]:
+        rng = np.random.default_rng(0)
+        for path, photo in self._read(image):
             if not self.spec.prompted:
                 yield Sample(path.name, photo, self.box)
                 continue
             box = prompts(photo.size, self.box or darkest_box(photo.rgb, rng))[0].box
             # The hypernetwork gets one input for each box, and one input draws no curve.
-            slack = rng.uniform(0, 0.25, (_MORE_BOXES if len(paths) == 1 else 0, 4))
+            slack = rng.uniform(0, 0.25, (_MORE_BOXES if path == image else 0, 4))
             wider = box + slack * np.outer([-1, 1], np.subtract(box[2:], box[:2])).ravel()
             yield Sample(path.name, photo, np.vstack([box, wider]))
 

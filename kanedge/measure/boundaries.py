@@ -10,6 +10,7 @@ from kanedge.arrays import Array
 
 _CROSS = cv2.getStructuringElement(cv2.MORPH_CROSS, (3, 3))
 _CORNER_PX = 2.0
+_EXACT_TREE: dict[str, bool | int | float | str] = {"algorithm": 4}  # FLANN_INDEX_KDTREE_SINGLE
 
 
 @dataclass(frozen=True)
@@ -42,11 +43,15 @@ class BoundaryScore:
 
 
 def _edge(region: Array) -> Array:
-    return region > cv2.erode(region, _CROSS, borderType=cv2.BORDER_CONSTANT, borderValue=(0,))
+    """float32 (points, 2) as x, y."""
+    inner = cv2.erode(region, _CROSS, borderType=cv2.BORDER_CONSTANT, borderValue=(0,))
+    return cv2.findNonZero(region - inner).reshape(-1, 2).astype(np.float32)
 
 
-def _distances_to(edge: Array) -> Array:
-    return cv2.distanceTransform((~edge).view(np.uint8), cv2.DIST_L2, cv2.DIST_MASK_PRECISE)
+def _distances(points: Array, edge: Array) -> Array:
+    """From each point to the edge's nearest. A distance transform would cost the whole image."""
+    nearest = cv2.flann.Index(edge, _EXACT_TREE).knnSearch(points.astype(np.float32), 1)[0]
+    return np.hypot(*(edge[nearest[:, 0].astype(np.intp)] - points).T, dtype=np.float64)
 
 
 def keypoints(region: Array, step: int) -> Array:
@@ -66,11 +71,10 @@ def outline_gap(truth: Array, predicted: Array, step: int) -> OutlineGap:
     x, y, width, height = cv2.boundingRect((truth | predicted).view(np.uint8))
     true, found = (r[y : y + height, x : x + width].astype(np.uint8) for r in (truth, predicted))
     true_edge, found_edge = _edge(true), _edge(found)
-    back = _distances_to(true_edge)[found_edge]
-    to_found, points = _distances_to(found_edge), keypoints(true, step)
-    gaps = to_found[points[:, 1], points[:, 0]].astype(np.float64)
+    ways = _distances(true_edge, found_edge), _distances(found_edge, true_edge)
+    gaps = _distances(points := keypoints(true, step), found_edge)
     return OutlineGap(
-        hd95=float(max(np.percentile(way, 95) for way in (to_found[true_edge], back))),
+        hd95=float(max(np.percentile(way, 95) for way in ways)),
         keypoints=len(points),
         total=float(gaps.sum()),
         squares=float(gaps @ gaps),

@@ -9,6 +9,8 @@ from kanedge.errors import InputError
 from kanedge.files import write_whole
 from kanedge.pages.charts import Axis
 
+_HEAD_BYTES = 999
+
 
 def page_path(out: Path, command: str) -> Path:
     """Where `--out` puts the page. It may replace the same command's page, and nothing else."""
@@ -17,12 +19,11 @@ def page_path(out: Path, command: str) -> Path:
         raise InputError(f"{out}: a page's name must end in .html")
     if page.exists():
         with page.open("rb") as file:
-            if f'<meta name="generator" content="kanedge {command}">'.encode() not in file.read(
-                999
-            ):
-                raise InputError(
-                    f"{page} exists, and is not from `kanedge {command}`. Choose another --out."
-                )
+            head = file.read(_HEAD_BYTES)
+        if f'<meta name="generator" content="kanedge {command}">'.encode() not in head:
+            raise InputError(
+                f"{page} exists, and is not from `kanedge {command}`. Choose another --out."
+            )
     return page
 
 
@@ -30,8 +31,8 @@ def _figure(value: float | None, form: str = ".1f") -> str:
     return "-" if value is None else format(value, form)
 
 
-def write_page(out: Path, command: str, **values: Any) -> Path:
-    """Fill the template that is named for the command."""
+def write_page(out: Path, command: str, template: str = "", **values: Any) -> Path:
+    """Fill a template: by default, the one that is named for the command."""
     pages = Environment(
         loader=PackageLoader(__package__, "."),
         autoescape=True,
@@ -39,7 +40,9 @@ def write_page(out: Path, command: str, **values: Any) -> Path:
         undefined=StrictUndefined,
     )
     pages.filters["figure"] = _figure
-    text = pages.get_template(f"{command}.html").render(command=command, Axis=Axis, **values)
+    text = pages.get_template(f"{template or command}.html").render(
+        command=command, Axis=Axis, **values
+    )
     page = page_path(out, command)
     write_whole(page, text.encode(errors="replace"))
     return page

@@ -8,14 +8,15 @@ import numpy as np
 
 from kanedge.arrays import Mask
 from kanedge.data.dataset import Dataset
+from kanedge.evaluation.assessment import Assessment
 from kanedge.evaluation.cases import read_case
 from kanedge.evaluation.match import ClassMatch
-from kanedge.evaluation.study import Scored, Study
+from kanedge.evaluation.study import Scored
 from kanedge.measure.metrics import IGNORE
 from kanedge.measure.severity import grade
 from kanedge.pages import write_page
 from kanedge.pages.pictures import SIDE, legend, thumbnail
-from kanedge.pages.score_tables import Table
+from kanedge.pages.score_tables import score_tables
 from kanedge.runtime.photos import read_photo
 from kanedge.runtime.predictor import Predictor
 
@@ -58,10 +59,8 @@ def _pair(model: Predictor, dataset: Dataset, image: Scored, margin: float) -> _
     )
 
 
-def write_scores(
-    model: Predictor, dataset: Dataset, study: Study, tables: list[Table], out: Path
-) -> Path:
-    spec = model.spec
+def write_scores(model: Predictor, scores: Assessment, out: Path) -> Path:
+    spec, dataset, study = model.spec, scores.dataset, scores.study
     points = [
         (dataset.name_of(image.example), image.score.true_severity, image.score.severity)
         for image in study.images
@@ -75,7 +74,8 @@ def write_scores(
         model=model,
         dataset=dataset,
         study=study,
-        tables=tables,
+        caution=scores.caution,
+        tables=score_tables(study, scores.prompted),
         # A large set is thinned evenly, starting from its largest error.
         points=points[:: -(len(points) // _MOST_POINTS + 1)],
         measured=len(points),

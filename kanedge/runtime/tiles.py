@@ -10,13 +10,13 @@ from kanedge.arrays import Array, Rgb, Size
 from kanedge.runtime.resize import squash
 from kanedge.runtime.spec import ModelSpec
 
-_CELL = 8  # Sides and steps are multiples of this, so that tiles' logits fall on one grid.
+CELL = 8  # Sides and steps are multiples of this, so that tiles' logits fall on one grid.
 
 
 def scaled_size(size: Size, spec: ModelSpec) -> Size:
     """The size at which a tiled model sees a frame."""
     assert spec.tiling is not None
-    width, height = (_CELL * max(1, round(side * spec.tiling.scale / _CELL)) for side in size)
+    width, height = (CELL * max(1, round(side * spec.tiling.scale / CELL)) for side in size)
     return width, height
 
 
@@ -25,17 +25,17 @@ def scaled(rgb: Rgb, size: Size, spec: ModelSpec) -> Rgb:
     return squash(rgb, scaled_size(size, spec))
 
 
-def _starts(side: int, tile: int, overlap: int) -> list[int]:
+def tile_starts(side: int, tile: int, overlap: int) -> list[int]:
     if side <= tile:
         return [0]
     count = math.ceil((side - overlap) / (tile - overlap))
-    return [_CELL * round(i * (side - tile) / (count - 1) / _CELL) for i in range(count)]
+    return [CELL * round(i * (side - tile) / (count - 1) / CELL) for i in range(count)]
 
 
 def corners(pixels: Rgb, spec: ModelSpec) -> list[tuple[int, int]]:
     assert spec.tiling is not None
     xs, ys = (
-        _starts(side, tile, spec.tiling.overlap)
+        tile_starts(side, tile, spec.tiling.overlap)
         for side, tile in zip(pixels.shape[1::-1], spec.size, strict=True)
     )
     return [(x, y) for y in ys for x in xs]
@@ -48,7 +48,7 @@ def tile_at(image: Array, x: int, y: int, size: Size) -> Array:
     return cv2.copyMakeBorder(tile, 0, below, 0, beside, cv2.BORDER_REFLECT)
 
 
-def _shares(starts: list[int], cells: int, per: int) -> dict[int, Array]:
+def tile_shares(starts: list[int], cells: int, per: int) -> dict[int, Array]:
     """Along one axis: each tile's weight, which falls to nothing at its ends. They sum to one."""
     middle = np.arange(cells, dtype=np.float32) + 0.5
     weight = np.minimum(middle, cells - middle) ** 2
@@ -64,10 +64,10 @@ def tiled_logits(network: Callable[[Rgb], Array], pixels: Rgb, spec: ModelSpec) 
     for x, y in places:
         logits = network(tile_at(pixels, x, y, spec.size))
         if blended is None:
-            per = math.gcd(_CELL, spec.size[0] // logits.shape[2])
+            per = math.gcd(CELL, spec.size[0] // logits.shape[2])
             cells = spec.size[0] // per, spec.size[1] // per
             across, down = (
-                _shares(sorted(set(starts)), count, per)
+                tile_shares(sorted(set(starts)), count, per)
                 for starts, count in zip(zip(*places, strict=True), cells, strict=True)
             )
             shape = (len(logits), pixels.shape[0] // per, pixels.shape[1] // per)

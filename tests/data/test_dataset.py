@@ -5,6 +5,7 @@ from PIL import Image
 
 from kanedge import InputError
 from kanedge.data.dataset import open_dataset
+from kanedge.data.unlabelled import photos_to_learn_from
 from tests.samples import leaf_photo, save
 
 RGB, TRUTH = leaf_photo((160, 128), (25.0,))
@@ -42,6 +43,10 @@ def read_one(folder):
         ("alpha.png", np.dstack([np.zeros_like(RGB), BINARY * 255]), BINARY),
         ("rgba.png", np.dstack([np.full_like(RGB, 200), BINARY * 255]), BINARY),
         ("soft.png", cv2.GaussianBlur(BINARY * 255, (5, 5), 1), BINARY),
+        ("four-steps.png", cv2.blur(BINARY * 255, (1, 3)), BINARY),
+        ("black-second.png", paletted(1 - BINARY, COLOURS[[2, 0]]), BINARY),
+        ("ignored16.png", np.uint16([0, 1, 65535])[TRUTH], np.uint8([0, 1, 255])[TRUTH]),
+        ("float.tif", TRUTH.astype(np.float32), TRUTH),
         ("lossy.jpg", BINARY * 255, BINARY),
     ],
 )
@@ -81,6 +86,12 @@ def test_palettes_renumbered_per_file_are_read_by_colour(tmp_path):
         ("images/train/a.jpg", "labels/train/a_label.png"),
         ("x/葉.jpg", "x/葉_mask.png"),
         ("a.jpg", "a.png"),
+        ("train/raw/a.jpg", "train/masks/a.png"),
+        ("images/a.jpg", "masks/a.jpg.png"),
+        ("ann/a.jpg", "ann/a_mask.png"),
+        ("images/Ann/a.jpg", "masks/Ann/a.png"),
+        ("img/a.jpg", "ann/a.png"),
+        ("train/a.jpg", "gt/train/a.png"),
     ],
 )
 def test_layouts_pair_up_among_clutter(tmp_path, image, mask):
@@ -89,6 +100,22 @@ def test_layouts_pair_up_among_clutter(tmp_path, image, mask):
     (tmp_path / image).with_name("._a.jpg").write_bytes(b"resource fork")
     save(tmp_path / ".ipynb_checkpoints" / "a-checkpoint.png", RGB)
     assert np.array_equal(read_one(tmp_path), TRUTH)
+
+
+def test_a_patient_called_ann_is_one_among_the_others(tmp_path):
+    for name in ("ann", "bob", "GT"):
+        save(tmp_path / name / "1.png", RGB)
+        save(tmp_path / name / "1_mask.png", TRUTH)
+    save(tmp_path / "test" / "1.png", RGB)
+    photos = [tmp_path / name / "1.png" for name in ("GT", "ann", "bob")]
+    assert [e.image for e in open_dataset(tmp_path).examples] == photos
+    assert photos_to_learn_from(tmp_path) == photos
+
+
+def test_pictures_that_cannot_be_read_are_named(tmp_path):
+    (tmp_path / "a.HEIC").touch()
+    with pytest.raises(InputError, match=r"PNG or JPEG: .*a\.HEIC"):
+        open_dataset(tmp_path)
 
 
 def test_several_masks_are_their_union(tmp_path):
@@ -121,6 +148,12 @@ def test_class_lists_as_people_type_them(tmp_path, text):
         ({"a_mask.png": TRUTH[:50]}, None, "160x50, but its upright image is 160x128"),
         ({"b.jpg": RGB, "b_mask.png": BINARY * 255}, None, "b_mask.png holds 0 and 255, but"),
         ({"a_mask.png": TRUTH * 10}, None, r"values \[0, 10, 20\]"),
+        ({"a_mask.png": TRUTH * 20}, None, "0,0,0; 20,20,20; 40,40,40"),
+        ({"a_mask.png": np.uint8([0, 1, 100])[TRUTH]}, None, "cannot tell which class"),
+        ({"a_mask.png": TRUTH.astype(np.uint16) * 1000}, None, "cannot tell which class"),
+        ({"a_mask.tif": TRUTH / np.float32(2)}, None, "it holds fractions"),
+        ({}, "0 background\n1 leaf\n1 lesion", "the same number"),
+        ({}, "background=0\nleaf=1\nlesion=4", "lacks the mask colours 2,2,2"),
         ({}, "soil\nleaf\nlesion", "Start classes.txt with background"),
         ({"a_mask.png": BINARY * 255}, "leaf\nlesion", "cannot tell which class"),
         ({}, "background\nlesion", r"values \[0, 1, 2\], but classes.txt names 2"),

@@ -5,7 +5,7 @@ import pytest
 from kanedge import InputError
 from kanedge.data.dataset import open_dataset
 from kanedge.data.formats import find_examples
-from kanedge.data.layout import Listing
+from kanedge.data.listing import Listing
 from tests.labels import texture, write
 from tests.samples import save
 

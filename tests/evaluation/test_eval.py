@@ -5,12 +5,14 @@ import numpy as np
 import pytest
 
 from kanedge.data.dataset import open_dataset, open_scored
+from kanedge.data.provenance import trained_on
+from kanedge.evaluation.assessment import assess
 from kanedge.evaluation.prompted import evaluate_prompted
 from kanedge.evaluation.robustness import disturbed
 from kanedge.evaluation.study import study
 from kanedge.runtime.predictor import Predictor
 from kanedge.runtime.spec import Prompting, spec_for
-from tests.labels import labelme, shape, write
+from tests.labels import labelme, shape, texture, write
 from tests.samples import CLASSES, leaf_photo, save
 
 HERE = Path("set")
@@ -120,3 +122,20 @@ def test_held_out_scores_no_image_that_training_used(cli):
     (scores,) = cli("eval", "leaf", HERE, "--held-out", "--json").lines
     assert [i["source"] for i in scores["worst"]] == [str(e.image) for e in open_dataset(HERE).val]
     assert scores["images"] == 1
+
+
+def test_a_model_is_not_scored_on_its_training_files_though_the_folder_has_grown():
+    def add(seed):
+        labelme(HERE / f"{seed}.json", [shape("pit", [[5, 5], [20, 20]])], texture(seed))
+
+    for seed in range(14):
+        add(seed)
+    earlier, trained = open_dataset(HERE), model()
+    trained.spec = trained.spec.updated(trained_on=trained_on([earlier]))
+    add(14)
+    scores = assess(trained, HERE, False, 0, 10)
+    scored = [image.example.image.stem for image in scores.study.images]
+    assert scored == [e.image.stem for e in earlier.val] + ["14"] and not scores.caution
+    for stem in scored:
+        (HERE / f"{stem}.json").unlink()
+    assert "flatter" in assess(trained, HERE, False, 0, 10).facts()["caution"]

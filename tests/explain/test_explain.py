@@ -21,7 +21,9 @@ from kanedge.models.checkpoint import Checkpoint, load_checkpoint, save_checkpoi
 from kanedge.models.forward import TorchBackend
 from kanedge.runtime.predictor import Predictor
 from kanedge.runtime.spec import spec_for
-from tests.samples import leaf_photo, save
+from kanedge.runtime.volumes.spec import VolumeSpec
+from tests.labels import texture
+from tests.samples import leaf_photo, save, settled
 
 X = np.linspace(-1.5, 2, 100)
 
@@ -125,3 +127,26 @@ def test_a_prompted_model_shows_each_channel(cli):
     assert len(shares) == len(network.head.sigma) and shares == sorted(shares, reverse=True)
     assert sum(shares) == pytest.approx(100, abs=1)
     assert "four numbers" in cli(*arguments, "40,30,x").err
+
+
+def test_bernstein_layers_are_drawn_and_a_broken_photo_is_left_out(cli):
+    spec = spec_for(("background", "lesion"), size=(32, 32))
+    options = {"conv_widths": (8, 8, 8), "kan_widths": (8, 8)}
+    network = settled(registry.build("ukabs", spec, options), torch.randn(4, 3, 32, 32))
+    save_checkpoint(Checkpoint(network, spec, "ukabs", options), Path("k.safetensors"))
+    for seed in range(3):
+        save(Path(f"photos/{seed}.png"), texture(seed))
+    Path("photos/broken.png").touch()
+    outcome = cli("explain", "k.safetensors", "photos", "--curves", 1, "--out", "x.html")
+    page = Path("x.html").read_text()
+    assert outcome.status == 1 and outcome.err.count("broken.png") == 1
+    assert page.count("(Bernstein)") == 4 and page.count("R² ") == 8 and "nospline" not in page
+
+
+@pytest.mark.parametrize("command", ["explain {} --out x.html", "adapt {} . --out a.safetensors"])
+def test_a_model_of_volumes_is_refused(cli, command):
+    spec = VolumeSpec(classes=("background", "organ"), size=(32, 32, 32), modalities=("ct",))
+    network = registry.build("ukan-3d", spec, {})
+    save_checkpoint(Checkpoint(network, spec, "ukan-3d"), Path("v.safetensors"))
+    outcome = cli(*command.format("v.safetensors").split())
+    assert outcome.status == 2 and "takes volumes" in outcome.err

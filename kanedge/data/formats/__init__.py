@@ -5,7 +5,9 @@ from pathlib import Path
 from kanedge.data.example import Example, Fault, Found, some
 from kanedge.data.formats import coco, labelme, mask_files, voc_boxes, yolo
 from kanedge.data.formats.split_lists import apply_splits
-from kanedge.data.layout import Listing, is_mask, split_mentioned
+from kanedge.data.formats.yolo_settings import find_settings
+from kanedge.data.layout import split_mentioned
+from kanedge.data.listing import FOREIGN_SUFFIXES, Listing
 from kanedge.data.text_files import read_json
 from kanedge.errors import InputError
 
@@ -51,7 +53,7 @@ def _name_unlabelled(found: Found, listing: Listing) -> None:
     seen = {e.image for e in found.examples} | {p for f in labels for p in listing.namesakes(f)}
     folders, elsewhere = {path.parent for path in seen}, []
     for path in listing.photos:
-        if path in seen or is_mask(path, listing.folder):
+        if path in seen or listing.is_label(path):
             continue
         split = listing.split_of(path)
         if path.parent in folders or split == "val":
@@ -63,8 +65,7 @@ def _name_unlabelled(found: Found, listing: Listing) -> None:
         found.notes.append(f"Passed over, in folders with no labels: {some(elsewhere)}")
 
 
-def find_examples(listing: Listing, boxes: bool = False) -> Found:
-    """The folder in the format that labels most of its images. `boxes` count as filled shapes."""
+def _likeliest(listing: Listing, boxes: bool) -> Found:
     masks = mask_files.read(listing)
     drawn = [*_read_json_files(listing, boxes), yolo.read(listing, boxes)]
     drawn += [voc_boxes.read(listing)] if boxes else []
@@ -73,12 +74,17 @@ def find_examples(listing: Listing, boxes: bool = False) -> Found:
         return next((view for view in drawn if view.faults), masks)
     # YOLO's healthy images have no file, and so are no sign of the format.
     found = max(
-        views, key=lambda v: (len({e.source for e in v.examples if e.masks}), -len(v.faults))
+        views,
+        key=lambda v: (
+            len({e.source for e in v.examples if e.masks}),
+            not v.guessed,
+            -len(v.faults),
+        ),
     )
     if found is not masks:
         _keep_one_label_each(found)
         _name_unlabelled(found, listing)
-    settings = yolo.find_settings(listing) if found.format == yolo.FORMAT else None
+    settings = find_settings(listing) if found.format == yolo.FORMAT else None
     apply_splits(
         found, listing, settings, "main" if found.format == voc_boxes.FORMAT else "segmentation"
     )
@@ -87,4 +93,12 @@ def find_examples(listing: Listing, boxes: bool = False) -> Found:
         for view in views
         if view is not found
     ]
+    return found
+
+
+def find_examples(listing: Listing, boxes: bool = False) -> Found:
+    """The folder in the format that labels most of its images. `boxes` count as filled shapes."""
+    found = _likeliest(listing, boxes)
+    if foreign := listing.ending(*FOREIGN_SUFFIXES):
+        found.notes.append(f"Passed over until saved as PNG or JPEG: {some(foreign)}")
     return found

@@ -1,21 +1,22 @@
-"""COCO: one JSON file of polygons and run lengths for many images, drawn by pycocotools."""
+"""COCO: one JSON file of polygons and run lengths for many images, as pycocotools reads it."""
 
 import json
-import warnings
 from collections import defaultdict
 from collections.abc import Mapping
 from dataclasses import dataclass
-from itertools import groupby
+from itertools import accumulate
 from pathlib import Path
 from typing import Any
 
+import cv2
 import numpy as np
 from pycocotools import mask as rle
 
 from kanedge.arrays import Box, Mask, Size
-from kanedge.data.example import Example, Fault, Found, SizeMismatch
-from kanedge.data.formats.shapes import blamed, checked_box, checked_points, label_name
-from kanedge.data.layout import Listing, split_mentioned
+from kanedge.data.example import Example, Fault, Found, SizeMismatch, label_name
+from kanedge.data.formats.shapes import blamed, checked_box, checked_points
+from kanedge.data.layout import split_mentioned
+from kanedge.data.listing import Listing
 from kanedge.errors import InputError
 
 
@@ -42,7 +43,8 @@ def _box(segmentation: Any, size: Size) -> Box | None:
     return checked_box([x, y, x + width, y + height], size)
 
 
-def _region(path: Path, segmentation: Any, size: Size) -> Any:
+def _region(path: Path, segmentation: Any, size: Size) -> list[int]:
+    """Run lengths down the columns, outside and inside in turn."""
     width, height = size
     if not segmentation:
         raise ValueError("it has no outline. A box alone is not a mask.")
@@ -53,16 +55,15 @@ def _region(path: Path, segmentation: Any, size: Size) -> Any:
         if tuple(segmentation["size"]) != (height, width):
             raise SizeMismatch(path, tuple(segmentation["size"][::-1]), size)
         runs = segmentation["counts"]
-        runs = _run_lengths(runs) if isinstance(runs, str) else runs
-        # pycocotools would decode a short list to a mask with a part missing.
+        runs = _run_lengths(runs) if isinstance(runs, str) else list(map(int, runs))
         if sum(runs) != width * height or min(runs) < 0:
             raise ValueError(f"its run lengths do not add up to {width}x{height} pixels")
-        return rle.frPyObjects({"size": [height, width], "counts": runs}, height, width)
+        return runs
     parts = segmentation if isinstance(segmentation[0], list) else [segmentation]
     polygons = [checked_points(part, size).ravel().tolist() for part in parts if len(part) >= 6]
     if not polygons:
         raise ValueError("its polygon has fewer than 3 points")
-    return rle.merge(rle.frPyObjects(polygons, height, width))
+    return _run_lengths(rle.merge(rle.frPyObjects(polygons, height, width))["counts"].decode())
 
 
 @dataclass(frozen=True)
@@ -82,14 +83,14 @@ class _Annotations:
             with blamed(self.path, f"annotation {number} of {self.image}"):
                 regions.append((indices[name], _region(self.path, segmentation, size)))
         # COCO gives no order. Small over large keeps a lesion on top of its leaf.
-        regions.sort(key=lambda region: -int(rle.area(region[1])))
-        mask = np.zeros(size, np.uint8).T
-        for index, run in groupby(regions, key=lambda region: region[0]):
-            with warnings.catch_warnings():  # pycocotools's array wrapper predates NumPy 2.
-                warnings.simplefilter("ignore", DeprecationWarning)
-                covered = rle.decode(rle.merge([region for _, region in run]))
-            np.copyto(mask, np.uint8(index), where=covered.view(bool))
-        return np.ascontiguousarray(mask)
+        regions.sort(key=lambda region: -sum(region[1][1::2]))
+        # Decoding each region to a mask of its own would cost the whole image for each.
+        columns = np.zeros(size[0] * size[1], np.uint8)
+        for index, runs in regions:
+            edges = list(accumulate(runs))
+            for start, end in zip(edges[::2], edges[1::2], strict=False):
+                columns[start:end] = index
+        return cv2.transpose(columns.reshape(size))
 
     def boxes(self, size: Size) -> list[Box]:
         with blamed(self.path, self.image):

@@ -14,9 +14,9 @@ import numpy as np
 from PIL import Image, ImageDraw
 
 from kanedge.arrays import Box, Mask, Size
-from kanedge.data.example import UNLABELLED, Example, Fault, SizeMismatch
-from kanedge.data.formats.shapes import blamed, checked_box, checked_points, label_name
-from kanedge.data.layout import Listing
+from kanedge.data.example import UNLABELLED, Example, Fault, SizeMismatch, label_name
+from kanedge.data.formats.shapes import blamed, checked_box, checked_points
+from kanedge.data.listing import Listing
 from kanedge.data.text_files import read_json
 from kanedge.errors import InputError
 from kanedge.runtime.photos import open_image, upright_size

@@ -5,15 +5,18 @@ from contextlib import suppress
 from pathlib import Path
 
 from kanedge.data.example import Example, Fault, Found
-from kanedge.data.layout import Listing, is_mask, mask_stem
+from kanedge.data.image_index import has_photo_ending
+from kanedge.data.layout import mask_stem, split_named
+from kanedge.data.listing import Listing
+from kanedge.data.masks import looks_like_mask
+from kanedge.data.text_files import folded
 from kanedge.errors import InputError
-from kanedge.runtime.photos import is_our_output, open_image
+from kanedge.runtime.photos import is_our_output
 
 FORMAT = "masks"
 _Files = dict[tuple[str, ...], list[Path]]
 # What VOC exports hold beside the class masks: instances, and pictures to look at.
 _VOC_EXTRAS = ("segmentationobject", "segmentationclassvisualization", "annotationsvisualization")
-_MOST_MASK_COLOURS = 16
 
 
 def _is_ours(path: Path) -> bool:
@@ -27,10 +30,11 @@ def _by_name(listing: Listing) -> tuple[_Files, _Files]:
     images: _Files = defaultdict(list)
     masks: _Files = defaultdict(list)
     for path in listing.photos:
-        place, stem = listing.place(path), path.stem.casefold()
+        place, stem = listing.place(path), folded(path.stem)
         if any(part.startswith(_VOC_EXTRAS) for part in place):
             continue
-        if is_mask(path, listing.folder):
+        if listing.is_label(path):
+            stem = Path(stem).stem if has_photo_ending(stem) else stem  # As in a.jpg.png.
             masks[(*place, mask_stem(path) or stem)].append(path)
         else:
             images[(*place, stem)].append(path)
@@ -42,11 +46,13 @@ def _by_name(listing: Listing) -> tuple[_Files, _Files]:
     return images, masks
 
 
-def _looks_like_mask(path: Path) -> bool:
-    with suppress(InputError), open_image(path) as image:
-        flat = image.format != "JPEG" and image.convert("RGB").getcolors(_MOST_MASK_COLOURS)
-        return bool(flat) and not _is_ours(path)
-    return False
+def _one_folder_up(images: _Files, masks: _Files) -> _Files:
+    """For images in a folder such as raw/ beside masks/. Its name is no part of their key."""
+    moved: _Files = defaultdict(list)
+    for (*place, stem), paths in images.items():
+        own = [depth for depth, name in enumerate(place) if not split_named(name)][-1:]
+        moved[(*(name for depth, name in enumerate(place) if depth not in own), stem)] += paths
+    return moved if moved.keys() & masks.keys() else images
 
 
 def _by_content(listing: Listing, files: _Files) -> tuple[_Files, _Files]:
@@ -58,18 +64,20 @@ def _by_content(listing: Listing, files: _Files) -> tuple[_Files, _Files]:
     images: _Files = defaultdict(list)
     masks: _Files = defaultdict(list)
     for folder, paths in folders.items():
-        side = masks if all(map(_looks_like_mask, paths[:3])) else images
+        side = masks if all(looks_like_mask(p) and not _is_ours(p) for p in paths[:3]) else images
         place = () if folder == listing.folder else listing.place(folder)
         for path in paths:
-            side[(*place, listing.split_of(path) or "", path.stem.casefold())].append(path)
+            side[(*place, listing.split_of(path) or "", folded(path.stem))].append(path)
     return (images, masks) if images.keys() & masks.keys() else (files, {})
 
 
 def read(listing: Listing) -> Found:
     images, masks = _by_name(listing)
+    found = Found(FORMAT, guessed=not images.keys() & masks.keys())
     if not masks:
         images, masks = _by_content(listing, images)
-    found = Found(FORMAT)
+    elif found.guessed:
+        images = _one_folder_up(images, masks)
 
     def unpaired(path: Path, message: str) -> None:
         found.faults.append(Fault("unpaired", path, message, listing.split_of(path)))

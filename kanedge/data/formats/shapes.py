@@ -9,7 +9,6 @@ import numpy as np
 
 from kanedge.arrays import Array, Box, Size
 from kanedge.errors import InputError
-from kanedge.runtime.spec import class_name
 
 MAX_POINTS = 1_000_000
 
@@ -28,12 +27,6 @@ def blamed(path: Path, where: str = "") -> Iterator[None]:
         raise InputError(f"{place}: a field is of the wrong kind ({error})") from None
     except ValueError as error:
         raise InputError(f"{place}: {error}") from None
-
-
-def label_name(typed: Any) -> str:
-    if not isinstance(typed, str | int) or not (name := class_name(str(typed))):
-        raise ValueError("it has no class name")
-    return name
 
 
 def checked_points(values: Any, size: Size) -> Array:

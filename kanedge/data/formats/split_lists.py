@@ -1,124 +1,105 @@
 """Splits that a set declares: in YOLO's data.yaml, or as lists of images such as val.txt."""
 
 import os
-from collections import defaultdict
+import re
 from collections.abc import Iterator
 from dataclasses import dataclass, replace
 from pathlib import Path, PureWindowsPath
 from typing import Any
 
 from kanedge.data.example import Fault, Found
-from kanedge.data.layout import Listing, is_mask, plain_folders, split_named
-from kanedge.data.text_files import read_text
+from kanedge.data.formats.yolo_settings import Settings
+from kanedge.data.image_index import ImageIndex, is_heading
+from kanedge.data.layout import split_named
+from kanedge.data.listing import Listing
+from kanedge.data.text_files import read_lines, read_rows
 from kanedge.errors import InputError
 from kanedge.runtime.photos import PHOTO_SUFFIXES
 
-_Key = tuple[str, ...]
+_LIST_FOLDERS = ("splits", "split", "lists", "imagesets")
+_PAST_THE_IMAGE = re.compile(
+    "(" + "|".join(map(re.escape, PHOTO_SUFFIXES)) + r""")["']?[\s,;].*""", re.IGNORECASE
+)
 
 
 @dataclass(frozen=True)
 class _Claim:
     split: str
-    where: str
-    images: set[Path] | None
-    """None where it names something that cannot be found."""
+    images: set[Path]
+    lost: str | None = None
+    """The first place where it names something that cannot be found."""
 
 
-def _folded(path: Path) -> _Key:
-    return Path(os.path.normpath(path).casefold()).parts
+def _entries(path: Path, index: ImageIndex) -> list[tuple[int, str]]:
+    """Each image as it was written, without the quotes around it or the mask or class after it."""
+    if path.suffix.lower() == ".csv":
+        column = index.column(rows := read_rows(path), path.parent.resolve())
+        return [(number, cells[column]) for number, cells in rows if cells[column]]
+    return [(n, _PAST_THE_IMAGE.sub(r"\1", line).strip("\"'")) for n, line in read_lines(path)]
 
 
-def _tail(path: Path | PureWindowsPath) -> _Key:
-    stem = path.stem if path.suffix.lower() in PHOTO_SUFFIXES else path.name
-    return (*plain_folders(path.parts[:-1]), stem.casefold())
-
-
-class _Images:
-    """Finds images by paths that may be another machine's."""
-
-    def __init__(self, found: Found, listing: Listing) -> None:
-        self._listing, self._labelled = listing, {e.source for e in found.examples}
-        self._below: dict[_Key, set[Path]] = defaultdict(set)
-        self._ending: dict[_Key, set[Path]] = defaultdict(set)
-        top = listing.folder.resolve()
-        photos = {path for path in listing.photos if not is_mask(path, listing.folder)}
-        for path in self._labelled | photos:
-            whole = top / os.path.relpath(path, listing.folder)
-            parts, tail = _folded(whole), _tail(whole)
-            for count in range(len(top.parts), len(parts) + 1):
-                self._below[parts[:count]].add(path)
-            for start in range(len(tail)):
-                self._ending[tail[start:]].add(path)
-
-    def below(self, place: Path) -> set[Path]:
-        return self._below.get(_folded(place), set())
-
-    def _by_tail(self, written: PureWindowsPath, split: str) -> set[Path]:
-        tail, own = _tail(written), self._listing.split_of
-        images = next(
-            (self._ending[tail[i:]] for i in range(len(tail)) if tail[i:] in self._ending), set()
-        )
-        if len(tail) > 1 and (named := split_named(tail[-2])):
-            images = {path for path in images if own(path) in (named, None)}
-        return {path for path in images if own(path) == split} or images
-
-    def listed(self, path: Path, split: str) -> set[Path] | None:
-        lines, folder = (
-            [line.strip() for line in read_text(path).splitlines()],
-            path.parent.resolve(),
-        )
-        images: set[Path] = set()
-        for written in map(PureWindowsPath, filter(None, lines)):
-            exact = written.suffix.lower() in PHOTO_SUFFIXES and self.below(
-                folder / written.as_posix()
+def _from_list(path: Path, split: str, listing: Listing, index: ImageIndex) -> _Claim:
+    images, home = set[Path](), path.parent.resolve()
+    lost = None if not (entries := _entries(path, index)) else str(path)
+    strays = []
+    for place, (number, written) in enumerate(entries):
+        meant = index.named(written, home)[1]
+        meant = {image for image in meant if listing.split_of(image) == split} or meant
+        if split != "train" and len(rivals := sorted(meant & index.labelled)) > 1:
+            raise InputError(
+                f"{path} lists {written}, which may be {rivals[0]} or {rivals[1]}. "
+                "Write its folder too."
             )
-            meant = exact or self._by_tail(written, split)
-            if split != "train" and len(rivals := sorted(meant & self._labelled)) > 1:
-                raise InputError(
-                    f"{path} lists {written.as_posix()}, which may be {rivals[0]} or {rivals[1]}. "
-                    "Write its folder too."
-                )
-            images |= meant
-        return images if images or not any(lines) else None
+        if not meant and not written.startswith("#") and (place or not is_heading(written)):
+            strays.append(f"{path}, line {number}: {written}")
+        images |= meant
+    return _Claim(split, images, next(iter(strays), None) if images else lost)
 
 
-def _places(entry: str, root: str, homes: list[Path]) -> Iterator[Path]:
+def _places(entry: str, root: str, homes: list[Path], listing: Listing) -> Iterator[Path]:
     """Where an entry may point: as written, and then without its leading folders."""
     written = PureWindowsPath(entry)
     whole = PureWindowsPath(root) / written
     parts = [part for part in whole.parts[bool(whole.anchor) :] if part != ".."]
     # The tail `images` alone could be any split's.
-    tails = [parts[i:] for i in range(len(parts)) if plain_folders(parts[i:]) or not i]
+    tails = [parts[i:] for i in range(len(parts)) if listing.plain(parts[i:]) or not i]
     for way in (whole.as_posix(), written.as_posix(), *map("/".join, tails)):
         yield from (home / way for home in homes)
 
 
 def _from_yaml(
-    path: Path, settings: dict[str, Any], listing: Listing, images: _Images
+    path: Path, settings: dict[str, Any], listing: Listing, index: ImageIndex
 ) -> Iterator[_Claim]:
-    homes, root = [path.parent.resolve(), listing.folder.resolve()], str(settings.get("path") or "")
+    homes, root = [path.parent.resolve(), listing.folder.resolve()], str(settings.get("path", ""))
     for key, entries in settings.items():
-        if not (split := split_named(str(key))):
+        if not (split := split_named(key)):
             continue
         for entry in filter(None, entries if isinstance(entries, list) else [entries]):
-            if isinstance(entry, list | dict):
+            if not isinstance(entry, str):
                 raise InputError(f"{path}: {key} must be a folder, a .txt file or a list of them")
-            places = list(_places(str(entry), root, homes))
+            places = list(_places(entry, root, homes, listing))
             present = [place for place in places if os.path.exists(place)]
-            if str(entry).lower().endswith(".txt"):
-                held = images.listed(present[0], split) if present else None
+            if present and entry.lower().endswith(".txt"):
+                claim = _from_list(present[0], split, listing, index)
             else:
-                held = next(filter(None, map(images.below, places)), set() if present else None)
-            if held or entries != settings.get("train"):
-                yield _Claim(split, f"{path}: '{key}: {entry}'", held)
+                held = next(filter(None, map(index.below, places)), set[Path]())
+                claim = _Claim(
+                    split, held, None if held or present else f"{path}: '{key}: {entry}'"
+                )
+            if claim.images or entries != settings.get("train"):
+                yield claim
 
 
 def _lists(listing: Listing, task: str, autosplit: bool) -> list[tuple[str, Path]]:
     return [
         (split, path)
-        for path in listing.ending(".txt")
-        if (split := split_named(path.stem.removeprefix("autosplit_" * autosplit)))
-        and (path.parent == listing.folder or path.parent.name.casefold() == task)
+        for path in listing.ending(".txt", ".csv")
+        if (
+            split := split_named(
+                path.stem.lower().removesuffix(".txt").removeprefix("autosplit_" * autosplit)
+            )
+        )
+        and (path.parent == listing.folder or path.parent.name.casefold() in (task, *_LIST_FOLDERS))
         and not listing.namesakes(path)
     ]
 
@@ -126,7 +107,7 @@ def _lists(listing: Listing, task: str, autosplit: bool) -> list[tuple[str, Path
 def _settled(claims: list[_Claim], found: Found, listing: Listing) -> dict[Path, str]:
     """An image in two splits is kept from training, unless val only repeats train."""
     train, val, test = (
-        {image for claim in claims if claim.split == split for image in claim.images or ()}
+        {image for claim in claims if claim.split == split for image in claim.images}
         for split in ("train", "val", "test")
     )
     if train and train <= test:
@@ -135,26 +116,26 @@ def _settled(claims: list[_Claim], found: Found, listing: Listing) -> dict[Path,
         found.notes.append("The val split repeats the train split, so those images are not val")
         val -= train
     splits = dict.fromkeys(train, "train") | dict.fromkeys(test, "test") | dict.fromkeys(val, "val")
-    lost = [claim for claim in claims if claim.images is None and claim.split != "train"]
-    loose = [e.source for e in found.examples if not e.split and e.source not in splits]
-    if lost and loose:
-        raise InputError(
-            f"{lost[0].where} matches no image, so it is unclear whether {loose[0]} may be "
-            "trained on. Correct or remove it."
-        )
+    for claim in (claim for claim in claims if claim.lost and claim.split != "train"):
+        # A list of another set's test images may lie about. One of ours may draw on train/.
+        open_to_doubt = (None, "train") if claim.images else (None,)
+        for example in found.examples:
+            if example.split in open_to_doubt and example.source not in splits:
+                raise InputError(
+                    f"{claim.lost} matches no image, so it is unclear whether {example.source} "
+                    "may be trained on. Correct or remove it."
+                )
     return splits
 
 
-def apply_splits(
-    found: Found, listing: Listing, settings: tuple[Path, dict[str, Any]] | None, task: str
-) -> None:
+def apply_splits(found: Found, listing: Listing, settings: Settings | None, task: str) -> None:
     """`task` is the folder of VOC's ImageSets to read. VOC's images in no list need no label."""
     lists = _lists(listing, task, autosplit=not (settings and settings[1].get("val")))
     if not lists and not settings:
         return
-    images = _Images(found, listing)
-    claims = [_Claim(split, str(path), images.listed(path, split)) for split, path in lists]
-    claims += _from_yaml(*settings, listing, images) if settings else []
+    index = ImageIndex(listing, (example.source for example in found.examples))
+    claims = [_from_list(path, split, listing, index) for split, path in lists]
+    claims += _from_yaml(*settings, listing, index) if settings else []
     splits = _settled(claims, found, listing)
 
     def split_of(path: Path, own: str | None) -> str | None:

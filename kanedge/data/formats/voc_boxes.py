@@ -8,9 +8,9 @@ from xml.etree import ElementTree
 import numpy as np
 
 from kanedge.arrays import Box, Mask, Size
-from kanedge.data.example import Example, Fault, Found, SizeMismatch
-from kanedge.data.formats.shapes import blamed, checked_box, label_name
-from kanedge.data.layout import Listing
+from kanedge.data.example import Example, Fault, Found, SizeMismatch, label_name
+from kanedge.data.formats.shapes import blamed, checked_box
+from kanedge.data.listing import Listing
 from kanedge.data.text_files import read_text
 from kanedge.errors import InputError
 

@@ -5,23 +5,22 @@ from collections.abc import Iterator, Mapping
 from contextlib import suppress
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Any
 
 import cv2
 import numpy as np
-import yaml
 
 from kanedge.arrays import Array, Box, Mask, Size
 from kanedge.data.class_list import plain_names
 from kanedge.data.example import Example, Fault, Found, some
-from kanedge.data.formats.shapes import blamed, checked_box, label_name
-from kanedge.data.layout import Listing, is_mask, mask_stem, split_named
+from kanedge.data.formats.shapes import blamed, checked_box
+from kanedge.data.formats.yolo_settings import class_names, find_settings
+from kanedge.data.layout import mask_stem, split_named
+from kanedge.data.listing import Listing
 from kanedge.data.text_files import read_text
 from kanedge.errors import InputError
 from kanedge.runtime.spec import MAX_CLASSES
 
 FORMAT = "YOLO"
-_Settings = tuple[Path, dict[str, Any]]
 _OVERHANG = 0.01  # As much as Ultralytics allows.
 
 
@@ -76,47 +75,6 @@ class _Polygons:
         return mask
 
 
-def find_settings(listing: Listing) -> _Settings | None:
-    own = [path.name.casefold() for path in listing.ending(".yaml", ".yml")]
-    for name in dict.fromkeys(["data.yaml", "dataset.yaml", "data.yml", *own]):
-        if path := listing.side_file(name):
-            try:
-                settings = yaml.safe_load(read_text(path))
-            except (yaml.YAMLError, RecursionError) as error:
-                raise InputError(
-                    f"{path}: not valid YAML ({' '.join(str(error).split())})"
-                ) from None
-            if isinstance(settings, dict) and (
-                "names" in settings or (name.startswith("data") and "train" in settings)
-            ):
-                return path, settings
-    return None
-
-
-def _listed(path: Path, used: set[int]) -> dict[int, str]:
-    """YOLO has no number for the background, though a classes.txt may start with it."""
-    names = [label_name(line) for line in read_text(path).splitlines() if line.strip()]
-    if names[:1] == ["background"] and used and max(used) < len(names) - 1:
-        if 0 not in used:
-            raise InputError(f"{path}: it is unclear whether class 0 is the background. Omit it.")
-        del names[0]
-    return dict(enumerate(names))
-
-
-def _class_names(
-    listing: Listing, settings: _Settings | None, used: set[int], found: Found
-) -> dict[int, str]:
-    if settings and "names" in settings[1]:
-        path, names = settings[0], settings[1]["names"]
-        with blamed(path, "names"):
-            pairs = enumerate(names) if isinstance(names, list) else names.items()
-            return dict(sorted((int(number), label_name(name)) for number, name in pairs))
-    if listed := listing.side_file("classes.txt"):
-        return _listed(listed, used)
-    found.named = False
-    return dict(enumerate(plain_names(max(used, default=0) + 2)[1:]))
-
-
 def _holds_shapes(path: Path) -> bool:
     with suppress(InputError):
         return any(_polygons(path, boxes=True))
@@ -131,7 +89,7 @@ def _label_files(listing: Listing) -> list[Path]:
         for path in texts
         if listing.namesakes(path)
         or (
-            is_mask(path, listing.folder)
+            listing.is_label(path)
             and not split_named(path.stem)
             and not path.stem.casefold().startswith(("classes", "readme", "label"))
         )
@@ -165,8 +123,12 @@ def read(listing: Listing, boxes: bool) -> Found:
     settings = find_settings(listing) if numbers else None
     if not drawn and not settings:  # Empty text files alone are no sign of YOLO.
         return found
-    classes = _class_names(listing, settings, drawn, found)
-    found.declared = list(classes.values())
+    if settings and "kpt_shape" in settings[1]:  # Its rows would pass for polygons.
+        message = f"{settings[0]}: keypoints are not masks. Export polygons (YOLO segmentation)."
+        return Found(FORMAT, faults=[Fault("broken", settings[0], message)])
+    named = class_names(listing, settings, drawn)
+    classes = named or dict(enumerate(plain_names(max(drawn, default=0) + 2)[1:]))
+    found.declared, found.named = list(classes.values()), bool(named)
     for path, (image, used) in numbers.items():
         split = listing.split_of(image)
         if unknown := used - classes.keys():

@@ -11,8 +11,8 @@ import numpy as np
 
 from kanedge.arrays import Array, Mask
 from kanedge.data.example import Example, Fault
-from kanedge.data.groups import _from_table
-from kanedge.data.layout import Listing
+from kanedge.data.group_table import read_table
+from kanedge.data.listing import Listing
 from kanedge.data.splits import held_out
 from kanedge.data.volumes.labels import HOW_TO_NAME, Scheme, plain_scheme, read_label, stated_scheme
 from kanedge.data.volumes.layout import Case, find_cases, layout_name
@@ -169,7 +169,7 @@ def _misfit(volume: Surveyed, modalities: tuple[str, ...], scheme: Scheme | None
 def _with_patients(cases: list[Case], listing: Listing) -> list[Case]:
     if not cases or not (table := listing.side_file("groups.csv", deep=False)):
         return cases
-    groups = _from_table(table, [Example(case.files.paths[0], ()) for case in cases])
+    groups = read_table(table, [Example(case.files.paths[0], ()) for case in cases], listing)
     return [replace(c, patient=group or c.patient) for c, group in zip(cases, groups, strict=True)]
 
 

@@ -8,7 +8,7 @@ import numpy as np
 
 from kanedge.arrays import Array, Mask
 from kanedge.data.class_list import find_class_list
-from kanedge.data.layout import Listing
+from kanedge.data.listing import Listing
 from kanedge.errors import InputError
 from kanedge.measure.metrics import IGNORE
 from kanedge.runtime.spec import MAX_CLASSES, class_name

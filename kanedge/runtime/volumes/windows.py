@@ -6,7 +6,7 @@ from itertools import product
 import numpy as np
 
 from kanedge.arrays import Array
-from kanedge.runtime.tiles import _CELL, _shares, _starts
+from kanedge.runtime.tiles import CELL, tile_shares, tile_starts
 from kanedge.runtime.volumes.spec import MIDDLE, VolumeSpec
 from kanedge.runtime.volumes.view import Region
 
@@ -15,8 +15,8 @@ _OVERLAP = 4  # Neighbours share at least about a quarter of a side.
 
 def starts_along(side: int, window: int) -> list[int]:
     """Any padding is shared between the two ends, so the first start may be below 0."""
-    padded = max(window, side + -side % _CELL)
-    starts = sorted(set(_starts(padded, window, window // _OVERLAP)))
+    padded = max(window, side + -side % CELL)
+    starts = sorted(set(tile_starts(padded, window, window // _OVERLAP)))
     return [start - (padded - side) // 2 for start in starts]
 
 
@@ -44,7 +44,7 @@ def _is_empty(part: Array) -> bool:
 
 
 def _weights(starts: list[int], window: int) -> dict[int, Array]:
-    shares = _shares([start - starts[0] for start in starts], window, 1)
+    shares = tile_shares([start - starts[0] for start in starts], window, 1)
     return dict(zip(starts, shares.values(), strict=True))
 
 

@@ -1,0 +1,169 @@
+"""The files below a folder, listed once for all readers, and which of them go together."""
+
+import os
+from collections import defaultdict
+from collections.abc import Iterable
+from dataclasses import dataclass
+from functools import cache, cached_property
+from pathlib import Path, PureWindowsPath
+
+from kanedge.data.layout import mask_stem, plain_folders, role_named, split_named, twin_splits
+from kanedge.data.masks import looks_like_mask
+from kanedge.data.text_files import folded
+from kanedge.errors import InputError
+from kanedge.files import list_files
+from kanedge.runtime.photos import PHOTO_SUFFIXES
+
+_LABEL_SUFFIXES = {".json", ".txt", ".yaml", ".yml", ".csv", ".tsv", ".xml"}
+FOREIGN_SUFFIXES = (".heic", ".heif", ".avif", ".gif", ".jp2", ".jxl")
+"""Of pictures that we cannot read."""
+_ALSO_PEOPLE = ("ann", "gt")
+_Key = tuple[str, ...]
+
+
+@dataclass(frozen=True)
+class _Folder:
+    place: _Key
+    split: str | None
+    of_labels: bool
+
+
+class Listing:
+    def __init__(self, folder: Path) -> None:
+        if not folder.is_dir():
+            raise InputError(f"{folder}: no such folder")
+        self.folder = folder
+        self.files = list_files(folder, {*PHOTO_SUFFIXES, *_LABEL_SUFFIXES, *FOREIGN_SUFFIXES})
+        self.photos = self.ending(*PHOTO_SUFFIXES)
+        self._sisters: dict[_Key, set[str]] = defaultdict(set)
+        for parents in set(map(self._parents, self.files)):
+            for depth, name in enumerate(parents):
+                self._sisters[parents[:depth]].add(name)
+        self._twins = {above: twin_splits(names) for above, names in self._sisters.items()}
+        self._people = self._find_people()
+        self._about = cache(self._describe)
+
+    def ending(self, *suffixes: str) -> list[Path]:
+        return [path for path in self.files if path.suffix.lower() in suffixes]
+
+    def _parents(self, path: Path) -> _Key:
+        depth = len(self.folder.parts)
+        inside = path.parts[:depth] == self.folder.parts and ".." not in path.parts[depth:]
+        return path.parts[depth:-1] if inside else ()
+
+    def _find_people(self) -> set[str]:
+        """ann/ is a patient's, if it holds a photograph and no images/ is beside it."""
+        firsts: dict[_Key, Path] = {}
+        for path in self.photos:
+            parents = self._parents(path)
+            for depth, name in enumerate(parents):
+                if name.casefold() in _ALSO_PEOPLE and not mask_stem(path):
+                    firsts.setdefault(parents[: depth + 1], path)
+        return {
+            folder[-1].casefold()
+            for folder, path in firsts.items()
+            if "image" not in map(role_named, self._sisters[folder[:-1]])
+            and not looks_like_mask(path)
+        }
+
+    def plain(self, folders: Iterable[str]) -> _Key:
+        return plain_folders(folders, self._people)
+
+    def _describe(self, parents: _Key) -> _Folder:
+        splits = {
+            split_named(name) or self._twins.get(parents[:depth], {}).get(name)
+            for depth, name in enumerate(parents)
+        }
+        split = next((split for split in ("test", "val", "train") if split in splits), None)
+        roles = (role_named(name) for name in parents if name.casefold() not in self._people)
+        return _Folder(self.plain(parents), split, "label" in roles)
+
+    def split_of(self, path: Path) -> str | None:
+        """By the folders on the way to it. Test comes before val, and val before train."""
+        return self._about(self._parents(path)).split
+
+    def place(self, path: Path) -> _Key:
+        return self._about(self._parents(path)).place
+
+    def is_label(self, path: Path) -> bool:
+        """Whether its name, or a folder on the way to it, marks it as one."""
+        return self._about(self._parents(path)).of_labels or bool(mask_stem(path))
+
+    @cached_property
+    def _by_stem(self) -> dict[tuple[_Key, str], list[Path]]:
+        index = defaultdict(list)
+        for path in self.photos:
+            index[self.place(path), folded(path.stem)].append(path)
+        return index
+
+    @cached_property
+    def _by_tail(self) -> dict[_Key, list[Path]]:
+        index = defaultdict(list)
+        for path in self.photos:
+            parts = tuple(map(folded, path.parts))
+            for start in range(len(parts)):
+                index[parts[start:]].append(path)
+        return index
+
+    def namesakes(self, label: Path) -> list[Path]:
+        """The images of a.txt or a.jpg.txt: beside it, or else in a sister folder."""
+        place, stem = self.place(label), folded(label.stem)
+        found = self._by_stem.get((place, stem)) or [
+            path
+            for path in self._by_stem.get((place, os.path.splitext(stem)[0]), [])
+            if folded(path.name) == stem
+        ]
+        beside = [path for path in found if path.parent == label.parent]
+        return beside or [path for path in found if not self.is_label(path)]
+
+    def locate(self, written: str, label: Path, split: str | None = None) -> Path:
+        """The image that a label file names, by a path that may be another machine's."""
+        wanted = PureWindowsPath(written)
+        if not wanted.anchor and wanted.suffix.lower() in PHOTO_SUFFIXES:
+            direct = Path(os.path.normpath(label.parent.joinpath(*wanted.parts)))
+            if os.path.isfile(direct):
+                return direct
+        parts = tuple(map(folded, wanted.parts))
+        choices = [self._by_tail.get(parts[start:], []) for start in range(len(parts))]
+        if len(parts) == 1 and (
+            near := self._by_stem.get((self.place(label), folded(wanted.stem)))
+        ):
+            choices = [[path for path in near if folded(path.name) == parts[0]]]
+        for labelled, paths in (
+            (labelled, paths) for labelled in (False, True) for paths in choices
+        ):
+            paths = [path for path in paths if self.is_label(path) == labelled]
+            best = [path for path in paths if self.split_of(path) == split] or [
+                path for path in paths if not (split and self.split_of(path))
+            ]
+            if len(best) > 1:
+                raise InputError(f"{label} names {written}, which may be {best[0]} or {best[1]}")
+            if best:
+                return best[0]
+        raise InputError(f"no image for {label}, which names {written}")
+
+    @cached_property
+    def _side_files(self) -> list[dict[str, list[Path]]]:
+        real = self.folder.resolve()
+        tops = [self.folder, *([real.parent] if split_named(real.name) else [])]
+        places = [*(sorted(top.iterdir()) for top in tops), self.ending(*_LABEL_SUFFIXES)]
+        levels: list[dict[str, list[Path]]] = [defaultdict(list) for _ in places]
+        for paths, named in zip(places, levels, strict=True):
+            for path in paths:
+                # Notepad adds its own ending to classes.txt, and Windows hides it.
+                doubled = path.suffix.lower() == ".txt" and "." in path.stem
+                named[folded(path.stem if doubled else path.name)].append(path)
+        return levels
+
+    def side_file(self, *names: str, deep: bool = True) -> Path | None:
+        """A file about the whole set: in its folder, above a split's folder, or further down."""
+        for level in self._side_files[: None if deep else -1]:
+            for first, *others in (level[name] for name in names if name in level):
+                for other in others:
+                    if other.read_bytes().split() != first.read_bytes().split():
+                        raise InputError(
+                            f"{first} and {other} differ. Keep one, or give each set's folder "
+                            "on its own."
+                        )
+                return first
+        return None

@@ -1,0 +1,81 @@
+"""Deciding once for a whole set which class each value or colour of its masks is."""
+
+from collections.abc import Iterable
+from itertools import combinations
+from pathlib import Path
+
+from kanedge.data.class_list import ClassList
+from kanedge.data.mask_survey import SAME_COLOUR, MaskSurvey, gap
+from kanedge.data.masks import MOST_INDICES, Colour, MaskCoding
+from kanedge.errors import InputError
+
+_NEARLY_WHITE = 250
+
+
+def _show(colours: Iterable[Colour]) -> str:
+    return "; ".join(",".join(map(str, colour)) for colour in sorted(colours, key=sum)[:12])
+
+
+def _by_given_colours(survey: MaskSurvey, given: tuple[Colour, ...], folder: Path) -> MaskCoding:
+    closest = min(gap(a, b) for a, b in combinations(given, 2))
+    if closest > SAME_COLOUR and not survey.palette and not survey.filled <= set(given):
+        # CVAT lists colours for masks of indices too. By colour, those would all be background.
+        dark = all(max(colour) < len(given) or min(colour) == 255 for colour in survey.filled)
+        if dark and survey.indices(len(given)):
+            return MaskCoding(len(given))
+    leeway, seen = min(SAME_COLOUR, closest // 2), {*survey.solid_colours(), *survey.filled}
+    if strange := [c for c in seen if min(gap(c, other) for other in given) > leeway]:
+        raise InputError(f"{folder}: classes.txt lacks the mask colours {_show(strange)}")
+    return MaskCoding(len(given), given)
+
+
+def _by_index(
+    values: set[int], survey: MaskSurvey, listed: ClassList | None, folder: Path
+) -> MaskCoding:
+    count, held = (
+        len(listed.names) if listed else 0,
+        f"{folder}: masks hold the values {sorted(values)}",
+    )
+    if listed and max(values) >= count:
+        raise InputError(f"{held}, but classes.txt names {count}")
+    if listed and listed.background_implied and max(values) != count - 1:
+        raise InputError(
+            f"{held}, so it is unclear which is {listed.names[1]}. "
+            "Start classes.txt with background, the class of value 0."
+        )
+    if not listed and not survey.palette and max(values) >= 2 * len(values):
+        raise InputError(
+            f"{held}, which are neither class indices nor clear grey levels. "
+            "In classes.txt, write each class as NAME = VALUE."
+        )
+    return MaskCoding(count or max(*values, 1) + 1)
+
+
+def _by_colour(survey: MaskSurvey, count: int, folder: Path) -> MaskCoding:
+    colours = survey.solid_colours()
+    # Exact levels as close as 0, 1 and 2 are classes, and reading by colour would merge them.
+    exact = [colour for colour in survey.filled if min(colour) < _NEARLY_WHITE]
+    merged = any(gap(a, b) <= SAME_COLOUR for a, b in combinations(exact, 2))
+    edges = [colour for colour in colours[1:-1] if survey.filled and colour not in survey.filled]
+    if len(colours) > count and (count or len(edges) > 1):
+        colours = [colour for colour in colours if colour not in edges]
+    if len(colours) == 1 and count in (0, 2):
+        dark = sum(colours[0]) <= 3 * SAME_COLOUR
+        colours = [colours[0], (255, 255, 255)] if dark else [(0, 0, 0), colours[0]]
+    greys = all(max(colour) - min(colour) <= 8 for colour in colours)
+    on_black = len(colours) == 2 and sum(colours[0]) <= 3 * SAME_COLOUR
+    if not merged and (greys or on_black) and len(colours) == (count or max(2, len(colours))):
+        return MaskCoding(len(colours), tuple(colours))
+    raise InputError(
+        f"{folder}: cannot tell which class each mask colour is "
+        f"({_show({*colours, *survey.filled})}). In classes.txt, write each class as NAME = R,G,B."
+    )
+
+
+def infer_coding(survey: MaskSurvey, listed: ClassList | None, folder: Path) -> MaskCoding:
+    if listed and listed.colours:
+        return _by_given_colours(survey, listed.colours, folder)
+    count = len(listed.names) if listed else 0
+    if (values := survey.indices(max(count, MOST_INDICES))) is not None:
+        return _by_index(values, survey, listed, folder)
+    return _by_colour(survey, count, folder)
