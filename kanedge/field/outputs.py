@@ -17,13 +17,13 @@ from kanedge.runtime.result import Result
 
 MASK, OVERLAY, UNCERTAINTY = ".png", ".overlay.jpg", ".uncertainty.png"
 OVERLAY_SIDE = 1280
-_MARK = f"{OWN_MARK} result"
+MARK = f"{OWN_MARK} result"
 _LONGEST_STEM = 200  # bytes, which leaves room for a number and an ending in 255
 
 
 def _png(levels: Array) -> bytes:
     file, text = io.BytesIO(), PngImagePlugin.PngInfo()
-    text.add_text("comment", _MARK)
+    text.add_text("comment", MARK)
     Image.fromarray(levels).save(file, "PNG", pnginfo=text, compress_type=zlib.Z_RLE)
     return file.getvalue()
 
@@ -33,7 +33,7 @@ def _overlay_jpeg(frame: Frame, result: Result) -> bytes:
     mask = result.mask if size == result.size else result.mask_at(size)
     file = io.BytesIO()
     picture = Image.fromarray(overlay(preview_of(frame, size), mask, result.spec))
-    picture.save(file, "JPEG", quality=88, subsampling=0, comment=_MARK)
+    picture.save(file, "JPEG", quality=88, subsampling=0, comment=MARK)
     return file.getvalue()
 
 

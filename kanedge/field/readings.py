@@ -5,10 +5,11 @@ from contextlib import closing
 from dataclasses import dataclass
 
 from kanedge.field.ahead import read_ahead, side_by_side
-from kanedge.field.examination import OTHER_ANATOMY, Origin
+from kanedge.field.examination import CUT_OFF, OTHER_ANATOMY, Origin
 from kanedge.field.frames import Failure, Frame
 from kanedge.field.outlines import Outline, area_mm2, outline_of
 from kanedge.field.outputs import MASK, OVERLAY, UNCERTAINTY, OutputFolder
+from kanedge.field.panes import is_cut_off
 from kanedge.measure.severity import Leaf
 from kanedge.runtime.result import Result
 
@@ -50,6 +51,12 @@ class Reading:
     prompted: Prompted | None
 
 
+def _marks(frame: Frame, result: Result) -> tuple[str, ...]:
+    elsewhere = frame.other_anatomy and result.spec.prompted
+    cut_off = any(f.area_px and is_cut_off(f.mask, frame.regions) for f in result.findings)
+    return (OTHER_ANATOMY,) * elsewhere + result.quality + (CUT_OFF,) * cut_off
+
+
 def _reading(frame: Frame, result: Result, files: dict[str, str], origin: Origin) -> Reading:
     mask, overlay, uncertainty = map(files.get, (MASK, OVERLAY, UNCERTAINTY))
     findings = tuple(outline_of(finding, frame.regions) for finding in result.findings)
@@ -64,7 +71,7 @@ def _reading(frame: Frame, result: Result, files: dict[str, str], origin: Origin
         grade=result.grade,
         lesion_count=result.lesion_count,
         reason=result.reason,
-        quality=(OTHER_ANATOMY,) * (frame.other_anatomy and result.spec.prompted) + result.quality,
+        quality=_marks(frame, result),
         leaves=result.leaves,
         mask=mask,
         overlay=overlay,

@@ -12,7 +12,7 @@ from PIL import Image
 
 from kanedge.errors import InputError
 from kanedge.field.formats import csv_writer, inert
-from kanedge.field.outputs import _MARK, OutputFolder
+from kanedge.field.outputs import MARK, OutputFolder
 from kanedge.field.slices import slices, with_key
 from kanedge.runtime.volumes.finding import Unusable, find_scans
 from kanedge.runtime.volumes.modalities import ScanFiles, read_scan, split_name, stem
@@ -49,7 +49,7 @@ def _picture(result: VolumeResult) -> bytes:
     spec, file = result.spec, io.BytesIO()
     picture = slices(result.scan, result.mask, spec.classes, spec.modalities)
     picture = with_key(picture, spec.classes, _amounts(result.voxels, result.volumes_ml))
-    Image.fromarray(picture).save(file, "JPEG", quality=88, subsampling=0, comment=_MARK)
+    Image.fromarray(picture).save(file, "JPEG", quality=88, subsampling=0, comment=MARK)
     return file.getvalue()
 
 
@@ -64,7 +64,7 @@ def _reading(
         # Named for its case, as nnU-Net and BraTS's scorer expect.
         is_part = len(files.paths) > 1 or stem(first).endswith("_0000")
         name = split_name(first)[0] if is_part else stem(first)
-        written = list(map(str, folder._create(name or first.resolve().parent.name, contents)))
+        written = [*folder.create(name or first.resolve().parent.name, contents).values()]
     grid, ml = result.scan.grid, result.volumes_ml
     width, height, depth = grid.shape
     mask, overlay, *_ = *written, None, None

@@ -69,12 +69,16 @@ def test_the_report_has_every_result_and_names_stay_text(survey, cli):
     name = "=cmd()<script>x</script>"
     store(
         survey,
-        [result(7, at(0, lat=50), robot=name), result(1, Position(x=1, y=2, origin=name))],
+        [
+            result(7, at(0, lat=50), robot=name),
+            result(1, Position(x=1, y=2, origin=name), model="new"),
+        ],
         [],
     )
     assert [cli("report", "s.db", "--out", "map").status for _ in range(2)] == [0, 0]
     page = Path("map/index.html").read_text()
     assert "<script" not in page and "&lt;script&gt;" in page and "//" not in page
+    assert "More than one model" in page
     first, second = csv.DictReader(Path("map/results.csv").read_text().splitlines())
     assert (first["robot"], first["severity_pct"], second["y"]) == (f"'{name}", "7.0", "2.0")
     (point,), (area,) = (

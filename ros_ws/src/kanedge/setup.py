@@ -7,6 +7,7 @@ from setuptools import setup
 setup(
     name="kanedge_ros",
     version=ElementTree.parse("package.xml").findtext("version"),
+    license="Apache-2.0",
     packages=["kanedge_ros"],
     data_files=[
         ("share/ament_index/resource_index/packages", ["resource/kanedge"]),
