@@ -53,7 +53,10 @@ def preview_of(frame: Frame, size: Size) -> Rgb:
     rgb = frame.photo.rgb if frame.preview is None else frame.preview
     if rgb.shape[1::-1] == size or rgb.shape[1] >= 2 * size[0]:
         return squash(rgb, size)
-    return cv2.resize(rgb, size)  # At under two pixels to one, this skips none, and is far faster.
+    # At under two pixels to one, linear skips none, and is far faster.
+    if rgb.strides[2] < 0:  # A view of BGR, which OpenCV would first copy a byte at a time.
+        return cv2.cvtColor(cv2.resize(rgb[..., ::-1], size), cv2.COLOR_BGR2RGB)
+    return cv2.resize(rgb, size)
 
 
 @dataclass(frozen=True)
