@@ -5,8 +5,11 @@ from pathlib import Path
 
 import nibabel
 import numpy as np
+from nibabel.orientations import axcodes2ornt, io_orientation, ornt_transform
 
 from kanedge.drawing.volumes import draw_head
+from kanedge.runtime.volumes.predictor import VolumePredictor
+from kanedge.runtime.volumes.spec import VolumeSpec
 
 BRATS_2024 = ("background", "netc", "snfh", "et", "rc")
 NEW_NAMES, OLD_NAMES = ("-t1n", "-t1c", "-t2w", "-t2f"), ("_t1", "_t1ce", "_t2", "_flair")
@@ -65,3 +68,31 @@ def write_decathlon(folder: Path, count=3, nnunet=False) -> Path:
     second = {"channel_names": channels, "labels": {n: i for i, n in enumerate(names)}}
     (folder / "dataset.json").write_text(json.dumps(second if nnunet else first))
     return folder
+
+
+def turned(voxels, affine, axes):
+    """The same scan, stored with its axes running to `axes`, such as "PIL"."""
+    image = nibabel.Nifti1Image(voxels, affine)
+    image = image.as_reoriented(ornt_transform(io_orientation(affine), axcodes2ornt(axes)))
+    return np.asarray(image.dataobj), image.affine
+
+
+class ByLevel:
+    """Stands for a network: a voxel's class is the band that its first modality's level is in."""
+
+    name = "bands"
+
+    def __init__(self, spec, edges=(170, 240)):
+        self.spec, self.edges, self.calls = spec, edges, 0
+
+    def logits(self, pixels):
+        assert pixels.shape == self.spec.shape and pixels.dtype == np.uint8
+        self.calls += 1
+        past = [pixels[..., 0] - np.float32(edge + 0.5) for edge in self.edges]
+        return np.cumsum([np.zeros_like(past[0]), *past], 0)
+
+
+def banded(size=(16, 24, 16), modalities=("image",), edges=(170, 240), **settings):
+    settings = {"classes": ("background", "rim", "core")} | settings
+    spec = VolumeSpec(size=size, modalities=modalities, **settings)
+    return VolumePredictor(spec, ByLevel(spec, edges))
