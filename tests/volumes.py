@@ -82,7 +82,7 @@ class ByLevel:
 
     name = "bands"
 
-    def __init__(self, spec, edges=(170, 240)):
+    def __init__(self, spec, edges):
         self.spec, self.edges, self.calls = spec, edges, 0
 
     def logits(self, pixels):
@@ -92,7 +92,7 @@ class ByLevel:
         return np.cumsum([np.zeros_like(past[0]), *past], 0)
 
 
-def banded(size=(16, 24, 16), modalities=("image",), edges=(170, 240), **settings):
+def banded(size=(16, 24, 16), modalities=("image",), edges=(170, 210), **settings):
     settings = {"classes": ("background", "rim", "core")} | settings
     spec = VolumeSpec(size=size, modalities=modalities, **settings)
     return VolumePredictor(spec, ByLevel(spec, edges))

@@ -47,9 +47,10 @@ def test_a_patients_visits_stay_on_one_side():
     assert len(open_scored_volumes(SET, held_out=True).volumes) == 2
 
 
-def test_groups_csv_keeps_scans_together():
+@pytest.mark.parametrize("ending", ["", ".nii.gz"])
+def test_groups_csv_keeps_scans_together(ending):
     write_volumes(SET, 12, 0)
-    (SET / "groups.csv").write_text("\n".join(f"head_{i}.nii.gz,p{i % 6}" for i in range(12)))
+    (SET / "groups.csv").write_text("\n".join(f"head_{i}{ending},p{i % 6}" for i in range(12)))
     first, second = (int(v.case.name[5:]) for v in open_volumes(SET).val)
     assert abs(first - second) == 6
 
@@ -63,10 +64,22 @@ def test_the_label_scheme_of_brats_is_never_guessed():
     (SET / "classes.txt").write_text("\n".join(BRATS_2024[:4]))
     with pytest.raises(InputError, match=r"holds 4, but .* 3 et"):
         open_volumes(SET)
-    (SET / "dataset.json").write_text(json.dumps({"labels": named.labels}))
+    (SET / "classes.txt").write_text("0 background\n1 netc\n2 snfh\n4 et")
     dataset = open_volumes(SET)
     expected = next(heads(1, (24, 24, 24), 4, 4))[1]
     assert np.array_equal(dataset.read(dataset.volumes[0], SEQUENCES)[1], expected)
+    (SET / "dataset.json").write_text(json.dumps({"labels": named.labels | {"et": 3}}))
+    with pytest.raises(InputError, match="disagree"):
+        open_volumes(SET)
+
+
+def test_splits_follow_folders_and_a_challenges_unlabelled_cases_are_passed_over():
+    for part in ("heads_train", "heads_test", "BraTS2024-BraTS-GLI-ValidationData"):
+        write_brats(SET / part, 1, classes=None)
+    next(SET.glob("*ValidationData/*/*seg.nii.gz")).unlink()
+    dataset = open_volumes(SET)
+    assert [v.case.label.parts[1] for v in dataset.volumes] == ["heads_train"]
+    assert not dataset.faults
 
 
 def test_whole_float_labels_in_another_orientation_are_the_same_labels():

@@ -1,4 +1,4 @@
-"""The commands, from a drawn set to a bundle's masks."""
+"""The commands, from a drawn set to a model's masks."""
 
 import csv
 import io
@@ -16,9 +16,11 @@ from kanedge.compiler import volume_evidence
 from kanedge.data.volumes.dataset import open_volumes
 from kanedge.evaluation.volume_study import study_volumes
 from kanedge.field.slices import slices
-from kanedge.models.checkpoint import save_checkpoint
+from kanedge.models.architecture import Pace
+from kanedge.models.checkpoint import load_checkpoint, save_checkpoint
 from kanedge.runtime.volumes.modalities import SEQUENCES
 from kanedge.runtime.volumes.scan import scan_of
+from kanedge.runtime.volumes.spec import VolumeSpec
 from kanedge.training.course import Design
 from kanedge.training.job import course_for, train
 from kanedge.training.loop import Schedule
@@ -34,22 +36,22 @@ def data(tmp_path_factory):
 
 @pytest.fixture(scope="module")
 def course(data):
-    return course_for(Design("ukan-se-3d", {"widths": (8, 8, 8), "kan_layers": 1}), [data], 0)
+    return course_for(Design("ukan-se-3d", {"widths": (12, 8, 8), "kan_layers": 1}), [data], 0)
 
 
 @pytest.fixture(scope="module")
 def model(course, data):
     out = data.parent / "heads.safetensors"
-    save_checkpoint(train(course, Schedule(epochs=100), out), out)
+    save_checkpoint(train(course, Schedule(epochs=30, pace=Pace(2, 0.03)), out), out)
     return out
 
 
 def test_eval_scores_what_run_writes(cli, model, data):
     scores = cli("eval", model, data, "--json", "--out", "page.html").lines[0]
     lines = cli("run", model, data / "val", "--out", "out", "--json").lines
-    assert [Path(line["mask"]).name for line in lines] == ["head_6.nii.gz", "head_7.nii.gz"]
+    assert [Path(line["mask"]).name for line in lines] == ["head_8.nii.gz", "head_9.nii.gz"]
     found, true = (
-        np.stack([nibabel.load(folder / f"head_{i}.nii.gz").dataobj for i in (6, 7)])
+        np.stack([nibabel.load(folder / f"head_{i}.nii.gz").dataobj for i in (8, 9)])
         for folder in (Path("out"), data / "val/labels")
     )
     hot = (torch.from_numpy(np.eye(3)[masks]).movedim(-1, 1) for masks in (found, true))
@@ -91,9 +93,6 @@ def test_check_reports_a_set_and_fails_a_faulty_one(cli, data):
 
 
 def test_fine_tuning_keeps_the_grid_and_takes_new_classes(model):
-    from kanedge.models.checkpoint import load_checkpoint
-    from kanedge.runtime.volumes.spec import VolumeSpec
-
     (write_volumes(Path("set"), 3, 1) / "classes.txt").write_text("background\ncore\ncyst")
     start = load_checkpoint(model, VolumeSpec)
     spec = course_for(Design(start=start, settings={"size": (32,)}), [Path("set")], 0).model.spec

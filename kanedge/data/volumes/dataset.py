@@ -11,7 +11,7 @@ import numpy as np
 
 from kanedge.arrays import Array, Mask
 from kanedge.data.example import Example, Fault
-from kanedge.data.group_table import read_table
+from kanedge.data.group_table import find_table, read_table
 from kanedge.data.listing import Listing
 from kanedge.data.splits import held_out
 from kanedge.data.volumes.labels import HOW_TO_NAME, Scheme, plain_scheme, read_label, stated_scheme
@@ -167,9 +167,15 @@ def _misfit(volume: Surveyed, modalities: tuple[str, ...], scheme: Scheme | None
 
 
 def _with_patients(cases: list[Case], listing: Listing) -> list[Case]:
-    if not cases or not (table := listing.side_file("groups.csv", deep=False)):
+    if not cases or not (table := find_table(listing)):
         return cases
-    groups = read_table(table, [Example(case.files.paths[0], ()) for case in cases], listing)
+    # A row names a scan's file, or the case that has several.
+    paths = (case.files.paths[0] for case in cases)
+    named = [
+        Example(path.with_name(f"{case.name}.nii.gz") if len(case.files.paths) > 1 else path, ())
+        for case, path in zip(cases, paths, strict=True)
+    ]
+    groups = read_table(table, named, listing)
     return [replace(c, patient=group or c.patient) for c, group in zip(cases, groups, strict=True)]
 
 

@@ -1,7 +1,7 @@
 """Label files, and what their values mean. Only the set can say that: BraTS's releases differ."""
 
 from collections.abc import Collection
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 
 import numpy as np
@@ -17,10 +17,7 @@ from kanedge.runtime.volumes.nifti import read_nifti
 from kanedge.runtime.volumes.scan import Scan
 from kanedge.runtime.volumes.spec import MAX_LABEL
 
-HOW_TO_NAME = (
-    "List the classes in index order in classes.txt, or with their values in dataset.json, as in "
-    '{"labels": {"background": 0, "ncr": 1, "ed": 2, "et": 4}}'
-)
+HOW_TO_NAME = "Name the values in classes.txt, one to a line, as in `0 background` and `4 et`."
 _ROUNDING = 1e-3
 
 
@@ -83,13 +80,24 @@ def stated_scheme(listing: Listing) -> Scheme | None:
     declared = _declared_scheme(declaration_near(listing.folder))
     if not (listed := find_class_list(listing)):
         return declared
-    if declared and len(declared.classes) != len(listed.names):
-        raise InputError(f"{listing.folder}: classes.txt and dataset.json list different classes")
-    if declared:
-        if set(declared.classes) == set(listed.names) and declared.classes != listed.names:
-            raise InputError(f"{listing.folder}: classes.txt and dataset.json differ in order")
-        return Scheme(listed.names, declared.values, True, declared.ignored)
-    return Scheme(listed.names, tuple(range(len(listed.names))))
+    numbered = [colour[0] for colour in listed.colours or () if len(set(colour)) == 1]
+    if listed.colours and len(numbered) < len(listed.names):
+        raise InputError(f"{listing.folder}: volumes have no colours. {HOW_TO_NAME}")
+    own = Scheme(listed.names, tuple(numbered or range(len(listed.names))))
+    if not declared:
+        return own
+    # It may rename the classes of dataset.json, but not move them.
+    moved = any(
+        n in declared.classes and n != d
+        for n, d in zip(own.classes, declared.classes, strict=False)
+    )
+    if (
+        moved
+        or len(own.classes) != len(declared.classes)
+        or (numbered and own.values != declared.values)
+    ):
+        raise InputError(f"{listing.folder}: classes.txt and dataset.json disagree. Keep one.")
+    return replace(declared, classes=own.classes)
 
 
 def plain_scheme(found: Collection[int], origin: Path) -> Scheme:

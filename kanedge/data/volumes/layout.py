@@ -6,15 +6,18 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from kanedge.data.example import Fault
-from kanedge.data.layout import plain_folders, split_named
+from kanedge.data.layout import plain_folders, split_named, twin_splits
 from kanedge.errors import InputError
 from kanedge.runtime.volumes.finding import labelled_case, nifti_files
 from kanedge.runtime.volumes.modalities import ScanFiles, scan_files, split_name, stem
 from kanedge.runtime.volumes.nifti import is_our_mask
 
 _DECATHLON = re.compile(r"(?:images|labels)(tr|ts|va|val)", re.IGNORECASE)
-_DECATHLON_SPLITS = {"tr": "images", "ts": "test", "va": "val", "val": "val"}
-_PATIENT = re.compile(r"(brats-[a-z-]+-\d+)-\d+|(sub-[a-z0-9]+)(?:_.*)?")
+_BRATS_PART = re.compile(r"brats.*(validation)[_-]?data", re.IGNORECASE)
+_SPLITS = {"tr": "images", "ts": "test", "va": "val", "val": "val", "validation": "val"}
+_PATIENT = re.compile(
+    r"(brats-[a-z-]+-\d+|brats1[789]_[a-z0-9]+_[a-z0-9]+)[_-]\d+|(sub-[a-z0-9]+)(?:_.*)?"
+)
 
 
 @dataclass(frozen=True)
@@ -29,14 +32,13 @@ class Case:
 
 def _place(path: Path, folder: Path) -> tuple[str, ...]:
     names = path.relative_to(folder).parts[:-1]
-    return plain_folders(
-        _DECATHLON_SPLITS[part[1].lower()] if (part := _DECATHLON.fullmatch(name)) else name
-        for name in names
-    )
+    parts = ((name, _DECATHLON.fullmatch(name) or _BRATS_PART.search(name)) for name in names)
+    return plain_folders(_SPLITS[part[1].lower()] if part else name for name, part in parts)
 
 
-def _split(place: tuple[str, ...]) -> str | None:
-    return next(filter(None, map(split_named, place)), None)
+def _split(place: tuple[str, ...], twins: dict[str, str]) -> str | None:
+    named = {split_named(name) or twins.get(name) for name in place}
+    return next((split for split in ("test", "val", "train") if split in named), None)
 
 
 def layout_name(cases: list[Case]) -> str:
@@ -64,9 +66,10 @@ def find_cases(folder: Path, declared: tuple[str, ...] | None) -> tuple[list[Cas
         elif not is_our_mask(path):
             scans[place, names[1]].append(path)
     cases, faults = [], []
-    labelled_splits = {_split(place) for place, _ in labels}
+    twins = twin_splits({name for place, _ in scans for name in place})
+    labelled_splits = {_split(place, twins) for place, _ in labels}
     for key in scans | labels:
-        own, label, split = scans.get(key), labels.get(key), _split(key[0])
+        own, label, split = scans.get(key), labels.get(key), _split(key[0], twins)
         if own and label:
             name = key[1] or label[0].parent.name.casefold()
             visit = _PATIENT.fullmatch(name)
