@@ -36,13 +36,13 @@ def data(tmp_path_factory):
 
 @pytest.fixture(scope="module")
 def course(data):
-    return course_for(Design("ukan-se-3d", {"widths": (12, 8, 8), "kan_layers": 1}), [data], 0)
+    return course_for(Design("ukan-se-3d", {"widths": (32, 8, 8), "kan_layers": 1}), [data], 0)
 
 
 @pytest.fixture(scope="module")
 def model(course, data):
     out = data.parent / "heads.safetensors"
-    save_checkpoint(train(course, Schedule(epochs=30, pace=Pace(2, 0.03)), out), out)
+    save_checkpoint(train(course, Schedule(epochs=35, pace=Pace(2, 0.012)), out), out)
     return out
 
 
