@@ -80,7 +80,7 @@ def settled(network, images):
             elif parameter.dim() == 1 and name.endswith("bias"):
                 parameter.normal_(0, 0.1)
         for layer in network.modules():
-            if isinstance(layer, torch.nn.BatchNorm2d):
+            if isinstance(layer, torch.nn.BatchNorm2d | torch.nn.BatchNorm3d):
                 layer.momentum = 1.0
         network.train()(images)
     return network.eval()

@@ -50,6 +50,7 @@ class RunRequest:
     csv: bool
     most: int | None
     link: "RecorderSettings | None"
+    overlay: bool
 
 
 def names(text: str | None) -> tuple[str, ...] | None:

@@ -27,7 +27,7 @@ def run(predictor: "VolumePredictor", request: RunRequest) -> int:
             "a volume is a patient's scan, so its name, mask and sizes never go to MQTT. "
             "Use --out, --json or --csv."
         )
-    items = volumes.segmented(predictor, request.sources, request.out)
+    items = volumes.segmented(predictor, request.sources, request.out, request.overlay)
     if request.csv:
         write = volumes.csv_rows(sys.stdout, predictor.classes)
     else:

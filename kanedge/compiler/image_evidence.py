@@ -22,15 +22,13 @@ from kanedge.data.boxes import darkest_box, hand_box, with_clicks
 from kanedge.data.dataset import Dataset
 from kanedge.data.duplicates import ALIKE, SAME, duplicate_groups, fingerprint
 from kanedge.data.example import Example
-from kanedge.data.layout import is_mask
+from kanedge.data.unlabelled import photos_to_learn_from, read_each
 from kanedge.drawing.leaves import draw_leaves
 from kanedge.drawing.scans import draw_scan
 from kanedge.errors import InputError
 from kanedge.evaluation import ClassMatch
 from kanedge.evaluation.prompted import largest_lesions
-from kanedge.files import list_files
-from kanedge.progress import say
-from kanedge.runtime.photos import PHOTO_SUFFIXES, Photo, is_our_output, read_photo
+from kanedge.runtime.photos import Photo, read_photo
 from kanedge.runtime.prompts import Prompt, part, prompts, view, window
 from kanedge.runtime.resize import network_input
 from kanedge.runtime.screening import unmeasurable
@@ -82,21 +80,6 @@ def _input(photo: Photo, spec: ModelSpec, rng: Generator) -> Rgb:
     if spec.prompted:
         return view(photo.rgb, Prompt(darkest_box(photo.rgb, rng)), spec)
     return _tile(photo, None, spec)[0] if spec.tiling else network_input(photo.rgb, spec)
-
-
-def unlabelled_photos(folder: Path, most: int, at_least: Size | None) -> Iterator[Photo | None]:
-    """Spread over a folder, without masks or our own output. None for one that cannot be read."""
-    if not folder.is_dir():
-        raise InputError(f"{folder}: no such folder")
-    paths = [path for path in list_files(folder, PHOTO_SUFFIXES) if not is_mask(path, folder)]
-    for path in spread(paths, most):
-        try:
-            photo = read_photo(path, at_least)
-            if not photo.doubt and not is_our_output(path):
-                yield photo
-        except InputError as error:
-            say(f"Left out: {error}")
-            yield None
 
 
 def _varied(images: list[Rgb], spec: ModelSpec, origin: object, alike: float = ALIKE) -> list[Rgb]:
@@ -159,7 +142,8 @@ def gather(spec: ModelSpec, datasets: list[Dataset], unlabelled: Path | None) ->
         images = [pixels for d in datasets for pixels in _inputs(d, spread(d.train, each), spec)]
         # A fixed camera's frames all look alike. With labels to judge by, only true copies go.
         return Evidence(_varied(images, spec, datasets[0].folder, SAME), sets)
-    photos = unlabelled_photos(unlabelled, MOST_CALIBRATED * 3 // 2, spec.decode_size)
+    paths = spread(photos_to_learn_from(unlabelled), MOST_CALIBRATED * 3 // 2)
+    photos = (photo for _, photo in read_each(paths, spec.decode_size))
     rng = np.random.default_rng(0)
     images = _varied([_input(photo, spec, rng) for photo in photos if photo], spec, unlabelled)
     if sets:

@@ -75,9 +75,3 @@ def mask_stem(path: Path) -> str | None:
     """The image's stem, where the name has an ending such as _mask."""
     ending = _MASK_ENDING.fullmatch(folded(path.stem))
     return ending[1] if ending else None
-
-
-def is_mask(path: Path, folder: Path) -> bool:
-    """Whether its name, or a folder between `folder` and it, marks it as one."""
-    parents = path.relative_to(folder).parts[:-1]
-    return bool(mask_stem(path)) or "label" in map(role_named, parents)

@@ -8,7 +8,15 @@ from torch.nn import functional as F
 from kanedge.compiler.image_evidence import drawn_set
 from kanedge.compiler.simplify import simplify
 from kanedge.compiler.trace import trace
-from kanedge.layers import ChannelNorm, SplineKAN, conv_norm
+from kanedge.layers import (
+    BernsteinKAN,
+    ChannelNorm,
+    Channels,
+    Shuffle,
+    SplineKAN,
+    SqueezeExcite,
+    conv_norm,
+)
 from kanedge.models.forward import TorchBackend, normalise
 from kanedge.runtime.bundle import logit_gap
 from kanedge.runtime.result import resize_logits
@@ -70,6 +78,15 @@ NETWORKS = {
     "tokens": Tokens,
     "kan first": lambda: nn.Sequential(
         SplineKAN(3, 8, span=(-4, 4)), nn.BatchNorm2d(8), SplineKAN(8, 3, 4, 2, (-4, 4))
+    ),
+    "gated": lambda: nn.Sequential(
+        Channels(1, 3),
+        conv_norm(2, 16, stride=2),
+        SqueezeExcite(16),
+        BernsteinKAN(16, 24),
+        Shuffle(1, 3),
+        nn.Upsample(scale_factor=(3, 1)),
+        nn.Conv2d(8, 3, 1),
     ),
     "head last": lambda: nn.Sequential(
         nn.MaxPool2d(2),

@@ -19,7 +19,6 @@ from kanedge.data.dataset import open_dataset
 from kanedge.drawing.scenery import sky
 from kanedge.drawing.texture import developed
 from kanedge.layers import SplineKAN, conv_norm
-from kanedge.measure.metrics import overlap
 from kanedge.models.checkpoint import load_checkpoint, save_checkpoint
 from kanedge.runtime.spec import spec_for
 from kanedge.training.loop import Schedule, Trainer
@@ -167,8 +166,7 @@ def test_export_replaces_a_bundle_and_nothing_else(cli):
 
 def test_labels_that_lack_a_class_do_not_excuse_losing_it(leaf):
     spec, pixels = leaf.spec.updated(host=(), lesion=()), leaf_photo(leaf.spec.size)[0]
-    match = SimpleNamespace(names=CLASSES, overlap=lambda truth, mask: overlap(truth, mask, 3))
-    gate = Gate(spec, leaf.backend, [JudgedSet("empty", [pixels], [0 * pixels[..., 0]], match)])
+    gate = Gate(spec, leaf.backend, [JudgedSet("empty", [pixels], [0 * pixels[..., 0]])])
     blind = SimpleNamespace(
         logits=lambda _: np.eye(3, dtype="f")[0, :, None, None].repeat(128, 1).repeat(160, 2)
     )

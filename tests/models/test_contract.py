@@ -4,6 +4,7 @@ import numpy as np
 import onnx
 import pytest
 import torch
+from tests.signals import write_signals
 
 import kanedge
 from kanedge.bench import subjects
@@ -29,7 +30,6 @@ from kanedge.training.course import Design
 from kanedge.training.job import course_for
 from kanedge.training.loop import Schedule, Trainer
 from tests.samples import need, save
-from tests.signals import write_signals
 from tests.volumes import write_volumes
 
 SMALL = {"conv_widths": (8, 16), "kan_widths": (16, 24), "widths": (32, 40, 48)}
@@ -38,6 +38,8 @@ SMALL_BY_NAME = {
     "ukabs-large": {"conv_widths": (8, 16, 16)},
     "ukan-3d": {"widths": (8, 16, 16)},
     "ukan-se-3d": {"widths": (8, 16, 16)},
+    "ukan-3d-large": {"widths": (16, 16, 16)},
+    "ukan-se-3d-large": {"widths": (16, 16, 16)},
 }
 WITHOUT_SPLINES = ("nospline", "ae", "cae")
 

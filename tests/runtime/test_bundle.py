@@ -79,8 +79,8 @@ def test_a_bundle_of_format_1_gives_the_same_result(folder, leaf):
 
 def test_a_newer_format_is_named(folder):
     path = folder / "manifest.json"
-    path.write_text(re.sub(r'bundle": \d', 'bundle": 3', path.read_text()))
-    with pytest.raises(kanedge.InputError, match="format 3 needs a newer kanedge"):
+    path.write_text(re.sub(r'bundle": \d', 'bundle": 99', path.read_text()))
+    with pytest.raises(kanedge.InputError, match="format 99 needs a newer kanedge"):
         kanedge.load(folder)
 
 
