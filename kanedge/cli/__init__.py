@@ -23,6 +23,7 @@ app = typer.Typer(
 _COMMANDS = {
     "demo": "demo",
     "run": "run",
+    "signal": "signal",
     "studio": "studio",
     "cart": "cart",
     "check": "check",

@@ -119,7 +119,9 @@ def _column(path: Path, table: Table, length: int | None) -> Signals:
     for column in columns[:-1]:
         if _is_text(table, column) or _rises(table, column):
             columns.remove(column)
-            if len(steps := np.diff(times := table.values[:, column])) and not _is_text(table, column):
+            if len(steps := np.diff(times := table.values[:, column])) and not _is_text(
+                table, column
+            ):
                 late = np.flatnonzero(steps > 1.75 * np.nanmedian(steps)) + 1
                 if len(late):
                     raise InputError(

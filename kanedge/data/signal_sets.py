@@ -15,7 +15,7 @@ from kanedge.runtime.signals.cutting import sliding
 from kanedge.runtime.signals.encoding import standardised
 from kanedge.runtime.signals.spec import SignalSpec
 
-DEFAULT_WINDOW = 256
+DEFAULT_WINDOW, FEWEST_NORMAL = 256, 50
 _LONGEST_BEAT = 1024
 _CLASSES = "classes.txt"
 _NOTES = {"classes", "readme", "license", "licence", "notes"}
@@ -33,6 +33,11 @@ class Example:
     split: str | None
     onward: Array
     """Its samples as read, and in a recording those up to the end of the next window."""
+
+    @property
+    def key(self) -> bytes:
+        """The same for copies."""
+        return (self.z.round(3) + 0.0).tobytes()
 
 
 @dataclass
@@ -133,7 +138,9 @@ def open_signals(path: Path, model: SignalSpec | int | None = None) -> SignalSet
     if isinstance(model, SignalSpec):
         aligned, rates = model.aligned, rates | {model.rate_hz}
     if not aligned and len(known := sorted(filter(None, rates))) > 1:
-        raise InputError(f"{path}: {known[0]} Hz and {known[1]} Hz do not mix. Resample to one rate.")
+        raise InputError(
+            f"{path}: {known[0]} Hz and {known[1]} Hz do not mix. Resample to one rate."
+        )
     rate = None if aligned else next(filter(None, rates), None)
     found = SignalSet(path, length, aligned, rate, [s.path for s in read], [], left_out)
     labels = {label for signals in read for label in signals.labels or ()}

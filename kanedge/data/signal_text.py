@@ -21,6 +21,7 @@ MOST_OTHER_COLUMNS = 3
 """Beside a beat's samples: a label, an index and the like."""
 _SAMPLED_LINES, _SAMPLED_CHARACTERS = 400, 4000
 _MISSING = {"", "na", "n/a", "#n/a", "null", "none", "?", "-"}
+_PANDAS_COLUMN = ["", "0"]
 _GROUPED = re.compile(r"-?[1-9]\d{0,2}[.,]\d{3}")
 
 
@@ -129,7 +130,7 @@ def _read(path: Path, text: str, length: int | None) -> Table:
         if cells == header or not (line == '""' or any(map(str.strip, cells))):
             continue
         values, texts = _numbers(cells, commas)
-        if not rows and _is_heading(values, texts, below):
+        if not rows and (cells == _PANDAS_COLUMN or _is_heading(values, texts, below)):
             header = cells if len(cells) >= len(header) or len(cells) > 1 else header
             continue
         for column, word in texts.items():

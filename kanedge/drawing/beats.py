@@ -15,5 +15,7 @@ def draw_beat(length: int, rng: Generator, abnormal: bool = False) -> Array:
     along, beat = np.linspace(0, 1, length), rng.normal(0, 0.01, length)
     for place, width, height in _ECTOPIC if abnormal else _NORMAL:
         late, wider, taller = rng.normal(0, (0.15 * width, 0.08, 0.12))
-        beat += height * (1 + taller) * np.exp(-(((along - place - late) / width) ** 2) / (2 + wider))
+        beat += (
+            height * (1 + taller) * np.exp(-(((along - place - late) / width) ** 2) / (2 + wider))
+        )
     return beat

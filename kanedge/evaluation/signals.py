@@ -98,7 +98,7 @@ def _error(got: Array | list[Array], clean: Array) -> float:
 
 
 def best_low_pass(noisy: Array, clean: Array) -> float:
-    """The error of the zero-phase Butterworth filter whose order and cutoff suit these very windows."""
+    """The error of a zero-phase Butterworth filter, tuned on these very windows."""
     spectrum = mirrored_spectrum(noisy)
     frequencies = np.linspace(0, 1, spectrum.shape[1])
     return min(

@@ -12,7 +12,6 @@ from pathlib import Path
 from PIL import Image
 
 from kanedge.errors import InputError
-from kanedge.field.exif import taken_at
 from kanedge.field.frames import Frame
 from kanedge.field.link.broker import broker_at
 from kanedge.field.link.messages import Control, MaskMessage, Severity
@@ -69,6 +68,7 @@ class Recorder:
         self._thinning = Thinning(s.every_m, s.every_s)
         self.outbox = Outbox(Path(s.outbox_dir).expanduser() if s.outbox_dir else None, s.outbox_mb)
         self.destination, self.uplink = UNADDRESSED, None
+        self._shed_before: int | None = None
         if s.mqtt_url:
             broker = broker_at(s.mqtt_url, s.mqtt_prefix, s.mqtt_ca_file, s.mqtt_password_file)
             self.destination = broker.destination
@@ -87,9 +87,6 @@ class Recorder:
         patients = bool(frame.alias) or result.spec.prompted or grey_masks
         if patients:  # A scan's name, date and mask stay on this machine.
             frame = replace(frame, source=frame.alias or "scan", taken=None, position=None)
-        elif frame.path:
-            taken, position = taken_at(frame.path)
-            frame = replace(frame, taken=taken or frame.taken, position=position or frame.position)
         usable = result.severity_pct is not None and not result.quality
         if frame.live and not self._thinning.keeps(time.monotonic(), frame.position, usable):
             return []
@@ -119,8 +116,10 @@ class Recorder:
     def store(self, items: list[Item]) -> None:
         """They are on disk when this returns."""
         if items:
+            if self._shed_before is None:
+                self._shed_before = self.outbox.shed()["results"]
             self.outbox.put(self.destination, items)
-            self.recorded += sum(item.kind is Kind.severity for item in items)
+            self.recorded += sum(item.kind is not Kind.mask for item in items)
             if self.uplink:
                 self.uplink.connection.wake()
 
@@ -136,10 +135,19 @@ class Recorder:
         if not self.uplink:
             return None
         self.uplink.drain()
-        if unsent := self.outbox.backlog(self.destination).unsent:
+        backlog, left = self.outbox.backlog(self.destination), []
+        if backlog.unsent:
             cause = self.uplink.connection.fault or "sending has stalled"
-            return f"{unsent} messages wait in the outbox for the next run: {cause}"
-        return None
+            left.append(f"{backlog.unsent} messages wait in the outbox for the next run: {cause}")
+        elif backlog.awaiting_receipt and self.uplink.has_collector:
+            left.append(
+                f"{backlog.awaiting_receipt} messages got no receipt from the collector, and stay "
+                f"in the outbox. Check that the broker lets '{self.robot}' publish."
+            )
+        before = self._shed_before
+        if before is not None and (shed := self.outbox.shed()["results"] - before):
+            left.append(f"{shed} unsent results were dropped, because the outbox is at its limit")
+        return "\n".join(left) or None
 
     def values(self) -> Values:
         values: Values = {"robot": self.robot, "recorded": self.recorded}

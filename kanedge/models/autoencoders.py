@@ -31,7 +31,7 @@ def _mixer(inputs: int, outputs: int, kan: bool) -> nn.Sequential:
 
 
 def _dense(length: int, width: int, latent: int, kan: bool) -> tuple[nn.Module, int, nn.Module]:
-    wide = 2 * width + width // 4
+    wide = 3 * width // 2
     encoder = nn.Sequential(_conv(2, wide, length), _mixer(wide, width, kan))
     decoder = nn.Sequential(
         _mixer(latent, width, kan), _mixer(width, wide, kan), _conv(wide, length)

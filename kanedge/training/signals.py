@@ -12,7 +12,7 @@ from torch import Tensor, nn
 from kanedge.arrays import Array
 from kanedge.compiler.signal_evidence import from_sets
 from kanedge.data.signal_damage import damaged
-from kanedge.data.signal_sets import Example, SignalSet, open_signals
+from kanedge.data.signal_sets import FEWEST_NORMAL, Example, SignalSet, open_signals
 from kanedge.errors import InputError
 from kanedge.evaluation.signals import flagging, scored, some
 from kanedge.models.checkpoint import Checkpoint
@@ -23,7 +23,6 @@ from kanedge.runtime.signals.spec import Normal, SignalSpec
 from kanedge.training.course import Course, Design
 from kanedge.training.sources import Source
 
-FEWEST_NORMAL = 50
 _HELD_OUT, _FALSE_ALARMS = 0.2, 0.05  # shares of the normal windows
 _MOST_FITTED, _MOST_VALIDATED = 2000, 300
 _WARP = np.array([0.005, 0.015, 0.015, 0.005])  # of a window, at its ends and between
@@ -65,7 +64,7 @@ def _parted(sets: list[SignalSet], seed: int) -> tuple[list[Example], list[Examp
     """The normal windows that train the weights, and those held out to set the threshold."""
     train = [example for found in sets for example in found.train]
     # A copy on both sides would set the threshold too low.
-    normal = list({e.z.round(3).tobytes(): e for e in train if not e.abnormal}.values())
+    normal = list({e.key: e for e in train if not e.abnormal}.values())
     if len(normal) < FEWEST_NORMAL:
         raise InputError(
             f"{sets[0].folder}: training needs {FEWEST_NORMAL} different normal windows outside "
@@ -87,8 +86,10 @@ def _parted(sets: list[SignalSet], seed: int) -> tuple[list[Example], list[Examp
 def _fitted(predictor: SignalPredictor, kept: list[Example], held: list[Example]) -> Normal:
     latents = scored(predictor, some(kept, _MOST_FITTED))[1].astype(np.float64)
     covariance = np.cov(latents.T) + 1e-6 * np.eye(latents.shape[1])
+    scores = scored(predictor, held)[0]
     return Normal(
-        threshold=np.quantile(scored(predictor, held)[0], 1 - _FALSE_ALARMS, method="higher"),
+        threshold=np.quantile(scores, 1 - _FALSE_ALARMS, method="higher"),
+        usual_score=np.median(scores),
         held_out=len(held),
         latent_mean=latents.mean(0).tolist(),
         latent_root=np.linalg.cholesky(covariance).tolist(),
@@ -124,11 +125,14 @@ def course(design: Design, folders: Sequence[Path], seed: int) -> Course:
         return SignalPredictor(spec, TorchBackend(model.network, spec))
 
     def validate() -> dict[str, float]:
-        scores = {"held-out error": float(scored(predictor(), some(held, _MOST_VALIDATED))[0].mean())}
+        scores = {
+            "held-out error": float(scored(predictor(), some(held, _MOST_VALIDATED))[0].mean())
+        }
         for found in sets:
             if val := some(found.part("val"), _MOST_VALIDATED):
                 ranked = flagging(scored(predictor(), val)[0], val, 0).auroc
-                scores |= {} if ranked is None else {f"{found.folder.resolve().name} AUROC": ranked}
+                if ranked is not None:
+                    scores[f"AUROC on {len(val)} of {found.folder.resolve().name}"] = ranked
         return scores
 
     def finished() -> Checkpoint[SignalSpec]:

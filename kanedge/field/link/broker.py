@@ -43,18 +43,21 @@ class Broker:
 
 def _tls(ca_file: str) -> ssl.SSLContext:
     try:
-        return ssl.create_default_context(cafile=ca_file or None)
+        return ssl.create_default_context(cafile=os.path.expanduser(ca_file) or None)
     except OSError as error:
         raise InputError(f"{ca_file}: not a readable PEM certificate ({error.strerror})") from None
 
 
 def _password(password_file: str) -> str | None:
     if not password_file:
-        return os.environ.get("KANEDGE_MQTT_PASSWORD")
+        return os.environ.get("KANEDGE_MQTT_PASSWORD", "").rstrip("\r\n") or None
     try:
-        return Path(password_file).read_text(encoding="utf-8-sig").rstrip("\r\n")
+        password = Path(password_file).expanduser().read_text(encoding="utf-8-sig").rstrip("\r\n")
     except (OSError, UnicodeDecodeError):
         raise InputError(f"{password_file}: cannot be read as a UTF-8 password file") from None
+    if not password or not password.isprintable():
+        raise InputError(f"{password_file}: it must hold one line of UTF-8, which is the password")
+    return password
 
 
 def broker_at(
@@ -65,6 +68,7 @@ def broker_at(
         host, port = parts.hostname, parts.port or _PORTS[parts.scheme]
         if (
             not host
+            or parts.port == 0
             or parts.scheme not in _PORTS
             or parts.path.strip("/") + parts.query + parts.fragment
         ):
@@ -75,6 +79,10 @@ def broker_at(
         raise InputError(f"'{shown}' is not mqtt://HOST[:PORT] or mqtts://HOST[:PORT]") from None
     if ca_file and parts.scheme != "mqtts":
         raise InputError("a CA file is for TLS, so the URL must start with mqtts://")
+    if parts.scheme == "mqtt" and port == _PORTS["mqtts"]:
+        raise InputError(f"port {port} is for TLS, so the URL must start with mqtts://")
+    if password_file and parts.password:
+        raise InputError("give the password in the URL or in a file, not in both")
     user = unquote(parts.username) if parts.username else None
     if password_file and not user:
         raise InputError("a password needs a user: mqtts://USER@HOST")

@@ -55,6 +55,28 @@ class MaskMessage(Message):
     """Class indices over the whole frame at the network's size, in URL-safe base 64."""
 
 
+class SignalMessage(Message):
+    """PREFIX/ROBOT/signal: one window of a signal. It holds no sample, and no file's name."""
+
+    id: ResultId
+    robot: _Word
+    time: AwareDatetime
+    """When it was scored."""
+    model: _Word
+    """A digest of the model."""
+    source: _Word
+    """A random alias of the file, which `kanedge run` prints beside its name."""
+    row: _Count | None
+    start: _Count | None
+    end: _Count | None
+    """Samples of a recording, from 0, the end excluded."""
+    score: float | None
+    threshold: float | None
+    anomaly: bool | None
+    error: _Word | None
+    """Why there is no score: flat, missing samples, no beat, unreadable or unusable file."""
+
+
 class Receipt(Message):
     """PREFIX/ROBOT/receipt: what a collector has on disk."""
 
@@ -89,7 +111,7 @@ class Control(Message):
 
 def json_schema() -> dict[str, Any]:
     """Of every payload, as docs/mqtt-schema.json has it."""
-    kinds = (Severity, MaskMessage, Receipt, Status, Stats, Control)
+    kinds = (Severity, MaskMessage, SignalMessage, Receipt, Status, Stats, Control)
     return models_json_schema([(kind, "validation") for kind in kinds], title="kanedge over MQTT")[
         1
     ]

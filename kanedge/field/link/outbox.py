@@ -28,6 +28,7 @@ class Kind(IntEnum):
 
     severity = 0
     mask = 1
+    signal = 2
 
 
 _SHED_ORDER = (
@@ -35,6 +36,7 @@ _SHED_ORDER = (
     ("sent", 1, Kind.severity),
     ("masks", 0, Kind.mask),
     ("results", 0, Kind.severity),
+    ("results", 0, Kind.signal),
 )
 
 

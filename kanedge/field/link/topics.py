@@ -12,7 +12,7 @@ DEFAULT_PREFIX = "kanedge"
 
 
 def checked_prefix(prefix: str) -> str:
-    levels = prefix.split("/")
+    levels = (prefix := prefix.strip()).split("/")
     if not all(levels) or not prefix.isprintable() or set(prefix) & set("#+$") or len(prefix) > 200:
         raise InputError(f"'{prefix}' cannot start a topic. Use words and slashes, as in a/b.")
     return prefix
@@ -24,7 +24,7 @@ def robot_topic(prefix: str, robot: str, leaf: str) -> str:
 
 def robot_name(given: str = "") -> str:
     """By default the host's name and a digest of its hardware, which a clone does not share."""
-    if given:
+    if given := given.strip():
         if len(given) > 128 or not given.isprintable():
             raise InputError("a robot's name takes up to 128 printable characters")
         return given

@@ -88,7 +88,7 @@ class Uplink:
         elif message.topic != self._topic("set"):
             self._budget.spend(message.topic, message.payload)
             receipt = Receipt.checked("receipt", message.payload)
-            for kind in Kind:
+            for kind in (Kind.severity, Kind.mask):
                 for id in getattr(receipt, kind.name):
                     self._delivery.receipt((id, kind))
         elif self._control and not message.retained:  # A retained request is an old one.
@@ -99,7 +99,9 @@ class Uplink:
             case Connected():
                 self._greet()
             case Acknowledged(mid) if mid in self._mids:
-                self._delivery.acknowledged(self._mids.pop(mid))
+                # No collector stores signals, so the broker's word is all that they will get.
+                last = (key := self._mids.pop(mid))[1] is Kind.signal
+                (self._delivery.receipt if last else self._delivery.acknowledged)(key)
             case Received():
                 try:
                     self._read(event)

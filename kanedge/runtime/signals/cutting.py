@@ -97,7 +97,9 @@ class _BeatFinder:
                     likeness.append(float(_likeness(beat, self._typical)))
                     lengths.append(last - first)
         usual = float(np.median(lengths)) if len(lengths) > 1 else 0
-        if not period / 1.3 < usual < period * 1.3:
+        # At a wrong length, a few stray peaks may make good beats, with the rest between them.
+        regular = sum(n for n in lengths if usual / _LONGEST < n < usual * _LONGEST)
+        if not period / 1.3 < usual < period * 1.3 or regular < 0.7 * sum(lengths):
             return -1, period
         return float(np.quantile(likeness, 0.75)), usual
 
@@ -108,7 +110,7 @@ class _BeatFinder:
         return np.inf
 
     def _aligned(self, samples: Array, first: float, last: float, period: float) -> Span:
-        """The nearby cuts that suit this beat best, so that a bad cut is not taken for a bad beat."""
+        """The nearby cuts that suit it best, so that a bad cut is not taken for a bad beat."""
         moves = np.arange(-int(_REACH * self._length), int(_REACH * self._length) + 1)
         starts, ends = (
             np.unique((round(cut) + moves * period / self._length).round().clip(0, len(samples)))
@@ -137,7 +139,9 @@ class _BeatFinder:
             cuts.append(len(samples))
         for first, last in pairwise(cuts):
             if last - first > _LONGEST * period:
-                fault = f"no beat was found for {(last - first) / period:.1f} times the usual interval"
+                fault = (
+                    f"no beat was found for {(last - first) / period:.1f} times the usual interval"
+                )
                 yield Span(max(0, round(first)), round(last), f"{fault}: a pause, or a loose lead")
             else:
                 yield self._aligned(samples, first, last, period)

@@ -8,8 +8,9 @@ import numpy as np
 
 from kanedge.arrays import Array
 
-_CORNERS = np.geomspace(1.5, 24, 5)  # in half-cycles a window
-_STRENGTHS = np.geomspace(0.1, 1e6, 22)  # of the departure, over the noise
+_TRUSTED = 3  # times the usual error. A guess that is further off counts for less.
+_MARGIN = 1.2  # times the noise's power, which a band must pass to be kept at all
+_MEDIAN_OF_NOISE = 0.6745  # of its size, in standard deviations
 
 
 def interpolated(samples: Array) -> Array:
@@ -18,9 +19,12 @@ def interpolated(samples: Array) -> Array:
     return np.interp(np.arange(len(samples)), known, samples[known])
 
 
-def bridged(samples: Array, guess: Array) -> Array:
+def bridged(samples: Array, guess: Array, usual_error: float) -> Array:
     """Gaps follow the guess, shifted so that it meets the samples on either side."""
-    return np.where(np.isfinite(samples), samples, guess + interpolated(samples - guess))
+    known = np.isfinite(samples)
+    error = np.mean((samples - guess)[known] ** 2) / samples[known].var()
+    guess = guess * min(1, (_TRUSTED * usual_error / (error + 1e-12)) ** 0.5)
+    return np.where(known, samples, guess + interpolated(samples - guess))
 
 
 def mirrored_spectrum(samples: Array) -> Array:
@@ -33,13 +37,19 @@ def filtered(spectrum: Array, gains: Array) -> Array:
 
 
 def without_noise(samples: Array, guess: Array) -> Array:
-    """A Wiener filter on the difference, taken as white noise plus a smooth departure.
+    """In each octave, only what stands above white noise nearby is kept.
 
-    The departure's strength and bandwidth are those of greatest likelihood in this window.
+    That is done to the samples less the guess, and to the samples alone, and the two are averaged:
+    the first suits a normal window, and the second one that is not.
     """
-    spectrum = mirrored_spectrum(samples - guess)
-    shapes = (1 + (np.arange(len(spectrum)) / _CORNERS[:, None]) ** 2) ** -2
-    totals = 1 + np.multiply.outer(_STRENGTHS, shapes).reshape(-1, len(spectrum))
-    noise = (abs(spectrum) ** 2 / totals).mean(1)
-    best = (noise * np.exp(np.log(totals).mean(1))).argmin()
-    return guess + filtered(spectrum, 1 - 1 / totals[best])
+    frequencies = np.linspace(0, 1, len(samples) + 1)
+    octaves = np.arange(max(1, round(np.log2(len(samples) / 4))))[:, None]
+    lows = 1 / (1 + (frequencies * 2 ** (octaves + 1)) ** 4)
+    gains = -np.diff(lows, axis=0, prepend=1)
+    spectra = mirrored_spectrum(np.stack([samples, samples - guess]))
+    bands, shares = filtered(spectra[:, None], gains), (gains**2).mean(1, keepdims=True)
+    noise = (np.median(abs(bands[0, 0])) / _MEDIAN_OF_NOISE) ** 2 * shares / shares[0]
+    reach = np.maximum(3.5 * 1.5**octaves, 2.0**octaves)  # in samples
+    power = filtered(mirrored_spectrum(bands**2), np.exp(-((np.pi * frequencies * reach) ** 2) / 2))
+    kept = 1 - _MARGIN * noise / np.maximum(power, _MARGIN * noise + 1e-300)
+    return (guess + (filtered(spectra, lows[-1]) + (bands * kept).sum(1)).sum(0)) / 2

@@ -54,7 +54,9 @@ class SignalPredictor:
         except (TypeError, ValueError):
             raise InputError("a window must be an array of numbers") from None
         if samples.shape != (self._length,) and samples.squeeze().shape != (self._length,):
-            raise InputError(f"wrong length: a window has {self._length} samples, not {samples.shape}")
+            raise InputError(
+                f"wrong length: a window has {self._length} samples, not {samples.shape}"
+            )
         return samples if samples.ndim == 1 else samples.ravel()
 
     def predict(self, window: ArrayLike) -> SignalResult:
@@ -85,7 +87,7 @@ class SignalPredictor:
 
     def fill(self, window: ArrayLike) -> Array:
         """Each NaN is replaced, and every other sample stays as it is."""
-        return bridged(self._checked(window), self.expected(window))
+        return bridged(self._checked(window), self.expected(window), self.normal.usual_score)
 
     @cached_property
     def _origin(self) -> Array:

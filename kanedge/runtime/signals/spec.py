@@ -20,8 +20,9 @@ class Normal(Record):
 
     threshold: float = Field(gt=0)
     """A window that scores more is an anomaly."""
+    usual_score: float = Field(gt=0)
     held_out: int
-    """How many windows set the threshold. None of them trained the weights."""
+    """How many windows set those two. None of them trained the weights."""
     latent_mean: tuple[float, ...]
     latent_root: tuple[tuple[float, ...], ...]
     """Times its own transpose, the latents' covariance."""

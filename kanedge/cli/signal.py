@@ -1,0 +1,60 @@
+import sys
+from enum import Enum
+from pathlib import Path
+from typing import Annotated
+
+import typer
+
+from kanedge.cli import options
+from kanedge.errors import InputError
+
+
+class Task(str, Enum):
+    reconstruct = "reconstruct"
+    denoise = "denoise"
+    fill = "fill"
+    generate = "generate"
+
+
+def signal(
+    task: Annotated[
+        Task, typer.Argument(metavar="TASK", help="reconstruct, denoise, fill or generate.")
+    ],
+    model: Annotated[
+        str, typer.Argument(metavar="MODEL", help="An autoencoder's checkpoint or bundle.")
+    ],
+    source: Annotated[
+        Path | None, typer.Argument(help="Beats or a recording: CSV, UCR text, NumPy or WAV.")
+    ] = None,
+    out: Annotated[
+        Path | None, typer.Option(help="A new .csv, .npy or .wav file. By default, CSV is printed.")
+    ] = None,
+    count: Annotated[int, typer.Option(min=1, max=10_000, help="How many to generate.")] = 10,
+    seed: Annotated[int, typer.Option(min=0, help="A seed repeats what is generated.")] = 0,
+    threads: options.Threads = None,
+    backend: options.Backend = None,
+) -> None:
+    """Reconstruct, denoise, fill or generate signals. `run` flags anomalies."""
+    from kanedge.field import signal_tasks as tasks
+    from kanedge.loading import load
+    from kanedge.progress import say
+    from kanedge.runtime.signals.spec import SignalSpec
+
+    if (source is None) != (task is Task.generate):
+        raise InputError("generate takes no SOURCE, and each other task needs one")
+    if out:
+        tasks.check_destination(out)
+    predictor = load(model, threads, backend, brief=True)
+    predictor.spec.as_kind(SignalSpec)
+    if source and task is not Task.generate:
+        made = tasks.mended_file(predictor, task.value, source)
+    else:
+        made = tasks.Made(predictor.generate(count, seed))
+    if out:
+        tasks.write_made(made, out)
+        say(f"Wrote {out}")
+    else:
+        tasks.write_csv(made, sys.stdout)
+    for fault in made.faults:
+        say(f"Failed: {fault}")
+    raise typer.Exit(bool(made.faults))
