@@ -6,10 +6,13 @@ from pathlib import Path
 import cv2
 
 from kanedge.arrays import Rgb, Size
+from kanedge.field.overlay import copy_of
 from kanedge.field.position import Position
 from kanedge.measure.scale import Region
 from kanedge.runtime.photos import Photo
 from kanedge.runtime.resize import squash
+
+_PREVIEW_SIDES = range(1000, 1281)
 
 
 @dataclass(frozen=True)
@@ -49,14 +52,21 @@ def fitted(size: Size, side: int) -> Size:
     return max(1, round(size[0] * scale)), max(1, round(size[1] * scale))
 
 
-def preview_of(frame: Frame, size: Size) -> Rgb:
+def preview_size(size: Size) -> Size:
+    """A half, a quarter or an eighth where one suits, since a JPEG is decoded straight to those."""
+    sides = (-(-max(size) // divisor) for divisor in (2, 4, 8))
+    return fitted(
+        size, next((side for side in sides if side in _PREVIEW_SIDES), _PREVIEW_SIDES[-1])
+    )
+
+
+def preview_of(frame: Frame) -> Rgb:
+    size = preview_size(frame.photo.size)
     rgb = frame.photo.rgb if frame.preview is None else frame.preview
     if rgb.shape[1::-1] == size or rgb.shape[1] >= 2 * size[0]:
         return squash(rgb, size)
     # At under two pixels to one, linear skips none, and is far faster.
-    if rgb.strides[2] < 0:  # A view of BGR, which OpenCV would first copy a byte at a time.
-        return cv2.cvtColor(cv2.resize(rgb[..., ::-1], size), cv2.COLOR_BGR2RGB)
-    return cv2.resize(rgb, size)
+    return cv2.resize(copy_of(rgb), size)
 
 
 @dataclass(frozen=True)
@@ -64,7 +74,7 @@ class Wanted:
     at_least: Size | None = None
     """The size that the model needs. None is every pixel."""
     bit_depth: int | None = None
-    preview_side: int | None = None
+    previews: bool = False
     topic: str | None = None
     """In a bag."""
     usual_topic: str | None = None
@@ -72,13 +82,9 @@ class Wanted:
     in_folder: bool = False
     """The file was not named itself, so it may be passed over."""
 
-    def preview_size(self, size: Size) -> Size | None:
-        return fitted(size, self.preview_side) if self.preview_side else None
-
     def reduced(self, frame: Frame) -> Frame:
         """With no more pixels than are wanted, so that queues stay small and the network fed."""
         if not self.at_least or frame.photo.rgb.shape[1::-1] == self.at_least:
             return frame
-        size = self.preview_size(frame.photo.size)
         photo = replace(frame.photo, rgb=squash(frame.photo.rgb, self.at_least))
-        return replace(frame, photo=photo, preview=preview_of(frame, size) if size else None)
+        return replace(frame, photo=photo, preview=preview_of(frame) if self.previews else None)

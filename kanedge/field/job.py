@@ -14,7 +14,7 @@ import cv2
 
 from kanedge.field.formats import Writer
 from kanedge.field.frames import Failure, Frame, Wanted
-from kanedge.field.outputs import OVERLAY_SIDE, OutputFolder
+from kanedge.field.outputs import OutputFolder
 from kanedge.field.prompting import Prompter
 from kanedge.field.readings import readings
 from kanedge.field.sources import Sources
@@ -41,8 +41,8 @@ class Job:
         cv2.setNumThreads(1)  # Frames already go side by side.
         model, failures = self.prompter.model, []
         folder = OutputFolder(self.out, self.overlays) if self.out else None
-        side = OVERLAY_SIDE if folder and self.overlays else None
-        wanted = Wanted(model.spec.decode_size, self.bit_depth, side, self.topic)
+        previews = bool(folder and self.overlays)
+        wanted = Wanted(model.spec.decode_size, self.bit_depth, previews, self.topic)
         with ExitStack() as stack:
             inspect: Callable[[Frame], Result] = self.prompter
             recorder = None

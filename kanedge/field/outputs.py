@@ -10,13 +10,12 @@ from PIL import Image, PngImagePlugin
 
 from kanedge.arrays import Array
 from kanedge.errors import InputError
-from kanedge.field.frames import Frame, fitted, preview_of
+from kanedge.field.frames import Frame, preview_of, preview_size
 from kanedge.field.overlay import overlay
 from kanedge.runtime.photos import OWN_MARK
 from kanedge.runtime.result import Result
 
 MASK, OVERLAY, UNCERTAINTY = ".png", ".overlay.jpg", ".uncertainty.png"
-OVERLAY_SIDE = 1280
 MARK = f"{OWN_MARK} result"
 _LONGEST_STEM = 200  # bytes, which leaves room for a number and an ending in 255
 
@@ -29,10 +28,10 @@ def _png(levels: Array) -> bytes:
 
 
 def _overlay_jpeg(frame: Frame, result: Result) -> bytes:
-    size = fitted(result.size, OVERLAY_SIDE)
+    size = preview_size(result.size)
     mask = result.mask if size == result.size else result.mask_at(size)
     file = io.BytesIO()
-    picture = Image.fromarray(overlay(preview_of(frame, size), mask, result.spec))
+    picture = Image.fromarray(overlay(preview_of(frame), mask, result.spec))
     picture.save(file, "JPEG", quality=88, subsampling=0, comment=MARK)
     return file.getvalue()
 

@@ -31,9 +31,16 @@ def legend(spec: ModelSpec) -> dict[str, str]:
     return {spec.classes[index]: f"#{bytes(colour).hex()}" for index, colour in colours.items()}
 
 
+def copy_of(rgb: Rgb) -> Rgb:
+    """NumPy would copy a view of BGR a byte at a time."""
+    if rgb.strides[2] < 0:
+        return cv2.cvtColor(rgb[..., ::-1], cv2.COLOR_BGR2RGB)
+    return np.array(rgb, order="C")
+
+
 def overlay(rgb: Rgb, mask: Mask, spec: ModelSpec) -> Rgb:
     """Leaves are outlined, and other classes tinted too, in colours that plants do not have."""
-    picture = np.array(rgb, order="C")
+    picture = copy_of(rgb)
     thickness = max(1, round(max(mask.shape) / 700))
     regions = [(mask > 0, HOST_COLOUR, 0.0)] if spec.host else []
     regions += [(mask == index, colour, 0.25) for index, colour in _targets(spec).items()]

@@ -7,7 +7,7 @@ from dataclasses import replace
 from pathlib import Path
 
 from kanedge.field.exif import time_and_position
-from kanedge.field.frames import Frame, Wanted
+from kanedge.field.frames import Frame, Wanted, preview_size
 from kanedge.runtime.photos import PHOTO_SUFFIXES, decode, is_marked, open_image, read_photo
 
 # Photos that we cannot decode are listed too, so that they fail by name and are not missed.
@@ -31,7 +31,7 @@ def _frame(path: Path, wanted: Wanted) -> Frame | None:
             taken, position = time_and_position(image)
             frame = Frame(str(path), path.stem, photo, taken=taken, position=position)
             # The network's pixels are the same with or without a preview, and so is the result.
-            if (size := wanted.preview_size(photo.size)) and photo.rgb.shape[1] < size[0]:
+            if wanted.previews and photo.rgb.shape[1] < (size := preview_size(photo.size))[0]:
                 frame = replace(frame, preview=read_photo(path, size, wanted.bit_depth).rgb)
             return wanted.reduced(frame)
 

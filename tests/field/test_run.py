@@ -105,17 +105,18 @@ def test_a_video_whose_name_is_not_utf_8_is_read(cli):
 def test_photos_done_side_by_side_keep_their_order_their_numbers_and_their_pictures(cli):
     severities = (25.0, 0.0, 10.0) * 3
     for index, severity in enumerate(severities):
-        size = (2560, 2048) if index < 2 else (384, 320)
+        size = ((2048, 1536), (1400, 900), (384, 320))[min(index, 2)]
         image = Image.fromarray(leaf_photo(severities=(severity,))[0]).resize(size)
         save(Path(f"in/{index}/a.{'png' if index == 1 else 'jpg'}"), image, compress_level=0)
-    plain, saved = (cli("run", "leaf", "in", "--json", *out).lines for out in ((), ("--out", "o")))
+    command = "run", "leaf", "in", "--json", "--backend", "onnxruntime"
+    plain, saved = cli(*command).lines, cli(*command, "--out", "o").lines
     assert [line["grade"] for line in saved] == ["severe", "healthy", "moderate"] * 3
     assert [line["severity_pct"] for line in saved] == [line["severity_pct"] for line in plain]
     assert [line["mask"] for line in saved] == ["o/a.png"] + [f"o/a-{n}.png" for n in range(2, 10)]
-    for line in saved[:3]:
+    for line, size in zip(saved, ((1024, 768), (1280, 823), (384, 320)), strict=False):
         picture = Image.open(line["overlay"])
         whole = Image.open(line["source"]).resize(picture.size, Image.Resampling.BOX)
-        assert picture.width == min(1280, line["width"])
+        assert picture.size == size
         assert np.median(np.abs(np.asarray(picture, int) - whole)) <= 2
 
 

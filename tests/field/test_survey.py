@@ -1,5 +1,6 @@
 import csv
 import json
+import re
 import sqlite3
 import time
 import uuid
@@ -46,6 +47,14 @@ def test_change_is_against_each_areas_own_survey_before(survey):
     days = [result(4, at(0), 1), result(5, at(0), 8), result(12, at(0), 15), result(3, at(6), 15)]
     store(survey, days[::-1], [])
     assert [(a.severity_pct, a.change) for a in sites(survey)[0].areas] == [(12, 7), (3, None)]
+
+
+def test_an_area_that_the_latest_survey_missed_is_struck_through(survey, cli):
+    store(survey, [result(0, at(0), 1), result(20, at(2), 7), result(20, at(4), 8)], [])
+    cli("report", "s.db")
+    assert re.findall(r' d="(.*)"', Path("report/index.html").read_text()) == ["M0 3l1 -1"]
+    areas = json.loads(Path("report/areas.geojson").read_text())["features"]
+    assert areas[0]["properties"]["time"] == "2026-06-01T00:00:00Z"
 
 
 def test_far_fields_odometry_runs_and_bases_get_maps_of_their_own(survey):

@@ -15,7 +15,7 @@ from jinja2 import Environment, PackageLoader
 
 from kanedge.errors import InputError
 from kanedge.field.survey import tables
-from kanedge.field.survey.sites import USABLE, VISIT_GAP_HOURS, Area, sites
+from kanedge.field.survey.sites import STALE_DAYS, USABLE, VISIT_GAP_HOURS, Area, sites
 from kanedge.field.survey.store import open_survey
 from kanedge.files import whole_file
 
@@ -84,6 +84,7 @@ def write_report(survey: Path, out: Path, side_m: float | None = None) -> Path:
             summary=summary,
             worst_count=_WORST,
             gap_hours=VISIT_GAP_HOURS,
+            stale_days=STALE_DAYS,
             severity=_SEVERITY,
             change=_CHANGE,
             picture=partial(_picture, db),

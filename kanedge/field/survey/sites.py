@@ -15,6 +15,7 @@ from kanedge.field.position import METRES_PER_DEGREE
 
 VISIT_GAP_HOURS = 6
 """Results in one area that are further apart than this belong to different surveys."""
+STALE_DAYS = 3
 USABLE = "severity_pct IS NOT NULL AND quality = ''"
 _MOST_ACROSS = 100
 _SIDES_M = [base * 10**power for power in range(7) for base in (2, 5, 10)]
@@ -50,6 +51,12 @@ class Site:
 
     def point(self, column: float, row: float) -> tuple[float, float]:
         return self.corner[0] + column * self.step[0], self.corner[1] + row * self.step[1]
+
+    @property
+    def stale(self) -> list[Area]:
+        """Areas that the latest survey missed. An old healthy one must not pass for today's."""
+        newest = max(area.time for area in self.areas)
+        return [area for area in self.areas if newest - area.time > 86_400 * STALE_DAYS]
 
     @property
     def severity_pct(self) -> float:

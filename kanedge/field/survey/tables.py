@@ -3,6 +3,7 @@
 import json
 import sqlite3
 from collections.abc import Iterable, Iterator
+from datetime import datetime, timezone
 from typing import TextIO
 
 from kanedge.field.formats import csv_writer, inert
@@ -50,6 +51,7 @@ def _polygons(sites: list[Site]) -> Iterator[str]:
                 "change": None if area.change is None else round(area.change, 3),
                 "basis": site.basis,
                 "results": area.results,
+                "time": f"{datetime.fromtimestamp(area.time, timezone.utc):%Y-%m-%dT%H:%M:%SZ}",
             }
             geometry = {"type": "Polygon", "coordinates": [corners]}
             yield json.dumps({"type": "Feature", "geometry": geometry, "properties": properties})
