@@ -130,7 +130,7 @@ def run(
     prompter = Prompter.checked(predictor, boxes, clicks, auto_box, threads, backend)
     rows = partial(formats.csv_rows, dicom=given.has_dicom) if csv else table
     writer = partial(rows, sys.stdout, per_leaf, predictor.spec.prompted)
-    job = Job(given, prompter, out, overlay, bit_depth, topic, max_frames, link, overlay)
+    job = Job(given, prompter, out, overlay, bit_depth, topic, max_frames, link)
     failures = job.run(partial(formats.json_lines, sys.stdout) if json else writer)
     # A service keeps only standard error, and needs the cause. A scan's must stay out of logs.
     cause = f". The last: {failures[-1].error}" if failures and not given.has_dicom else ""
