@@ -4,14 +4,12 @@ import math
 import re
 from collections.abc import Callable
 from datetime import datetime, timedelta, timezone, tzinfo
-from pathlib import Path
 from typing import Any, TypeVar
 
 from PIL import Image
 from PIL.ExifTags import GPS, IFD, Base
 
 from kanedge.field.position import Position
-from kanedge.runtime.photos import open_image
 
 T = TypeVar("T")
 Tags = dict[int, Any]
@@ -91,8 +89,3 @@ def time_and_position(image: Image.Image) -> tuple[float | None, Position | None
     """Unix seconds, and the position. Either is None where the photo lacks it."""
     details, gps = (_read(image.getexif().get_ifd, tag) or {} for tag in (IFD.Exif, IFD.GPSInfo))
     return _read(_time, details, gps), _read(_position, gps)
-
-
-def taken_at(path: Path) -> tuple[float | None, Position | None]:
-    with open_image(path) as image:
-        return time_and_position(image)

@@ -1,7 +1,6 @@
 """What a source is asked for, and what it yields."""
 
 from dataclasses import dataclass, replace
-from pathlib import Path
 
 import cv2
 
@@ -22,8 +21,6 @@ class Frame:
     stem: str
     """What to call files made from it."""
     photo: Photo
-    path: Path | None = None
-    """Of a still image, which can be read again in more detail."""
     index: int | None = None
     time_s: float | None = None
     """Of a video's frame: its number from 0, and its time from the start."""
