@@ -54,7 +54,10 @@ def fit_splines(network: BayesSAM, lessons: Lessons) -> None:
         noise = torch.randn(_DRAWS, 1, len(sigma), generator=generator)
         drawn = torch.einsum("knc,nchw->knhw", weights + sigma * noise, network.maps(features))
         chances = drawn.sigmoid()
-        missed = pixel_weights(chances.detach().std(0)) * (chances.mean(0) - labels).square()
+        mean = chances.mean(0)
+        # Several times faster than torch's std, over a first dimension.
+        deviation = (chances - mean).detach().square().mean(0).sqrt()
+        missed = pixel_weights(deviation) * (mean - labels).square()
         return missed.mean() + (weights - original).square().mean()
 
     descend(hypernetwork.residual.parameters(), loss, lessons, _STEPS, _RATE)

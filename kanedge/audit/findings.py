@@ -13,7 +13,7 @@ from kanedge.data.lesion_sizes import LesionSizes
 from kanedge.runtime.spec import ModelSpec
 
 LEVELS = ("error", "warning", "note")
-_FEWEST_IMAGES, _RARE_PCT = 5, 0.1
+_FEWEST_IMAGES, _RARE_PCT, _LITTLE_BACKGROUND_PCT = 5, 0.1, 30
 
 
 @dataclass(frozen=True)
@@ -76,6 +76,12 @@ def imbalance(balance: dict[str, ClassBalance], census: Census) -> Iterator[Find
             yield Finding("warning", "balance", f"{name} is in no val image, so it has no score")
         if found.share_pct < _RARE_PCT:
             yield Finding("warning", "balance", f"{name} covers only {found.share_pct:.2g}%")
+    if len(classes) == 1 and background.share_pct < _LITTLE_BACKGROUND_PCT:
+        message = (
+            f"{classes[0][0]} covers most of each image. If the masks are black on white, write "
+            f"background = 255 and {classes[0][0]} = 0 in classes.txt"
+        )
+        yield Finding("warning", "balance", message)
     if not background.share_pct:
         yield Finding("note", "balance", "no pixel is background")
 

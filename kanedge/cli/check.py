@@ -48,11 +48,12 @@ def check(
     from kanedge.progress import say
 
     page = page_path(out, "check") if out else None
-    for kind in (volumes, signals):
-        if (passed := kind.check(data, json)) is not None:
-            if page:
-                say(f"{page} was not written: only a set of images has a contact sheet")
-            raise typer.Exit(int(not passed))
+    if (passed := volumes.check(data, json, page)) is not None:
+        raise typer.Exit(int(not passed))
+    if (passed := signals.check(data, json)) is not None:
+        if page:
+            say(f"{page} was not written: signals have no contact sheet")
+        raise typer.Exit(int(not passed))
     report = audit(data, options.size(size), options.names(host), options.names(lesion))
     if json:
         print(dumps(report.facts()))

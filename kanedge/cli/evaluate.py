@@ -71,4 +71,4 @@ def evaluate(
         say(scores.caution)
     if page:
         say(f"Wrote {write_scores(predictor, scores, page)}")
-    raise typer.Exit(bool(scores.dataset.left_out))
+    raise typer.Exit(int(scores.dataset.left_out > 0))

@@ -46,4 +46,4 @@ def explain(
     samples = Samples(checkpoint.spec, image, dataset, box.split(",") if box else None)
     found = explain(checkpoint, samples, curves)
     print(f"Wrote {write_explanation(found, Path(model).name, page)}")
-    raise typer.Exit(bool(samples.left_out or (dataset and dataset.left_out)))
+    raise typer.Exit(1 if samples.left_out or (dataset and dataset.left_out) else 0)

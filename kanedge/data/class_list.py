@@ -65,7 +65,10 @@ def _bare(line: str) -> str:
 def read_entries(path: Path) -> list[Entry]:
     """In the order of their numbers, where all have one."""
     lines = [(number, text) for number, line in read_lines(path) if (text := _bare(line))]
-    if len(lines) > 1 and (heading := _HEADING.fullmatch(lines[0][1])):
+    numbered = [any(form.fullmatch(text) for form in _FORMS[:-1]) for _, text in lines]
+    if path.suffix.lower() == ".csv" and any(numbered):  # Whatever is above is a title or heading.
+        lines = lines[numbered.index(True) :]
+    elif len(lines) > 1 and (heading := _HEADING.fullmatch(lines[0][1])):
         # "name plate" is a class, and "Pixel Value, Class" is not.
         lines = lines[not heading[3] or bool(re.fullmatch(r"\D*[,;\t]\D*", heading[0])) :]
     typed = [text for _, text in lines if text != UNLABELLED]
@@ -97,7 +100,9 @@ def find_class_list(listing: Listing, deep: bool = True) -> ClassList | None:
 
 def read_class_list(path: Path) -> ClassList:
     entries = [entry for entry in read_entries(path) if entry.name != UNLABELLED]
-    if path.name.casefold() == "labelmap.txt":
+    # On white paper the background is the highest level, and CVAT sorts it among the others.
+    on_white = any(entry.name == "background" and entry.number == 255 for entry in entries)
+    if on_white or path.name.casefold() == "labelmap.txt":
         entries.sort(key=lambda entry: entry.name != "background")
     names, colours = [e.name for e in entries], [e.colour for e in entries if e.colour]
     # Some tools list only the objects. Whether the masks fit that is checked against them.
@@ -106,9 +111,9 @@ def read_class_list(path: Path) -> ClassList:
     if not colours and numbers and numbers != list(range(len(numbers))):
         if implied and numbers[0]:
             names, numbers, implied = ["background", *names], [0, *numbers], False
-        if numbers[-1] > 255:
+        if max(numbers) > 255:
             raise InputError(f"{path}: a class's number is its value in the masks, 0 to 255")
-        colours = [(n, n, n) for n in numbers] if numbers[-1] >= len(numbers) else []
+        colours = [(n, n, n) for n in numbers] if max(numbers) >= len(numbers) else []
     if colours and len(set(colours)) != len(names):
         raise InputError(f"{path}: give every class a colour of its own, or give none")
     if "background" in names[1:] or (colours and implied):

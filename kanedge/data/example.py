@@ -80,8 +80,6 @@ class Found:
     declared: list[str] = field(default_factory=list)
     """Class names that the format lists, in its order, used or not."""
     named: bool = True
-    guessed: bool = False
-    """No name told the images from their labels."""
     notes: list[str] = field(default_factory=list)
 
 

@@ -13,6 +13,7 @@ from kanedge.arrays import Array
 
 DIGITS = 3
 _GOOD_ENOUGH = 1e-4  # Of the variance. Below this, only brevity counts.
+_AROUND = np.linspace(-1.5, 1.5, 7)
 _PER_NUMBER = 0.7  # Each further number in a formula must halve what is left unexplained.
 
 
@@ -37,7 +38,7 @@ _SHAPES = (
     _Shape(lambda u, m: u, ""),
     _Shape(lambda u, m: u**2, "b"),
     _Shape(lambda u, m: m.exp(u), "a", (1, -1)),
-    _Shape(lambda u, m: u**3, "b"),
+    _Shape(lambda u, m: u * u * u, "b"),
     _Shape(lambda u, m: abs(u), "b"),
     _Shape(lambda u, m: m.log(u), "b", (1, -1)),
     _Shape(lambda u, m: m.sqrt(u), "b", (1, -1)),
@@ -96,18 +97,20 @@ def _search(shape: _Shape, sign: int, x: Array, y: Array) -> _Term:
     steeps = np.linspace(-1.2, 2.7, 27) if "a" in shape.free else np.array([math.log(reach)])
     centres = np.linspace(-4, 4, 65) if "b" in shape.free else np.array([-middle / reach])
     steps = [np.ptp(values) / len(values) for values in (steeps, centres)]
-    for _ in range(20):
+    y = y - y.mean()
+    for _ in range(20 if shape.free else 1):
         a = sign * np.exp(steeps)[:, None, None] / reach
         b = -a * (middle + reach * centres[:, None])
         values = shape.of(a * x + b, np)
-        values = values - values.mean(2, keepdims=True)
-        fit = np.nan_to_num((values @ (y - y.mean())) ** 2 / (values**2).sum(2), posinf=0)
+        values -= values.sum(2, keepdims=True) / len(x)
+        fit = (values @ y) ** 2 / np.einsum("abx,abx->ab", values, values)
+        fit[~np.isfinite(fit)] = 0
         if shape is _SINE:  # A far crest fits as well as the nearest, but is slow to close in on.
             fit[np.abs(np.outer(np.exp(steeps), centres)) > 2.5] = -1
-        row, column = np.unravel_index(fit.argmax(), fit.shape)
+        row, column = divmod(int(fit.argmax()), len(centres))
         best = float(a[row, 0, 0]), float(b[row, column, 0])
         steeps, centres = (
-            np.unique(at + step * np.linspace(-1.5, 1.5, 7))
+            at + step * (_AROUND if step else _AROUND[:1])
             for at, step in zip((steeps[row], centres[column]), steps, strict=True)
         )
         steps = [0.75 * step for step in steps]

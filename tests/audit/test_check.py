@@ -4,6 +4,7 @@ import sys
 from pathlib import Path
 
 import cv2
+import numpy as np
 import pytest
 
 from kanedge.audit import audit
@@ -128,3 +129,13 @@ def test_a_page_replaces_only_its_own_kind(cli, drawn):
     assert cli("check", drawn, "--out", mine).status == 2 and mine.read_text() == "<p>notes"
     assert [cli("check", drawn / "val", "--out", "c.html").status for _ in range(2)] == [0, 0]
     assert "is not from `kanedge eval`" in cli("eval", "leaf", drawn, "--out", "c.html").err
+
+
+def test_masks_that_are_black_on_white_are_warned_of_and_the_advice_mends_them():
+    mask = np.full((60, 80), 255, np.uint8)
+    mask[:6] = 0
+    save(HERE / "a.jpg", texture(0))
+    save(HERE / "a_mask.png", mask)
+    assert any("background = 255 and target = 0" in f.message for f in audit(HERE).findings)
+    write(HERE / "classes.txt", "background = 255\ntarget = 0")
+    assert audit(HERE).balance["target"].share_pct == pytest.approx(10)

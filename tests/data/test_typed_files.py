@@ -30,7 +30,7 @@ def only_mask():
         ("classes.txt", "1. leaf\n2. leaf rust", (0, 1, 2)),
         ("classes.txt", "Classes:\n- leaf  # green\n- \u201cleaf rust\u201d", (0, 1, 2)),
         ("classes.txt.txt", "background;;\nleaf\u200b;;\n;;\n'leaf rust';;", (0, 1, 2)),
-        ("classes.csv", 'name;id\n"leaf";1.0\n"background";0.0\n"leaf rust";2.0', (0, 1, 2)),
+        ("classes.csv", 'Ours\nname;id\n"leaf";1.0\n"background";0.0\n"leaf rust";2.0', (0, 1, 2)),
         ("_classes.CSV", "Pixel Value, Class\n0, background\n1, leaf\n2, leaf rust", (0, 1, 2)),
         ("classes.txt", "leaf = 255\nleaf rust = 128", (0, 255, 128)),
         ("classes.txt", "background=0\nleaf=1\nleaf rust=4", (0, 1, 4)),

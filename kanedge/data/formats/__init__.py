@@ -65,22 +65,20 @@ def _name_unlabelled(found: Found, listing: Listing) -> None:
         found.notes.append(f"Passed over, in folders with no labels: {some(elsewhere)}")
 
 
+def _labelled(view: Found) -> int:
+    """YOLO's healthy images have no file, and so are no sign of the format."""
+    return len({example.source for example in view.examples if example.masks})
+
+
 def _likeliest(listing: Listing, boxes: bool) -> Found:
-    masks = mask_files.read(listing)
     drawn = [*_read_json_files(listing, boxes), yolo.read(listing, boxes)]
     drawn += [voc_boxes.read(listing)] if boxes else []
+    # A guess opens a file in each folder, and could at best pair half of the pictures.
+    masks = mask_files.read(listing, 2 * max(map(_labelled, drawn)) < len(listing.photos))
     views = [view for view in (masks, *drawn) if view.examples]
     if not views:
         return next((view for view in drawn if view.faults), masks)
-    # YOLO's healthy images have no file, and so are no sign of the format.
-    found = max(
-        views,
-        key=lambda v: (
-            len({e.source for e in v.examples if e.masks}),
-            not v.guessed,
-            -len(v.faults),
-        ),
-    )
+    found = max(views, key=lambda view: (_labelled(view), -len(view.faults)))
     if found is not masks:
         _keep_one_label_each(found)
         _name_unlabelled(found, listing)

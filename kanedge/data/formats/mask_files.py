@@ -71,13 +71,13 @@ def _by_content(listing: Listing, files: _Files) -> tuple[_Files, _Files]:
     return (images, masks) if images.keys() & masks.keys() else (files, {})
 
 
-def read(listing: Listing) -> Found:
+def read(listing: Listing, may_guess: bool) -> Found:
     images, masks = _by_name(listing)
-    found = Found(FORMAT, guessed=not images.keys() & masks.keys())
-    if not masks:
+    if may_guess and not masks:
         images, masks = _by_content(listing, images)
-    elif found.guessed:
+    elif may_guess and not images.keys() & masks.keys():
         images = _one_folder_up(images, masks)
+    found = Found(FORMAT)
 
     def unpaired(path: Path, message: str) -> None:
         found.faults.append(Fault("unpaired", path, message, listing.split_of(path)))
