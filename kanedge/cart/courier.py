@@ -48,11 +48,6 @@ class Courier:
 
     def _offer(self, link: Association, item: Item) -> str | None:
         """Why the PACS did not take it, if so."""
-        offered = {
-            SOP_CLASSES[c.abstract_syntax] for c in link.accepted_contexts if c.abstract_syntax
-        }
-        if item.kind not in offered:
-            return f"it takes no {item.kind.name} objects, which wait in the spool"
         try:
             status = link.send_c_store(dcmread(io.BytesIO(item.payload))).get("Status")
         except RuntimeError:  # The association has ended.
@@ -75,7 +70,14 @@ class Courier:
 
     def _send(self, items: list[Item]) -> None:
         with self._pacs.called(self._title, SOP_CLASSES, self._tls) as link:
-            for item in items:
+            taken = {
+                SOP_CLASSES[c.abstract_syntax] for c in link.accepted_contexts if c.abstract_syntax
+            }
+            # Many a PACS takes no segmentations, and they pile up. One call must do for them all.
+            for kind in {item.kind for item in items} - taken:
+                self._refusal = f"it takes no {kind.name} objects, which wait in the spool"
+                self._spool.set_aside(str(self._pacs), kind)
+            for item in (item for item in items if item.kind in taken):
                 try:
                     refusal = self._offer(link, item)
                 except _BrokeOff:

@@ -93,6 +93,14 @@ class Spool(Queue):
             db.execute("DELETE FROM message WHERE id = ?", (id,))
         note.unlink(missing_ok=True)
 
+    def set_aside(self, destination: str, kind: int) -> None:
+        """All of one kind, until `send_again`."""
+        with self._open() as db, transaction(db):
+            db.execute(
+                "UPDATE message SET sent = 1 WHERE destination = ? AND sent = 0 AND kind = ?",
+                (destination, kind),
+            )
+
     def close(self) -> None:
         super().close()
         self._turn.release()

@@ -8,7 +8,7 @@ ORIGINS = {
     "openigtlink": "Received over OpenIGTLink",
     "finder": "Proposed automatically",
 }
-DATUMS = {"probe": "the probe", "region": "the scan's top", "top": "the image's top"}
+DATUMS = {"probe": "the probe", "region": "scan top", "top": "image top"}
 _MARKS = {
     OTHER_ANATOMY: "May be other anatomy: the model knows only breast lesions",
     UNFAMILIAR: "The scan is unlike the model's training data",

@@ -3,7 +3,7 @@ import logging
 import os
 import socket
 import subprocess
-from contextlib import ExitStack
+from contextlib import ExitStack, closing
 from dataclasses import replace
 from datetime import date
 from pathlib import Path
@@ -15,9 +15,12 @@ from pydicom import dcmread, uid
 from pynetdicom import AE, StoragePresentationContexts, _config, evt
 
 import kanedge
+from kanedge.cart.courier import Courier
 from kanedge.cart.patients import Patient
+from kanedge.cart.peers import Peer
 from kanedge.cart.service import Cart
 from kanedge.cart.settings import CartSettings
+from kanedge.cart.spool import Spool
 from kanedge.errors import InputError
 from kanedge.measure.scale import Region, Scale
 from tests import dcmtk
@@ -315,6 +318,19 @@ def test_what_the_pacs_refuses_waits_and_holds_nothing_up(start):
     refusing.clear()
     until(lambda: "takes no segmentation" in cart.health()["pacs"])
     assert stored == ["OT", "SR"] and cart.health()["results_waiting"] == 1
+    archive.shutdown()
+
+
+def test_a_pile_of_a_kind_that_the_pacs_never_takes_costs_one_call():
+    calls, archive = [], AE()
+    archive.add_supported_context(uid.ComprehensiveSRStorage)
+    handlers = [(evt.EVT_REQUESTED, calls.append)]
+    server = archive.start_server(("127.0.0.1", 0), block=False, evt_handlers=handlers)
+    peer = Peer("PACS", *server.server_address)
+    with closing(Spool(Path("spool"))) as spool:
+        spool.file(str(peer), [image(RGB[:8, :8, 0])] * 40, None)
+        Courier(spool, peer, "CART", None).advance()
+        assert spool.backlog(str(peer)).awaiting_receipt == 40 and len(calls) == 1
     archive.shutdown()
 
 

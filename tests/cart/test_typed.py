@@ -1,9 +1,9 @@
 import pytest
 from pydicom import dcmread
 
-from kanedge.cart.live.calibration import Line
 from kanedge.cart.patients import Patient
 from kanedge.cart.stills import ultrasound_image
+from kanedge.cart.typed import millimetres
 from kanedge.errors import InputError
 from tests.scanner import drawn_scan, written
 
@@ -51,16 +51,12 @@ def test_a_typed_patient_is_checked(typed, cause):
         Patient.typed(*typed)
 
 
-def line(length):
-    return Line.checked("the calibration", {"ends": (0, 0, 0, 500), "mm": length})
-
-
-@pytest.mark.parametrize("typed", [45, "45", " 45,0 ", "45mm", "4.5 CM", "4,5\u00a0cm", "\uff145"])
+@pytest.mark.parametrize("typed", ["45", " 45,0 ", "45mm", "4.5 CM", "4,5\u00a0cm", "\uff145"])
 def test_a_length_is_read_with_its_unit(typed):
-    assert line(typed).mm == 45
+    assert millimetres(typed) == 45
 
 
 @pytest.mark.parametrize("typed", ["", "4 5", "2 in", "0x2d", "-45", "4,5,0"])
 def test_what_is_no_length_is_refused(typed):
     with pytest.raises(InputError, match="40 mm or 4 cm"):
-        line(typed)
+        millimetres(typed)

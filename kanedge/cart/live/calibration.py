@@ -5,10 +5,9 @@ from typing import Annotated
 
 import cv2
 import numpy as np
-from pydantic import Field, field_validator
+from pydantic import Field
 
 from kanedge.arrays import Array, Box
-from kanedge.cart.typed import millimetres
 from kanedge.errors import InputError
 from kanedge.measure.scale import Scale
 from kanedge.runtime.prompts import part
@@ -26,11 +25,6 @@ class Line(Record):
 
     ends: tuple[_Place, _Place, _Place, _Place]
     mm: float = Field(gt=0, le=1000)
-
-    @field_validator("mm", mode="before")
-    @classmethod
-    def _as_typed(cls, length: object) -> object:
-        return millimetres(length) if isinstance(length, str) else length
 
 
 def _scale(lines: Sequence[Line], area: Box) -> Scale:

@@ -118,7 +118,10 @@ class ScanArea:
             return False
         sharp = [edge for edge in range(4) if _is_sharp(grey, found, edge)]
         slack = max(3, grey.shape[1] // 200)
-        moved = held is not None and any(abs(found[edge] - held[edge]) > slack for edge in sharp)
+        # Faint echoes that reach the frame's last row only look sharp, as nothing lies beyond.
+        faint = found[3] == len(grey) and 3 not in self._sharp
+        drawn = [edge for edge in sharp if not (edge == 3 and faint)]
+        moved = held is not None and any(abs(found[edge] - held[edge]) > slack for edge in drawn)
         if held is None or moved:
             self.box = found
         elif any(np.subtract(held, found) * (1, 1, -1, -1) > slack):

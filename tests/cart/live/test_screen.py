@@ -72,8 +72,13 @@ def test_real_scans_with_dark_depths_are_not_taken_for_new_geometry(scanner):
     assert not any(changes[1:]) and view.rgb.shape[1::-1] == scanner.size
 
 
-def scale_of(screen, rgb):
-    regions = screen.scan(Shot(grabbed(rgb)))[0].regions
+CLOCK = [0]
+
+
+def scale_of(screen, rgb, later=1):
+    """By default, so long after the last frame that the scan is searched for again."""
+    CLOCK.append(CLOCK[-1] + later)
+    regions = screen.scan(Shot(grabbed(rgb), arrived=CLOCK[-1]))[0].regions
     return regions[0].scale.mm_per_px if regions else None
 
 
@@ -121,7 +126,7 @@ def test_a_calibration_lapses_on_the_first_changed_frame_and_for_good(scanner, c
     screen.calibrate([Line(ends=scanner.scale_line, mm=40)])
     for index in (17, 46, 88):
         assert scale_of(screen, ticking(scanner, index)) == pytest.approx((40 / 560, 40 / 560))
-    assert scale_of(screen, change(scanner)) is None
+    assert scale_of(screen, change(scanner), later=0.01) is None
     assert scale_of(screen, scanner.screen(0)) is None and screen.scale_state == "lapsed"
 
 

@@ -26,8 +26,9 @@ function present(facts, fresh) {
   }
   showPatient(facts.patient, "No patient", facts.patient ? facts.filed && `${facts.filed}\u00a0filed` : "Nothing is filed until you choose one.");
   const motion = facts.frozen ? "Frozen" : facts.still ? "Still image" : "Live";
-  update("state", [motion, facts.scale, !image], () =>
-    image && [el(`span.chip.${motion === "Live" ? "good" : "warn"}`, motion), el(`span.chip.${level}`, short)]);
+  const next = outlined && (facts.frozen ? !facts.patient && "Choose a patient to accept" : "Freeze to correct or accept");
+  update("state", [motion, facts.scale, !image, next], () =>
+    image && [el(`span.chip.${motion === "Live" ? "good" : "warn"}`, motion), el(`span.chip.${level}`, short), next && el("span.chip", next)]);
   update("scale-state", facts.depth_mm ? `The scan is ${facts.depth_mm.toFixed(1)} mm deep. ${long}` : long, String);
   update("freeze", facts.frozen ? "Resume" : "Freeze", String);
   update("choose", facts.patient ? "Change" : "Choose patient", String);

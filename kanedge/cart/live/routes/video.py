@@ -12,6 +12,7 @@ from starlette.routing import Route
 from kanedge.cart.live.calibration import Line
 from kanedge.cart.live.routes.exchange import Order, found, number, person
 from kanedge.cart.live.session import STALE_S, Session
+from kanedge.cart.typed import millimetres
 from kanedge.errors import InputError
 from kanedge.runtime.spec import Record
 from kanedge.studio.pictures import jpeg
@@ -20,9 +21,17 @@ from kanedge.studio.server import packet, route
 _HEARTBEAT_S = 0.25
 
 
+class _Drawn(Record):
+    ends: tuple[float, ...]
+    mm: float | str
+
+    def line(self) -> Line:
+        return Line.checked("the line", {"ends": self.ends, "mm": millimetres(str(self.mm))})
+
+
 class _Lines(Record):
     screen: str
-    lines: tuple[Line, ...] = Field(min_length=1, max_length=2)
+    lines: tuple[_Drawn, ...] = Field(min_length=1, max_length=2)
 
 
 def live_routes(session: Session) -> list[Route]:
@@ -64,7 +73,7 @@ def live_routes(session: Session) -> list[Route]:
     def calibrate(_: Request, body: bytes) -> None:
         if (given := _Lines.checked("the calibration", body)).screen != held:
             raise InputError("another page has begun to calibrate. Cancel, and calibrate again.")
-        session.calibrate(given.lines)
+        session.calibrate([drawn.line() for drawn in given.lines])
 
     return [
         route("GET /api/live", live),
