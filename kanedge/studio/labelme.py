@@ -12,6 +12,7 @@ import numpy as np
 
 from kanedge.arrays import Array, Mask
 from kanedge.runtime.photos import PHOTO_SUFFIXES, open_image
+from kanedge.runtime.prompts import part
 
 
 def _runs(mask: Mask) -> tuple[Array, Array]:
@@ -25,8 +26,10 @@ def _runs(mask: Mask) -> tuple[Array, Array]:
 
 def _outlines(mask: Mask) -> Iterator[tuple[int, Array]]:
     """Pixels join by their sides alone, so that two classes' pieces can nest but not cross."""
+    left, top, width, height = cv2.boundingRect(mask)
+    mask = np.ascontiguousarray(part(mask, (left, top, left + width, top + height)))
     starts, runs = _runs(mask)
-    classes, (height, width) = mask.take(starts), mask.shape
+    classes = mask.take(starts)
     for index in np.unique(classes).tolist():
         count, labels = cv2.connectedComponents((mask == index).view(np.uint8), connectivity=4)
         # Boxes come from the runs: OpenCV's own statistics take several times the rest.
@@ -38,7 +41,7 @@ def _outlines(mask: Mask) -> Iterator[tuple[int, Array]]:
             if index or (x0 and y0 and x1 < width and y1 < height):  # Or it is in no hole.
                 piece = (labels[y0:y1, x0:x1] == label).view(np.uint8)
                 found = cv2.findContours(
-                    piece, cv2.RETR_EXTERNAL, cv2.CHAIN_APPROX_SIMPLE, offset=(x0, y0)
+                    piece, cv2.RETR_EXTERNAL, cv2.CHAIN_APPROX_SIMPLE, offset=(left + x0, top + y0)
                 )
                 yield index, found[0][0][:, 0]
 

@@ -6,6 +6,7 @@ import simplejpeg
 
 from kanedge.arrays import Array, Rgb, Size
 from kanedge.errors import InputError
+from kanedge.field.frames import fitted
 from kanedge.field.overlay import overlay
 from kanedge.runtime.resize import squash
 from kanedge.runtime.result import Result, resize_logits
@@ -15,11 +16,6 @@ _HEAT_SIDE = 1024
 
 def jpeg(rgb: Rgb, quality: int = 90, subsampling: str = "444") -> bytes:
     return simplejpeg.encode_jpeg(np.ascontiguousarray(rgb), quality, colorsubsampling=subsampling)
-
-
-def fitted(size: Size, side: int) -> Size:
-    scale = min(1, side / max(size))
-    return max(1, round(size[0] * scale)), max(1, round(size[1] * scale))
 
 
 def doubt(result: Result, size: Size) -> Array:

@@ -5,7 +5,7 @@ from functools import cached_property
 from typing import Any
 
 from kanedge.errors import InputError
-from kanedge.field.frames import Frame
+from kanedge.field.frames import Frame, fitted
 from kanedge.field.readings import Reading, readings
 from kanedge.runtime.photos import read_photo
 from kanedge.runtime.predictor import Predictor
@@ -48,8 +48,8 @@ class Viewing:
     def picture(self, layer: str, side: int) -> bytes:
         """A JPEG with no side longer than `side`."""
         # A little less will do, since a JPEG decodes quickly at a half or a quarter of its size.
-        least, rgb = pictures.fitted(self._photo.size, side * 3 // 4), self._photo.rgb
+        least, rgb = fitted(self._photo.size, side * 3 // 4), self._photo.rgb
         if rgb.shape[1] < least[0]:
             rgb = read_photo(self._content, least, self._bit_depth).rgb
-        size = pictures.fitted((rgb.shape[1], rgb.shape[0]), side)
+        size = fitted((rgb.shape[1], rgb.shape[0]), side)
         return pictures.picture(rgb, self.result, layer, size)
