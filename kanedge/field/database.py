@@ -36,7 +36,7 @@ def _kind(db: sqlite3.Connection) -> tuple[int, int, int]:
 
 def connect(path: Path, schema: Schema, create: bool = True) -> sqlite3.Connection:
     if not create and not path.is_file():
-        raise InputError(f"{path}: no such file")
+        raise InputError(f"{path}: {'a folder, not a file' if path.is_dir() else 'no such file'}")
     path.parent.mkdir(parents=True, exist_ok=True)
     db = sqlite3.connect(path, timeout=30, isolation_level=None, check_same_thread=False)
     try:

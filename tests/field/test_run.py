@@ -8,10 +8,12 @@ from contextlib import suppress
 from http.server import BaseHTTPRequestHandler, HTTPServer
 from pathlib import Path
 
+import cv2
 import numpy as np
 import pytest
 from PIL import Image
 
+from kanedge.drawing.scans import draw_scan
 from kanedge.field.ahead import read_ahead, side_by_side
 from kanedge.redact import redact
 from tests.samples import leaf_photo, save, write_video
@@ -80,6 +82,15 @@ def test_names_stay_text_in_csv_and_tables(cli):
     assert "[red]\\x1b[2J.png" in cli("run", "leaf", name).out
 
 
+def test_a_box_may_be_pasted_from_json_and_a_lesion_off_the_edge_is_marked(cli):
+    rgb, mask = draw_scan((320, 240), np.random.default_rng(1))
+    x, y, width, height = cv2.boundingRect(mask)
+    save(Path("in/1.png"), rgb), save(Path("in/2.png"), rgb[:, : x + width * 2 // 3])
+    box = str([x, y, x + width, y + height])
+    lines = cli("run", "ultrasound", "in", "--box", box, "--json", "--backend", "onnxruntime").lines
+    assert ["cut off" in line["quality"] for line in lines] == [False, True]
+
+
 def test_grade_limits_can_be_set(cli):
     outcome = cli("run", "leaf", save(Path("a.png"), RGB), "--json", "--grade-limits", "1,50,75")
     assert outcome.lines[0]["grade"] == "mild"
@@ -88,11 +99,11 @@ def test_grade_limits_can_be_set(cli):
 def test_video_gives_every_frame_in_order_and_names_a_cut(cli):
     frames = [leaf_photo(severities=(severity,))[0] for severity in (0.0, 25.0)] * 10
     path = write_video(Path("row.avi"), frames)
-    lines = cli("run", "leaf", path, "--json").lines
+    lines = cli("run", "leaf", path, "--json", "--backend", "onnxruntime").lines
     assert [(line["frame"], line["time_s"]) for line in lines] == [(i, i / 10) for i in range(20)]
     assert [line["severity_pct"] > 15 for line in lines] == [False, True] * 10
     path.write_bytes(path.read_bytes()[: path.stat().st_size // 2])
-    outcome = cli("run", "leaf", path, "--json")
+    outcome = cli("run", "leaf", path, "--json", "--backend", "onnxruntime")
     assert outcome.status == 1 and "cut short" in outcome.lines[-1]["error"]
 
 

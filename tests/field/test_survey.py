@@ -107,6 +107,8 @@ def test_a_report_replaces_nothing_else_and_needs_a_survey(survey, cli):
         "not a kanedge survey"
         in cli("collect", "--mqtt", "mqtt://127.0.0.1", "--out", "other.db").err
     )
+    assert "must be a folder" in cli("report", "s.db", "--out", "results.csv").err
+    assert "a folder, not a file" in cli("report", "empty").err
     assert [cli("report", name).status for name in ("gone.db", "results.csv")] == [2, 2]
     assert Path("results.csv").read_text() == "mine" and not Path("gone.db").exists()
 

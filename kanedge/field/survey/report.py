@@ -54,6 +54,8 @@ def _when(seconds: float) -> str:
 
 
 def _check_destination(out: Path, names: list[str]) -> None:
+    if out.is_file():
+        raise InputError(f"{out} is a file, and --out must be a folder")
     page = out / PAGE
     ours = page.is_file() and _MARK.encode() in page.read_bytes()[:1000]
     if not ours and (taken := [name for name in names if (out / name).exists()]):
