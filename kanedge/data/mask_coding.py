@@ -56,7 +56,7 @@ def _by_colour(survey: MaskSurvey, count: int, folder: Path) -> MaskCoding:
     # Exact levels as close as 0, 1 and 2 are classes, and reading by colour would merge them.
     exact = [colour for colour in survey.filled if min(colour) < _NEARLY_WHITE]
     merged = any(gap(a, b) <= SAME_COLOUR for a, b in combinations(exact, 2))
-    edges = [colour for colour in colours[1:-1] if survey.filled and colour not in survey.filled]
+    edges = [colour for colour in colours[1:-1] if colour not in survey.wide]
     if len(colours) > count and (count or len(edges) > 1):
         colours = [colour for colour in colours if colour not in edges]
     if len(colours) == 1 and count in (0, 2):

@@ -29,6 +29,8 @@ class MaskFacts:
     """Of colours that fill an area, and of all where they are few. JPEG's ringing fills none."""
     filled: frozenset[Colour] = frozenset()
     """Those that are exact, and more than a line."""
+    thin: frozenset[Colour] = frozenset()
+    """Those that are only lines, as the steps of a soft edge are."""
 
 
 def _counted(pixels: Array, most: int) -> dict[Colour, int]:
@@ -43,14 +45,15 @@ def _flat(picture: Array, side: int, leeway: int = 0) -> dict[Colour, int]:
     return _counted(flat[None], len(flat))
 
 
-def _areas(image: Image.Image) -> tuple[dict[Colour, int], frozenset[Colour]]:
+def _areas(image: Image.Image) -> tuple[dict[Colour, int], frozenset[Colour], frozenset[Colour]]:
     picture = np.ascontiguousarray(picture_of(image))
     if image.format == "JPEG":
-        return _flat(picture, 5, 6), frozenset()
+        return _flat(picture, 5, 6), frozenset(), frozenset()
     if few := _counted(picture, _FEW_COLOURS):
-        return few, frozenset(_flat(picture, 3) if len(few) > 2 else few)
+        filled = frozenset(_flat(picture, 3) if len(few) > 2 else few)
+        return few, filled, frozenset(few) - filled
     areas = _flat(picture, 5)
-    return areas, frozenset(areas if len(areas) > _FEW_COLOURS else ())
+    return areas, frozenset(areas if len(areas) > _FEW_COLOURS else ()), frozenset()
 
 
 def look_at(path: Path) -> MaskFacts:
@@ -85,6 +88,8 @@ class MaskSurvey:
     def __init__(self) -> None:
         self.palette: dict[int, Colour] = {}
         self.filled: set[Colour] = set()
+        self.wide: set[Colour] = set()
+        """More than a line in some mask."""
         self._values: set[int] = set()
         self._areas: Counter[Colour] = Counter()
         self._may_be_indices = True
@@ -94,6 +99,7 @@ class MaskSurvey:
     def add(self, facts: MaskFacts) -> None:
         self._areas.update(facts.areas)
         self.filled |= facts.filled
+        self.wide |= facts.areas.keys() - facts.thin
         # An optimiser renumbers a palette file by file; then only the colours mean anything.
         renumbered = any(self.palette.setdefault(i, c) != c for i, c in facts.palette.items())
         if facts.values is None or renumbered:

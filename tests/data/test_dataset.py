@@ -118,6 +118,15 @@ def test_pictures_that_cannot_be_read_are_named(tmp_path):
         open_dataset(tmp_path)
 
 
+def test_grey_levels_with_soft_edges_stay_classes_beside_an_empty_mask(tmp_path):
+    bands = np.repeat(np.uint8([0, 1, 2, 3]), 32 * 160).reshape(128, 160)
+    for name, mask in (("a", cv2.GaussianBlur(bands * 85, (5, 5), 1)), ("b", 0 * bands)):
+        save(tmp_path / f"{name}.jpg", RGB)
+        save(tmp_path / f"{name}_mask.png", mask)
+    dataset = open_dataset(tmp_path)
+    assert np.array_equal(dataset.read_mask(dataset.examples[0]), bands)
+
+
 def test_several_masks_are_their_union(tmp_path):
     save(tmp_path / "a.jpg", RGB)
     save(tmp_path / "a_mask.png", BINARY * 255 * (np.arange(160) < 80))
