@@ -21,6 +21,7 @@ from kanedge.errors import InputError
 from kanedge.measure.metrics import IGNORE
 from kanedge.progress import say, tracked
 from kanedge.runtime.photos import Photo, open_image, read_photo, upright_size
+from kanedge.runtime.volumes.finding import nifti_files
 
 _MOST_SAID = 20
 
@@ -56,6 +57,8 @@ class Dataset:
 
     @property
     def why_empty(self) -> str:
+        if not self.faults and nifti_files(self.folder):
+            return f"{self.folder} holds volumes and no images. Use a model such as ukan-se-3d."
         if not self.faults:
             return ". ".join([f"{self.folder}: no images found", *self.notes])
         more = f" (and {self.left_out - 1} more files cannot be used)" * (self.left_out > 1)

@@ -127,6 +127,12 @@ def test_grey_levels_with_soft_edges_stay_classes_beside_an_empty_mask(tmp_path)
     assert np.array_equal(dataset.read_mask(dataset.examples[0]), bands)
 
 
+def test_a_folder_of_volumes_is_told_from_an_empty_one(tmp_path):
+    (tmp_path / "a.nii.gz").touch()
+    with pytest.raises(InputError, match="holds volumes and no images"):
+        open_dataset(tmp_path)
+
+
 def test_several_masks_are_their_union(tmp_path):
     save(tmp_path / "a.jpg", RGB)
     save(tmp_path / "a_mask.png", BINARY * 255 * (np.arange(160) < 80))
