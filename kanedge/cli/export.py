@@ -60,7 +60,7 @@ def export(
             print(f"{file} ({graph.precision.upper()})")
         _show(graph)
     print(
-        f"Gate passed. Wrote {exported.folder} ({report.predict_ms:.1f} ms a run on one CPU thread)"
+        f"Gate passed. Wrote {exported.folder} ({report.predict_ms:.3g} ms a run on one CPU thread)"
     )
 
 

@@ -84,8 +84,8 @@ class Builder:
     def _replay(self, stored: StoredGraph | None, gpu: bool = False) -> Verdict:
         if stored is None:
             raise InputError(
-                f"--int8 needs images, because this model has no stored ranges{' for GPUs' * gpu}. "
-                "Give --data with labelled images, or --calibration with a folder of photos."
+                f"--int8 needs {self._model.spec.takes}, because this model has no stored ranges{' for GPUs' * gpu}. "
+                "Give --data with a labelled set, or --calibration with an unlabelled folder."
             )
         compiled = self._as_stored(stored, unpack(stored, self._graph), gpu)
         return Verdict(compiled, "stored choices", stored.real)

@@ -43,14 +43,14 @@ class Report(GraphReport):
 
 
 NOTES: dict[Basis, str] = {
-    "labelled images": "Compared with the checkpoint against labels, on held-out images.",
+    "labelled images": "Compared with the checkpoint against labels, on held-out data.",
     "unlabelled images": "With no labels, only agreement with the checkpoint was measured.",
-    "stored choices": "No images were given. The checkpoint's stored choices, checked on real "
-    "images when training ended, were replayed, and drawn images did as well as they did then.",
+    "stored choices": "No data was given. The checkpoint's stored choices, checked on real "
+    "data when training ended, were replayed, and drawn inputs did as well as they did then.",
     "stored ranges": "No images were given, and no real image has checked this graph. It is the "
     "checkpoint's stored CPU graph, recast. That one's figures on real images stay within half "
     "the limits when scaled by how much more this one errs on drawn images.",
-    "drawn images": "No images were given. Agreement was confirmed on drawn images only.",
+    "drawn images": "No data was given. Agreement was confirmed on drawn inputs only.",
 }
 
 

@@ -98,7 +98,7 @@ class IntegerSearch:
         self._float, self._spec, self._evidence = graph, spec, evidence
         self._gate, self._limits = gate, limits
         self._few = spread([p for judged in evidence.sets for p in judged.images], _HARM_IMAGES)
-        say(f"Calibrating on {len(evidence.calibration)} images")
+        say(f"Calibrating on {len(evidence.calibration)} inputs")
         self._whole = Quantizer(graph, evidence.calibration)
         self._economizer = Economizer(self._whole)
         self._rung: tuple[int, Quantizer, Plan] | None = None
@@ -201,5 +201,5 @@ class IntegerSearch:
             f"the gate refuses this INT8 export{' for GPUs' if gpu else ''}: "
             f"at best {min(misses)[1]}, which is {min(misses)[0]:.1f} times what is allowed. "
             f"The layers that suffer most are {', '.join(self._suspects[:3])}. "
-            "Calibrate on images like those that the model will see, or export without --int8."
+            "Calibrate on data like what the model will see, or export without --int8."
         )
