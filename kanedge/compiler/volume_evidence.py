@@ -35,7 +35,9 @@ def drawn(spec: VolumeSpec) -> JudgedSet:
     for _ in range(_DRAWN):
         voxels, _labels = draw_head(spec.size[::-1], len(spec.modalities), len(spec.classes), rng)
         channels = ((channel, spread_of(channel)) for channel in np.moveaxis(voxels, 3, 0))
-        windows.append(np.stack([to_levels(c, s.mean, s.deviation) for c, s in channels], 3))
+        levels = np.stack([to_levels(c, s.mean, s.deviation) for c, s in channels], 3)
+        # A black surround is past the ranges of a model that was calibrated inside the body.
+        windows.append(np.where(voxels == 0, np.uint8(MIDDLE), levels))
     return JudgedSet("drawn", windows)
 
 

@@ -75,6 +75,8 @@ def test_run_goes_on_past_bad_files_and_overwrites_nothing(cli, model):
     assert len({line.get("mask") or None for line in first.lines + rows} - {None}) == 4
     assert [path.read_bytes() for path in inputs] == before
     assert Image.open(first.lines[0]["overlay"]).width > 1000
+    bare = cli("run", model, inputs[0], "--out", "bare", "--no-overlay", "--json").lines[0]
+    assert bare["overlay"] is None and len(list(Path("bare").iterdir())) == 1
     Path("in/=a.nii.gz").rename("=a.nii.gz")
     assert '"\'=a.nii.gz"' in cli("run", model, "=a.nii.gz", "--csv").out
 
@@ -85,7 +87,8 @@ def test_a_patients_scan_never_goes_to_mqtt(cli, model, data, mosquitto):
 
 
 def test_check_reports_a_set_and_fails_a_faulty_one(cli, data):
-    report = cli("check", data, "--json").lines[0]
+    report = cli("check", data, "--json", "--out", "check.html").lines[0]
+    assert Path("check.html").read_text().count("<img") == 10
     assert report["passed"] and report["splits"] == {"train": 8, "val": 2}
     (write_volumes(Path("set"), 2, 1) / "val/labels/head_2.nii.gz").write_text("text")
     done = cli("check", "set")
@@ -132,3 +135,15 @@ def test_the_picture_has_the_patients_right_on_its_left_however_the_file_is_stor
     picture = slices(scan_of("", voxels, affine), stored, ("background", "a"), ("image",))
     for pane in np.split(np.ptp(picture, axis=2) > 50, 3, 1):
         assert (np.argwhere(pane).max(0) < len(pane) / 2).all()
+
+
+def test_voxels_that_nobody_labelled_count_in_no_score():
+    model, folder = banded(), Path("set")
+    labels = model.predict(HEAD, np.eye(4)).mask.copy()
+    labels[:8] = 3
+    save(folder / "imagesTr/a_0000.nii.gz", HEAD)
+    save(folder / "labelsTr/a.nii.gz", labels)
+    (folder / "dataset.json").write_text('{"labels": {"rim": 1, "core": 2, "ignore": 3}}')
+    study = study_volumes(model, open_volumes(folder))
+    gap = study.boundaries["rim"]
+    assert (study.overall.mean_dice, gap.hd95_mm, gap.volume_error_ml) == (100, 0, 0)

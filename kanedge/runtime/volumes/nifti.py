@@ -80,7 +80,7 @@ def _placed(name: str, voxels: Array, header: Any) -> Scan:
         except (HeaderDataError, ValueError) as error:
             raise InputError(f"{name}: its qform is damaged ({error})") from None
     else:
-        affine = np.diag([*header["pixdim"][1:4], 1])
+        affine = np.diag([*np.abs(header["pixdim"][1:4]), 1])
         notes.append("its header gives no orientation, so its axes were read as right, front, head")
     scan = scan_of(name, voxels, affine, mm_per_unit)
     stated, placed = np.abs(header["pixdim"][1:4]), np.linalg.norm(affine[:3, :3], axis=0)
