@@ -13,8 +13,8 @@ from tempfile import TemporaryDirectory
 import numpy as np
 import psutil
 import typer
+from harness import peak_mb
 
-sys.path.append(str(Path(__file__).parents[1]))
 from tests import dcmtk
 from tests.scanner import SECRETS, drawn_scan, image, source_of, written
 from tests.waiting import until
@@ -123,8 +123,7 @@ def long_loop(folder: Path, frames: int) -> dict[str, float]:
         for loop in loops:
             assert dcmtk.storescu(service.port, loop) == [0]
             until(service.is_empty)
-            status = Path(f"/proc/{service.process.pid}/status").read_text()
-            peaks.append(int(status.split("VmHWM:")[1].split()[0]) / 1000)
+            peaks.append(peak_mb(service.process.pid))
     megabytes = loops[1].stat().st_size / 1e6
     assert len(pacs.received()) == 8 and peaks[1] - peaks[0] < megabytes / 2
     return {

@@ -6,26 +6,21 @@ import sqlite3
 import subprocess
 import sys
 import time
-import uuid
 from collections.abc import Callable
 from contextlib import closing
-from datetime import datetime, timezone
 from pathlib import Path
 from tempfile import TemporaryDirectory
 
 import typer
+from harness import KANEDGE
+from harness.results import result
 
 from kanedge.field.link.broker import broker_at
-from kanedge.field.link.messages import Severity
 from kanedge.field.link.outbox import Item, Kind, Outbox
-from kanedge.field.position import Position
 from kanedge.field.survey.store import open_survey, store
-
-sys.path.append(str(Path(__file__).parents[1]))
 from tests.mosquitto import Mosquitto
 from tests.waiting import until
 
-KANEDGE = [sys.executable, "-m", "kanedge"]
 # The node's own Inspector. It prints each frame's number once the outbox has it on disk.
 ROBOT = """
 import sys, time
@@ -120,26 +115,6 @@ def kills(folder: Path, results: int, count: int) -> dict[str, float]:
         "recorded": len(recorded()),
         "of those, in the survey once": len(set(recorded()) & set(arrived)),
     }
-
-
-def result(number: int, robot: str = "r") -> Severity:
-    row, along = divmod(number % 250_000, 500)
-    return Severity(
-        id=uuid.uuid4().hex,
-        robot=robot,
-        time=datetime.fromtimestamp(
-            1.78e9 + 7 * 86400 * (number // 250_000) + number % 250_000 / 30, timezone.utc
-        ),
-        position=Position(lat=45 + row * 1e-5, lon=7 + along * 1e-5),
-        model="leaf",
-        source="camera",
-        width=2560,
-        height=1920,
-        severity_pct=number % 977 / 40,
-        basis="leaf",
-        grade="mild",
-        lesion_count=3,
-    )
 
 
 def collector_rate(folder: Path, count: int) -> dict[str, float]:

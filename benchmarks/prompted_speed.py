@@ -1,8 +1,6 @@
 """Image and box to mask and uncertainty on one core, beside SAM 2.1 tiny. Prints JSON."""
 
 import json
-import subprocess
-import sys
 from collections.abc import Callable
 
 import cv2
@@ -10,6 +8,7 @@ import numpy as np
 import torch
 import typer
 from frame_path import in_turn
+from harness import python
 from transformers import Sam2Config, Sam2Model
 
 import kanedge
@@ -25,7 +24,6 @@ model = kanedge.load("ultrasound", threads=1)
 scan = draw_scan((800, 600), np.random.default_rng(0))[0]
 for _ in range(int(sys.argv[1])):
     model.predict(scan, (200, 120, 520, 360)).uncertainty
-print(next(line.split()[1] for line in open("/proc/self/status") if line.startswith("VmHWM")))
 """
 
 
@@ -72,10 +70,7 @@ def main(quick: bool = False) -> None:
     turns = [in_turn(calls, 40) | in_turn(peer_call, 1) for _ in range(1 if quick else 5)]
     figures = {name: float(np.median([turn[name] for turn in turns])) for name in turns[0]}
     figures["times as fast"] = figures["SAM 2.1 tiny, ms"] / figures["560x480, ms"]
-    command = [sys.executable, "-c", MEMORY, "5" if quick else "2000"]
-    figures["peak MB"] = (
-        int(subprocess.run(command, capture_output=True, check=True).stdout) / 976.6
-    )
+    figures["peak MB"] = python(MEMORY, 5 if quick else 2000).peak_mb
     print(json.dumps({name: round(value, 2) for name, value in figures.items()}, indent=1))
 
 

@@ -7,10 +7,10 @@ from tempfile import TemporaryDirectory
 from typing import Annotated, Any
 
 import cv2
-import numpy as np
 import torch
 import typer
 from frame_path import in_turn
+from harness import write_scans
 
 import kanedge
 from kanedge.adaptation.bases import load_base
@@ -19,7 +19,6 @@ from kanedge.adaptation.scans import boxed_scans
 from kanedge.compiler.evidence import spread
 from kanedge.compiler.scores import Limits
 from kanedge.data.dataset import open_dataset
-from kanedge.drawing.scans import draw_scan
 from kanedge.evaluation.prompted import evaluate_prompted
 from kanedge.models.forward import TorchBackend
 from kanedge.runtime.predictor import Predictor
@@ -37,15 +36,6 @@ def remember(encoder: torch.nn.Module) -> dict[bytes, Any]:
 
     encoder.forward = once
     return seen
-
-
-def drawn_set(folder: Path) -> Path:
-    rng = np.random.default_rng(0)
-    for index in range(12):
-        rgb, mask = draw_scan((200, 160), rng)
-        cv2.imwrite(str(folder / f"{index}.png"), rgb)
-        cv2.imwrite(str(folder / f"{index}_mask.png"), 255 * mask)
-    return folder
 
 
 def stages(
@@ -99,9 +89,8 @@ def main(
     cv2.setNumThreads(1)
     torch.set_num_threads(1)
     with TemporaryDirectory() as scratch:
-        figures = stages(
-            model, data or drawn_set(Path(scratch)), bundle, 4 if quick else sample, minutes
-        )
+        data = data or write_scans(Path(scratch), 12, (200, 160))
+        figures = stages(model, data, bundle, 4 if quick else sample, minutes)
     print(json.dumps({name: round(value, 3) for name, value in figures.items()}, indent=1))
 
 

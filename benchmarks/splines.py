@@ -11,10 +11,10 @@ import cv2
 import numpy as np
 import torch
 import typer
+from harness import write_set
 
 from kanedge.arrays import Size
 from kanedge.data.dataset import Dataset, open_dataset
-from kanedge.drawing.leaves import draw_leaves
 from kanedge.evaluation import evaluate
 from kanedge.models.forward import TorchBackend
 from kanedge.runtime.predictor import Predictor
@@ -53,15 +53,6 @@ def on_one_cores_clock() -> None:
     loop.time = SimpleNamespace(monotonic=time.process_time)
 
 
-def drawn_set(folder: Path) -> Path:
-    rng = np.random.default_rng(0)
-    for index in range(8):
-        rgb, mask = draw_leaves((96, 96), [30.0], rng)
-        cv2.imwrite(str(folder / f"{index}.png"), rgb[..., ::-1])
-        cv2.imwrite(str(folder / f"{index}_mask.png"), 255 * np.uint8(mask > 0))
-    return folder
-
-
 def main(
     data: Annotated[list[Path] | None, typer.Argument()] = None,
     minutes: float = 0.75,
@@ -75,7 +66,8 @@ def main(
     figures, sides = {}, (64, 64) if quick else (size, size)
     on_one_cores_clock()
     with TemporaryDirectory() as scratch:
-        for dataset in map(open_dataset, data or [drawn_set(Path(scratch))]):
+        data = data or [write_set(Path(scratch), 6, 2, 48, ("background", "lesion"), (0, 1, 1))]
+        for dataset in map(open_dataset, data):
             source = decoded(dataset, sides)
             for name in MODELS[:2] if quick else MODELS:
                 design = Design(name, settings={"size": sides}, tile_scale=0)

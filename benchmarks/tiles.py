@@ -1,8 +1,6 @@
 """`surface` on one core: a camera frame's time, and a huge image's memory. Prints JSON."""
 
 import json
-import subprocess
-import sys
 from pathlib import Path
 from tempfile import TemporaryDirectory
 
@@ -10,17 +8,10 @@ import cv2
 import numpy as np
 import typer
 from frame_path import in_turn
+from harness import run
 
 import kanedge
 from kanedge.drawing.texture import clouds, developed
-
-MEASURED = """
-import atexit, sys
-from kanedge.cli import main
-peak = lambda: next(l.split()[1] for l in open("/proc/self/status") if l.startswith("VmHWM"))
-atexit.register(lambda: print(peak()))
-main()
-"""
 
 
 def main(quick: bool = False, model: str = "surface") -> None:
@@ -37,13 +28,10 @@ def main(quick: bool = False, model: str = "surface") -> None:
     with TemporaryDirectory() as folder:
         for suffix in ("jpg", "png"):
             cv2.imwrite(path := f"{folder}/huge.{suffix}", cv2.resize(frame, size))
-            command = [sys.executable, "-c", MEASURED, "run", model, path, "--json"]
-            done = subprocess.run(
-                [*command, "--out", f"{folder}/out"], capture_output=True, check=True
-            )
-            line, peak = done.stdout.splitlines()
-            assert cv2.imread(json.loads(line)["mask"], cv2.IMREAD_GRAYSCALE).shape == size[::-1]
-            figures[f"{size[0]}x{size[1]} {Path(path).suffix}, peak MB"] = int(peak) / 976.6
+            cost = run("run", model, path, "--json", "--out", f"{folder}/out")
+            mask = cv2.imread(json.loads(cost.out)["mask"], cv2.IMREAD_GRAYSCALE)
+            assert mask.shape == size[::-1]
+            figures[f"{size[0]}x{size[1]} {Path(path).suffix}, peak MB"] = cost.peak_mb
     print(json.dumps({name: round(value, 2) for name, value in figures.items()}, indent=1))
 
 

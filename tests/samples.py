@@ -7,7 +7,6 @@ from pathlib import Path
 import cv2
 import numpy as np
 import pytest
-import torch
 from PIL import Image
 
 from kanedge.drawing.leaves import draw_leaves
@@ -41,12 +40,25 @@ def save(path, pixels, **options):
     return path
 
 
-def write_set(folder, train=24, val=8, side=64, classes=CLASSES, relabel=(0, 1, 2), seed=0):
-    rng = np.random.default_rng(seed)
+def write_set(
+    folder,
+    train=24,
+    val=8,
+    side=64,
+    classes=CLASSES,
+    relabel=(0, 1, 2),
+    seed=0,
+    *,
+    enlarge=1,
+    suffix=".png",
+):
+    """Leaves are drawn at twice `side`. Enlarging them afterwards is much quicker than drawing."""
+    rng, size = np.random.default_rng(seed), (2 * side * enlarge,) * 2
     for split, count in (("train", train), ("val", val)):
         for index in range(count):
             rgb, mask = draw_leaves((2 * side, 2 * side), [rng.uniform(10, 35)], rng)
-            save(folder / split / "images" / f"{index}.png", rgb)
+            mask = cv2.resize(mask, size, interpolation=cv2.INTER_NEAREST_EXACT)
+            save(folder / split / "images" / f"{index}{suffix}", cv2.resize(rgb, size))
             save(folder / split / "masks" / f"{index}.png", np.array(relabel, np.uint8)[mask])
     (folder / "classes.txt").write_text("\n".join(classes))
     return folder
@@ -73,6 +85,8 @@ def write_video(path, frames, rate=10):
 
 def settled(network, images):
     """Random weights with real BatchNorm statistics and strong splines."""
+    import torch  # The rest of this file also serves installs that have none.
+
     with torch.no_grad():
         for name, parameter in network.named_parameters():
             if parameter.dim() == 3:

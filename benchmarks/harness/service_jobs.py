@@ -1,0 +1,109 @@
+"""Commands that talk to other programs. A service is timed from its start to its last answer."""
+
+import os
+import sqlite3
+import time
+from contextlib import closing
+from pathlib import Path
+
+from harness.jobs import frame, job, photos
+from harness.processes import Cost, cost_so_far, run, serving
+from harness.results import result
+from kanedge.field.link.broker import broker_at
+from kanedge.field.link.outbox import Item, Kind, Outbox
+from kanedge.field.survey.store import open_survey
+from tests import dcmtk, scanner
+from tests.mosquitto import Mosquitto
+from tests.ros.ros_process import Ros
+from tests.waiting import until
+from tests.web import ask
+
+_PATIENCE_SECONDS = 300
+
+
+def _stored(survey: Path) -> int:
+    with closing(sqlite3.connect(survey)) as db:
+        return db.execute("SELECT count(*) FROM results").fetchone()[0]
+
+
+def _backlog(folder: str, broker: Mosquitto, count: int) -> None:
+    items = (Item("r", r.id, Kind.severity, r.encoded()) for r in map(result, range(count)))
+    with closing(Outbox(Path(folder))) as outbox:
+        outbox.put(broker_at(broker.url).destination, items)
+
+
+@job("run photos --mqtt", 20, "photos", needs="mosquitto")
+def _(count: int) -> Cost:
+    with Mosquitto(Path.cwd()) as broker:
+        seen, link = broker.watch(), ("--mqtt", broker.url, "--robot-id", "r")
+        cost = run("run", "leaf", photos(count), *link, "--outbox-dir", f"recorded-{count}")
+        until(lambda: len(seen("kanedge/r/severity")) >= count)
+    return cost
+
+
+@job("outbox", 2000, "results", needs="mosquitto")
+def _(count: int) -> Cost:
+    with Mosquitto(Path.cwd()) as broker:
+        _backlog(folder := f"backlog-{count}", broker, count)
+        cost = run("outbox", "--mqtt", broker.url, "--outbox-dir", folder)
+    with closing(Outbox(Path(folder))) as outbox:
+        assert [(b.unsent, b.awaiting_receipt) for b in outbox.backlogs()] == [(0, count)]
+    return cost
+
+
+@job("collect", 2000, "results", needs="mosquitto")
+def _(count: int) -> Cost:
+    open_survey(survey := Path(f"collected-{count}.db"), create=True).close()
+    with Mosquitto(Path.cwd()) as broker:
+        _backlog(folder := f"to-collect-{count}", broker, count)
+        start = time.perf_counter()
+        with serving("collect", "--mqtt", broker.url, "--out", survey) as collector:
+            send = "outbox", "--mqtt", broker.url, "--outbox-dir", folder
+            until(lambda: _stored(survey) == count or not run(*send), _PATIENCE_SECONDS)
+            return cost_so_far(collector.pid, start)
+
+
+@job("studio", 10, "photos", needs="studio")
+def _(count: int) -> Cost:
+    paths, start = sorted(photos(count).iterdir()), time.perf_counter()
+    with serving("studio", "--port", 0) as studio:
+        url = studio.stdout.readline().split()[-1]
+        for path in paths:
+            assert ask(url, "POST /api/photos", path.read_bytes(), {"x-name": path.name}).json["id"]
+        assert ask(url, "GET /api/results.csv").body.count(b"moderate") == count
+        assert ask(url, "GET /api/labels.zip").body.startswith(b"PK")
+        return cost_so_far(studio.pid, start)
+
+
+@job("cart", 5, "images", needs="cart dcmtk")
+def _(count: int) -> Cost:
+    rgb, port = scanner.drawn_scan(size=(800, 600))[0], dcmtk.free_port()
+    paths = [scanner.written(scanner.image(rgb, "RGB"), f"sent/{n}.dcm") for n in range(count)]
+    with dcmtk.Pacs(f"pacs-{count}") as pacs:
+        options = "--pacs", pacs.address, "--auto-send", "--spool-dir", f"spool-{count}"
+        start = time.perf_counter()
+        with serving("cart", "--dicom-port", port, "--page-port", 0, *options) as cart:
+            cart.stdout.readline()
+            assert dcmtk.storescu(port, *paths) == [0] * count
+            until(lambda: len(os.listdir(pacs.folder)) == 3 * count, _PATIENCE_SECONDS)
+            return cost_so_far(cart.pid, start)
+
+
+@job("node", 30, "frames", needs="ros")
+def _(count: int) -> Cost:
+    """A camera at 60 frames a second. Those that the node drops are made up for."""
+    (folder := Path(f"ros-{count}").resolve()).mkdir()
+    ros, answers = Ros(os.environ["KANEDGE_ROS"], folder), []
+    with ros.peer("soak_roles.py") as camera, ros.peer("soak_roles.py") as reader:
+        reader.be_reader("/field_inspect/mask", True)
+        start = time.perf_counter()
+        with ros.node(robot_id="r") as node:
+            camera.be_camera("/camera/image_raw", frame((1280, 720)), True)
+
+            def answered() -> bool:
+                camera.film(10, 60)
+                answers.extend(reader.delays_ms())
+                return len(answers) >= count
+
+            until(answered, _PATIENCE_SECONDS)
+            return cost_so_far(node.pid, start)
