@@ -1,11 +1,12 @@
 PYTHON ?= python3
 BIN := .venv/bin
 INSTALLED := .venv/installed
+FOR_DEMO := .venv/installed-for-demo
 MODELS := leaf surface ultrasound ultrasound-finder
 
-.PHONY: demo test test-gpu lint $(MODELS)
+.PHONY: demo test test-gpu examples installs lint $(MODELS)
 
-demo: $(INSTALLED)
+demo: $(FOR_DEMO)
 	$(BIN)/kanedge demo
 
 test: $(INSTALLED)
@@ -22,13 +23,23 @@ test-gpu:
 	$(PYTHON) -m pytest tests/gpu/on_device.py
 	$(PYTHON) benchmarks/gpu.py
 
+# Runs the manual's examples, with those that take too long for `make test`.
+examples: $(INSTALLED)
+	KANEDGE_LONG_EXAMPLES=1 $(BIN)/pytest tests/manual
+
+# Installs each extra outside the checkout: make installs PYTHONS="python3.10 python3.14"
+installs: $(INSTALLED)
+	.ci/installs $(or $(PYTHONS),$(PYTHON))
+
 # Retrains a shipped model: make leaf DATA=folder
 $(MODELS): $(INSTALLED)
 	$(BIN)/python -m kanedge.recipes $@ "$(or $(DATA),$(error give DATA=folder))"
 	$(BIN)/kanedge export runs/$@.safetensors --int8 --target all --out kanedge/shipped/$@/bundle
 	cp runs/$@.safetensors kanedge/shipped/$@/
 
-$(INSTALLED): pyproject.toml constraints.txt
+$(INSTALLED): EXTRAS := dev
+$(FOR_DEMO): EXTRAS := demo,cart
+$(INSTALLED) $(FOR_DEMO): pyproject.toml constraints.txt
 	$(PYTHON) -m venv .venv
-	$(BIN)/pip install --quiet --disable-pip-version-check -c constraints.txt -e '.[dev]'
+	$(BIN)/pip install --quiet --disable-pip-version-check -c constraints.txt -e '.[$(EXTRAS)]'
 	touch $@
