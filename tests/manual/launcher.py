@@ -1,0 +1,26 @@
+"""Runs each Python program that it is sent in a fork, so that torch is imported only once.
+
+A request is a line of JSON. The answers are the fork's process id, and then its exit status.
+"""
+
+import gc
+import json
+import os
+import sys
+from importlib import import_module
+
+for module in ("kanedge.cli", "kanedge.compiler.build", "kanedge.training.job", "torch._dynamo"):
+    import_module(module)
+gc.freeze()
+
+while (line := sys.stdin.readline()) and (pid := os.fork()):
+    print(pid, flush=True)
+    print(os.waitstatus_to_exitcode(os.waitpid(pid, 0)[1]), flush=True)
+if not line:
+    sys.exit()
+
+# The fork ends as a program does, because that is when libraries tend to send their telemetry.
+code, sys.argv[1:], *logs = json.loads(line)
+for number, path in enumerate((os.devnull, *logs)):
+    os.dup2(os.open(path, os.O_RDWR), number)
+exec(code, {"__name__": "example"})
