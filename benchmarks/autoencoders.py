@@ -41,7 +41,7 @@ def best_pca(data: Path) -> dict[str, float]:
     errors = [((centred - centred @ axes[:k].T @ axes[:k]) ** 2).mean(1) for k in range(1, 33)]
     return {
         "best PCA, AUROC": max(auroc(error, abnormal) for error in errors),
-        "PCA with 8 components, reconstruct, normal": errors[7][~abnormal].mean(),
+        "PCA with 6 components, reconstruct, normal": errors[5][~abnormal].mean(),
     }
 
 

@@ -12,10 +12,11 @@ from kanedge.errors import CheckFailed
 from kanedge.evaluation.signals import auroc
 from kanedge.runtime.predictor import Backend
 from kanedge.runtime.signals.encoding import decoded
+from kanedge.runtime.signals.predictor import SignalPredictor
 from kanedge.runtime.signals.spec import SignalSpec
 
 # What is allowed under the default limits. All scale with the limit on Dice.
-_AUROC_DROP, _SCORE_DRIFT, _CHANGED, _WINDOW_DRIFT = 0.002, 6.0, 0.5, 0.07
+_AUROC_DROP, _SCORE_DRIFT, _CHANGED, _WINDOW_DRIFT = 0.002, 8.0, 0.5, 0.07
 _BORDERLINE = 1.25  # Within this factor of the threshold, any rounding may change a flag.
 
 
@@ -69,14 +70,16 @@ class _Outcome:
 
 class SignalGate:
     def __init__(self, spec: SignalSpec, reference: Backend, sets: list[JudgedSet]) -> None:
-        self._length, self.sets = spec.length, sets
-        self._threshold = spec.normal.threshold if spec.normal else 0.0
+        self._model, self.sets = SignalPredictor(spec, reference), sets
+        self._threshold = self._model.threshold
         self._expected = [self._outcome(reference, judged) for judged in sets]
 
     def _outcome(self, backend: Backend, judged: JudgedSet) -> _Outcome:
-        rebuilt = np.array([backend.logits(p).ravel()[: self._length] for p in judged.images])
+        outputs = np.array([backend.logits(pixels).ravel() for pixels in judged.images])
+        rebuilt, latents = np.hsplit(outputs, [self._model.spec.length])
         z, gaps = map(np.array, zip(*map(decoded, judged.images), strict=True))
-        scores = ((z - rebuilt) ** 2).mean(1)[~gaps.any(1)]
+        errors = ((z - rebuilt) ** 2).mean(1)
+        scores = (errors * list(map(self._model.oddness, latents)))[~gaps.any(1)]
         ranked = auroc(scores, np.ravel(judged.truths) > 0) if judged.truths else None
         return _Outcome(rebuilt, scores, ranked)
 
@@ -108,6 +111,8 @@ class SignalGate:
 
     def judge(self, backend: Backend) -> list[SignalScore]:
         outcomes = [self._outcome(backend, judged) for judged in self.sets]
-        if not all(np.isfinite(outcome.rebuilt).all() for outcome in outcomes):
+        if not all(
+            np.isfinite(outcome.rebuilt.sum() + outcome.scores.sum()) for outcome in outcomes
+        ):
             raise CheckFailed("the gate refuses this export: it gives NaN or infinite values")
         return list(map(self._compared, self.sets, self._expected, outcomes))

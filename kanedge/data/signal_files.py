@@ -88,6 +88,8 @@ def _parted(table: Table, length: int | None) -> tuple[range, int | None]:
             found = [end for end, role in roles.items() if role == "label"]
             found.sort(key=lambda end: not _LABEL.fullmatch(_name(table, end)))
             label = found[0] if found else None
+        elif not found and (spare is None or spare > 0):  # Notes, beside the label.
+            found = [end for end in roles if _is_text(table, end)]
         if not found:
             break
         columns = columns[1:] if found[0] == columns[0] else columns[:-1]
@@ -113,21 +115,25 @@ def _beats(path: Path, table: Table, length: int | None) -> Signals:
     return Signals(path, samples, table.rows, labels, faults)
 
 
+def _refuse_jumps(path: Path, table: Table, column: int) -> None:
+    steps = np.diff(times := table.values[:, column])
+    if len(late := np.flatnonzero(steps > 1.75 * np.nanmedian(steps)) + 1):
+        raise InputError(
+            f"{path}, row {table.rows[late[0]]}: the time jumps to {times[late[0]]:g}. "
+            "Give each missing sample a row, with NaN."
+        )
+
+
 def _column(path: Path, table: Table, length: int | None) -> Signals:
-    """A recording that runs down the rows, perhaps beside its times."""
-    columns = [c for c in range(table.values.shape[1]) if not _is_empty(table, c)]
-    for column in columns[:-1]:
-        if _is_text(table, column) or _rises(table, column):
-            columns.remove(column)
-            if len(steps := np.diff(times := table.values[:, column])) and not _is_text(
-                table, column
-            ):
-                late = np.flatnonzero(steps > 1.75 * np.nanmedian(steps)) + 1
-                if len(late):
-                    raise InputError(
-                        f"{path}, row {table.rows[late[0]]}: the time jumps to {times[late[0]]:g}. "
-                        "Give each missing sample a row, with NaN."
-                    )
+    """A recording that runs down the rows, perhaps beside its times and notes."""
+    every = range(table.values.shape[1])
+    columns = [c for c in every if not _is_empty(table, c) and not _is_text(table, c)]
+    for column in [c for c in columns if _rises(table, c)]:
+        columns.remove(column)
+        if columns:
+            _refuse_jumps(path, table, column)
+    if not columns:
+        raise InputError(f"{path}: it holds no signal, but only text or numbers that keep rising")
     if len(columns) != 1:
         raise InputError(
             f"{path}, row {table.rows[0]}: it has {len(columns)} columns of numbers. A recording "

@@ -3,6 +3,7 @@
 import csv
 import math
 import re
+import unicodedata
 from array import array
 from collections import Counter, defaultdict
 from collections.abc import Iterator
@@ -22,6 +23,7 @@ MOST_OTHER_COLUMNS = 3
 _SAMPLED_LINES, _SAMPLED_CHARACTERS = 400, 4000
 _MISSING = {"", "na", "n/a", "#n/a", "null", "none", "?", "-"}
 _PANDAS_COLUMN = ["", "0"]
+_THOUSANDS = re.compile(r"-?[1-9]\d{0,2}([., '])\d{3}(?:\1\d{3})*(?!\1)[.,]\d+")
 _GROUPED = re.compile(r"-?[1-9]\d{0,2}[.,]\d{3}")
 
 
@@ -40,7 +42,7 @@ class Table:
 
 def _lines(text: str) -> Iterator[tuple[int, str]]:
     for number, match in enumerate(re.finditer(r"([^\r\n]*)(?:\r\n?|\n|\Z)", text), 1):
-        if (line := match[1].strip(" \x00\x1a\ufeff\xa0")) and line[0] != "#":
+        if (line := match[1].strip(" \x00\x1a\ufeff\xa0")) and not line.startswith(("# ", "```")):
             yield number, line.replace("\u2212", "-")
 
 
@@ -80,14 +82,22 @@ def _cells(line: str, delimiter: str) -> list[str]:
     return next(csv.reader([line], delimiter=delimiter, skipinitialspace=True))
 
 
-def _commas_are_points(path: Path, cells: list[str]) -> bool:
+def _refuse_doubtful_thousands(path: Path, cells: list[str]) -> None:
     marked = [cell for cell in cells if re.fullmatch(r"-?\d+[.,]\d+", cell)]
     hundreds = any(re.fullmatch(r"-?\d{3}", cell) for cell in cells)
     if marked and hundreds and all(map(_GROUPED.fullmatch, marked)):
         raise InputError(
             f"{path}: {marked[0]} may have a thousands separator. Save the numbers without one."
         )
-    return not any(re.fullmatch(r"-?[1-9]\d{0,2}(,\d{3})+\.\d+", cell) for cell in cells)
+
+
+def _number(cell: str, commas: bool) -> float:
+    """`commas` says that a comma alone is a decimal mark."""
+    if not cell.isascii():
+        cell = unicodedata.normalize("NFKC", cell)
+    if grouped := _THOUSANDS.fullmatch(cell):
+        return float(cell.replace(grouped[1], "").replace(",", "."))
+    return float((cell.replace(",", ".") if commas else cell).lstrip("'"))
 
 
 def _numbers(cells: list[str], commas: bool) -> tuple[list[float], dict[int, str]]:
@@ -98,7 +108,7 @@ def _numbers(cells: list[str], commas: bool) -> tuple[list[float], dict[int, str
         values, words = [], {}
     for column, cell in enumerate(cell.strip() for cell in cells):
         try:
-            values.append(float((cell.replace(",", ".") if commas else cell).lstrip("'")))
+            values.append(_number(cell, commas))
         except ValueError:
             values.append(math.nan)
             if cell.casefold() not in _MISSING:
@@ -119,7 +129,10 @@ def _read(path: Path, text: str, length: int | None) -> Table:
         raise InputError(f"{path}: the file is empty")
     delimiter = _delimiter(path, sample)
     sampled = [[cell.strip() for cell in _cells(line, delimiter)] for line in sample]
-    commas = _commas_are_points(path, [cell for cells in sampled for cell in cells[:20]])
+    some = [cell for cells in sampled for cell in cells[:20]]
+    _refuse_doubtful_thousands(path, some)
+    commas = not any(re.fullmatch(r"-?\d+\.\d+", cell) for cell in some[len(some) // 2 :])
+    commas |= any(re.fullmatch(r"-?\d+,(?!\d{3}$)\d+", cell) for cell in some)
     below = _numbers(sampled[len(sampled) // 2], commas)[1] if len(sampled) > 2 else {}
     flat, rows, widths = array("d"), array("q"), array("q")
     header: list[str] = []
@@ -130,9 +143,14 @@ def _read(path: Path, text: str, length: int | None) -> Table:
         if cells == header or not (line == '""' or any(map(str.strip, cells))):
             continue
         values, texts = _numbers(cells, commas)
-        if not rows and (cells == _PANDAS_COLUMN or _is_heading(values, texts, below)):
-            header = cells if len(cells) >= len(header) or len(cells) > 1 else header
-            continue
+        if not rows:
+            if len(cells) == len(header) > 1 and np.isnan(values).all():  # Units, or a subtitle.
+                header = cells if sum(map(bool, header)) == 1 else header
+                continue
+            named = len(cells) == len(header) > 1 and all(header[1:])
+            if cells == _PANDAS_COLUMN or _is_heading(values, texts, texts if named else below):
+                header = cells if len(cells) >= len(header) or len(cells) > 1 else header
+                continue
         for column, word in texts.items():
             words[column][len(rows)] = word
         flat.extend(values)

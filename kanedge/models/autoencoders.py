@@ -73,7 +73,7 @@ class Autoencoder(nn.Module):
         self,
         length: int,
         width: int = 16,
-        latent: int = 8,
+        latent: int = 6,
         convolutional: bool = True,
         kan: bool = True,
         variational: bool = False,

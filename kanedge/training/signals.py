@@ -12,20 +12,21 @@ from torch import Tensor, nn
 from kanedge.arrays import Array
 from kanedge.compiler.signal_evidence import from_sets
 from kanedge.data.signal_damage import damaged
-from kanedge.data.signal_sets import FEWEST_NORMAL, Example, SignalSet, open_signals
+from kanedge.data.signal_sets import FEWEST_NORMAL, Example, SignalSet, open_signals, stacked
 from kanedge.errors import InputError
 from kanedge.evaluation.signals import flagging, scored, some
 from kanedge.models.checkpoint import Checkpoint
 from kanedge.models.forward import TorchBackend
 from kanedge.progress import say
 from kanedge.runtime.signals.predictor import SignalPredictor
-from kanedge.runtime.signals.spec import Normal, SignalSpec
+from kanedge.runtime.signals.spec import SignalSpec
 from kanedge.training.course import Course, Design
 from kanedge.training.sources import Source
 
 _HELD_OUT, _FALSE_ALARMS = 0.2, 0.05  # shares of the normal windows
 _MOST_FITTED, _MOST_VALIDATED = 2000, 300
 _WARP = np.array([0.005, 0.015, 0.015, 0.005])  # of a window, at its ends and between
+_LEAST_SPREAD = 0.15  # of a latent. In a narrower direction, rounding would sway the score.
 _PRIOR = 0.1  # Twice the variance of the noise that a variational decoder assumes.
 
 
@@ -83,17 +84,20 @@ def _parted(sets: list[SignalSet], seed: int) -> tuple[list[Example], list[Examp
     return kept, normal[-held:]
 
 
-def _fitted(predictor: SignalPredictor, kept: list[Example], held: list[Example]) -> Normal:
-    latents = scored(predictor, some(kept, _MOST_FITTED))[1].astype(np.float64)
-    covariance = np.cov(latents.T) + 1e-6 * np.eye(latents.shape[1])
-    scores = scored(predictor, held)[0]
-    return Normal(
-        threshold=np.quantile(scores, 1 - _FALSE_ALARMS, method="higher"),
-        usual_score=np.median(scores),
-        held_out=len(held),
-        latent_mean=latents.mean(0).tolist(),
-        latent_root=np.linalg.cholesky(covariance).tolist(),
-    )
+def _fitted(model: SignalPredictor, kept: list[Example], held: list[Example]) -> SignalSpec:
+    latents = scored(model, some(kept, _MOST_FITTED))[1].astype(np.float64)
+    covariance = np.cov(latents.T) + _LEAST_SPREAD**2 * np.eye(latents.shape[1])
+    normal = {
+        "held_out": len(held),
+        "latent_mean": latents.mean(0).tolist(),
+        "latent_root": np.linalg.cholesky(covariance).tolist(),
+    }
+    # A score needs the latents' spread, and the threshold needs scores.
+    unlimited = model.spec.updated(normal=normal | {"threshold": 1, "usual_error": 1})
+    results = list(map(SignalPredictor(unlimited, model.backend).predict, stacked(held)))
+    limit = np.quantile([result.score for result in results], 1 - _FALSE_ALARMS, method="higher")
+    usual = np.median([result.error for result in results])
+    return model.spec.updated(normal=normal | {"threshold": limit, "usual_error": usual})
 
 
 def _opened(design: Design, folders: Sequence[Path]) -> tuple[SignalSpec, list[SignalSet]]:
@@ -121,22 +125,23 @@ def course(design: Design, folders: Sequence[Path], seed: int) -> Course:
     torch.manual_seed(seed)
     done = [spec]
 
-    def predictor() -> SignalPredictor:
+    def predictor(spec: SignalSpec = spec) -> SignalPredictor:
         return SignalPredictor(spec, TorchBackend(model.network, spec))
 
     def validate() -> dict[str, float]:
         scores = {
             "held-out error": float(scored(predictor(), some(held, _MOST_VALIDATED))[0].mean())
         }
+        now = predictor(_fitted(predictor(), some(kept, 100), held[:20]))
         for found in sets:
             if val := some(found.part("val"), _MOST_VALIDATED):
-                ranked = flagging(scored(predictor(), val)[0], val, 0).auroc
+                ranked = flagging(scored(now, val)[0], val, 0).auroc
                 if ranked is not None:
                     scores[f"AUROC on {len(val)} of {found.folder.resolve().name}"] = ranked
         return scores
 
     def finished() -> Checkpoint[SignalSpec]:
-        done.append(spec.model_copy(update={"normal": _fitted(predictor(), kept, held)}))
+        done.append(_fitted(predictor(), kept, held))
         return replace(model, spec=done[-1])
 
     return Course(

@@ -64,6 +64,13 @@ def test_a_recording_is_a_column_or_a_row_with_or_without_its_times(tmp_path, te
     assert np.array_equal(read_signals(saved(tmp_path, text), 40).samples, TRACE)
 
 
+@pytest.mark.parametrize("big", ['"1,458.25"', '"1.458,25"', "1 458.25"])
+def test_units_notes_and_grouped_thousands(tmp_path, big):
+    rows = [f"{value},{i},ok" for i, value in enumerate([*TRACE[:50], big])]
+    read = read_signals(saved(tmp_path, ["ecg,time,note", "uV,ms,-", *rows]), 40)
+    assert np.array_equal(read.samples, [*TRACE[:50], 1458.25])
+
+
 def test_the_index_and_numbered_header_of_pandas_are_not_samples(tmp_path):
     text = lines([["", *range(40)], *([i, *beat] for i, beat in enumerate(BEATS))])
     read = read_signals(saved(tmp_path, text), 40)

@@ -2,8 +2,8 @@
 
 from collections.abc import Iterator
 from contextlib import suppress
-from dataclasses import dataclass
-from itertools import pairwise
+from dataclasses import dataclass, replace
+from itertools import chain, pairwise
 
 import cv2
 import numpy as np
@@ -13,6 +13,7 @@ from kanedge.errors import InputError
 from kanedge.runtime.signals.mending import interpolated
 from kanedge.runtime.signals.predictor import MOST_MISSING, SignalPredictor
 
+SLIVER = 0.04  # of a beat. Each is cut for itself, so this much may lie between two.
 _LEAST_PEAK = 2.5  # standard deviations, for a typical beat's peak to serve as a landmark
 _PERIODS = 1.3 ** np.arange(-4, 17)  # times a window's length
 _STRETCHES, _STRETCH_BEATS = 4, 12
@@ -137,6 +138,13 @@ class _BeatFinder:
             cuts.insert(0, 0)
         if len(samples) - cuts[-1] > _LONGEST * period:
             cuts.append(len(samples))
+        spans = self._between(samples, cuts, period)
+        for span, following in pairwise(chain(spans, [Span(0, 0)])):
+            # Else the best cuts for a beat might be those that leave its fault out.
+            skips = following.start - span.end > SLIVER * period
+            yield replace(span, end=following.start) if skips else span
+
+    def _between(self, samples: Array, cuts: list[float], period: float) -> Iterator[Span]:
         for first, last in pairwise(cuts):
             if last - first > _LONGEST * period:
                 fault = (

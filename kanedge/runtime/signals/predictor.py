@@ -20,8 +20,10 @@ MOST_MISSING = 0.5  # of a window
 @dataclass(slots=True)
 class SignalResult:
     score: float
-    """The mean squared error of the rebuilt window, as a share of the window's variance."""
+    """The error, times the latent's `oddness`."""
     anomaly: bool
+    error: float
+    """The mean squared error of the rebuilt window, as a share of the window's variance."""
     latent: Array
     _rebuilt: Array
     _mean: float
@@ -41,6 +43,10 @@ class SignalPredictor:
         self._length = spec.length
         # Before a threshold is fitted, nothing is known to be normal.
         self.threshold = spec.normal.threshold if spec.normal else 0.0
+        if normal := spec.normal:
+            whitener = np.linalg.inv(normal.latent_root) / len(normal.latent_mean) ** 0.5
+            self._whitener = whitener.astype(np.float32)
+            self._centre = np.array(normal.latent_mean, np.float32)
 
     @property
     def normal(self) -> Normal:
@@ -59,16 +65,25 @@ class SignalPredictor:
             )
         return samples if samples.ndim == 1 else samples.ravel()
 
+    def oddness(self, latent: Array) -> float:
+        """Half, plus half its squared Mahalanobis distance per dimension: 1 for a usual latent.
+
+        A network can rebuild some abnormal windows well, but only from an unusual latent.
+        """
+        if not self.threshold:
+            return 1.0
+        away = self._whitener.dot(latent - self._centre)
+        return (1 + float(away.dot(away))) / 2
+
     def predict(self, window: ArrayLike) -> SignalResult:
         z, mean, spread = standardised(self._checked(window))
         output = self.backend.logits(encoded(z)).ravel()
-        rebuilt = output[: self._length]
+        rebuilt, latent = output[: self._length], output[self._length :]
         z -= rebuilt
-        score = float(z.dot(z)) / self._length
-        if not math.isfinite(score):
+        error = float(z.dot(z)) / self._length
+        if not math.isfinite(score := error * self.oddness(latent)):
             raise CheckFailed("the network gave NaN or infinite values")
-        latent = output[self._length :]
-        return SignalResult(score, score > self.threshold, latent, rebuilt, mean, spread)
+        return SignalResult(score, score > self.threshold, error, latent, rebuilt, mean, spread)
 
     def expected(self, window: ArrayLike) -> Array:
         """As `reconstruction`, for a window that may have gaps of NaN."""
@@ -87,7 +102,7 @@ class SignalPredictor:
 
     def fill(self, window: ArrayLike) -> Array:
         """Each NaN is replaced, and every other sample stays as it is."""
-        return bridged(self._checked(window), self.expected(window), self.normal.usual_score)
+        return bridged(self._checked(window), self.expected(window), self.normal.usual_error)
 
     @cached_property
     def _origin(self) -> Array:

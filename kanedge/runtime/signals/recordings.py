@@ -8,12 +8,11 @@ import numpy as np
 
 from kanedge.arrays import Array
 from kanedge.errors import InputError
-from kanedge.runtime.signals.cutting import Span, cut, resampled
+from kanedge.runtime.signals.cutting import SLIVER, Span, cut, resampled
 from kanedge.runtime.signals.mending import bridged, interpolated, without_noise
 from kanedge.runtime.signals.predictor import SignalPredictor, SignalResult
 
 Task = Literal["reconstruct", "denoise", "fill"]
-_SLIVER = 0.1  # of a beat. Each is cut for itself, so this much may lie between two.
 
 
 def _require_whole(samples: Array, span: Span) -> None:
@@ -49,7 +48,7 @@ def _mended(predictor: SignalPredictor, task: Task, samples: Array, span: Span) 
         _require_whole(samples, span)
     guess = resampled(predictor.expected(resampled(window, predictor.spec.length)), len(window))
     if task == "fill":
-        return bridged(window, guess, predictor.normal.usual_score)
+        return bridged(window, guess, predictor.normal.usual_error)
     return without_noise(window, guess) if task == "denoise" else guess
 
 
@@ -70,7 +69,7 @@ def mend(
         fade = np.bartlett(size + 2)[1:-1]
         total[span.start : span.end] += fade * window
         weight[span.start : span.end] += fade
-        if end is not None and 0 < span.start - end <= _SLIVER * size:
+        if end is not None and 0 < span.start - end <= 3 * SLIVER * size:
             slivers.append(slice(end, span.start))
         end = span.end
     change = (weight > 0) & ~(np.isfinite(samples) & (task == "fill"))

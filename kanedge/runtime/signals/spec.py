@@ -20,17 +20,19 @@ class Normal(Record):
 
     threshold: float = Field(gt=0)
     """A window that scores more is an anomaly."""
-    usual_score: float = Field(gt=0)
+    usual_error: float = Field(gt=0)
     held_out: int
     """How many windows set those two. None of them trained the weights."""
     latent_mean: tuple[float, ...]
     latent_root: tuple[tuple[float, ...], ...]
-    """Times its own transpose, the latents' covariance."""
+    """The Cholesky factor of the latents' covariance."""
 
     @model_validator(mode="after")
     def _square(self) -> "Normal":
         if {len(self.latent_root), *map(len, self.latent_root)} != {len(self.latent_mean)}:
             raise ValueError("the latent's mean and root differ in size")
+        if not all(row[index] > 0 for index, row in enumerate(self.latent_root)):
+            raise ValueError("the latent's root must have a positive diagonal")
         return self
 
 
