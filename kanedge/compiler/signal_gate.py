@@ -70,16 +70,16 @@ class _Outcome:
 
 class SignalGate:
     def __init__(self, spec: SignalSpec, reference: Backend, sets: list[JudgedSet]) -> None:
-        self._model, self.sets = SignalPredictor(spec, reference), sets
-        self._threshold = self._model.threshold
+        self._spec, self.sets = spec, sets
+        self._threshold = SignalPredictor(spec, reference).threshold
         self._expected = [self._outcome(reference, judged) for judged in sets]
 
     def _outcome(self, backend: Backend, judged: JudgedSet) -> _Outcome:
-        outputs = np.array([backend.logits(pixels).ravel() for pixels in judged.images])
-        rebuilt, latents = np.hsplit(outputs, [self._model.spec.length])
+        model = SignalPredictor(self._spec, backend)
+        rebuilt, latents = map(np.array, zip(*map(model.run, judged.images), strict=True))
         z, gaps = map(np.array, zip(*map(decoded, judged.images), strict=True))
         errors = ((z - rebuilt) ** 2).mean(1)
-        scores = (errors * list(map(self._model.oddness, latents)))[~gaps.any(1)]
+        scores = (errors * list(map(model.oddness, latents)))[~gaps.any(1)]
         ranked = auroc(scores, np.ravel(judged.truths) > 0) if judged.truths else None
         return _Outcome(rebuilt, scores, ranked)
 

@@ -1,9 +1,8 @@
 """Autoencoders for signals: dense or convolutional, plain or KAN, and each also variational.
 
-They take (N, 3, 1, L) and give (N, L + latent, 1, 1), as `runtime.signals.spec` describes.
+They take (N, 4, 1, L) and give (N, padded L + latent, 1, 1), as `runtime.signals.spec` describes.
 """
 
-import math
 from functools import partial
 
 import torch
@@ -11,7 +10,7 @@ from torch import Tensor, nn
 
 from kanedge.layers import Channels, ReLU, Reshape, Shuffle, SplineKAN
 from kanedge.models.architecture import Architecture, Pace
-from kanedge.runtime.signals.spec import SHORTEST, SignalSpec
+from kanedge.runtime.signals.spec import BLOCK, SHORTEST, SignalSpec, padded
 
 _GRID, _SPAN = 5, (-3.0, 3.0)
 
@@ -20,10 +19,11 @@ def _conv(inputs: int, outputs: int, kernel: int = 1, stride: int = 1, pad: int 
     return nn.Conv2d(inputs, outputs, (1, kernel), (1, stride), (0, pad))
 
 
-def _mixer(inputs: int, outputs: int, kan: bool) -> nn.Sequential:
+def _mixer(inputs: int, outputs: int, kan: bool, norm: bool = True) -> nn.Sequential:
     """A KAN layer, or a two-layer perceptron with as many parameters."""
     if kan:
-        return nn.Sequential(nn.BatchNorm2d(inputs), SplineKAN(inputs, outputs, _GRID, span=_SPAN))
+        first = nn.BatchNorm2d(inputs) if norm else nn.Identity()
+        return nn.Sequential(first, SplineKAN(inputs, outputs, _GRID, span=_SPAN))
     hidden = round((_GRID + 4) * inputs * outputs / (inputs + outputs + 3))
     return nn.Sequential(
         _conv(inputs, hidden), nn.BatchNorm2d(hidden), ReLU(), _conv(hidden, outputs)
@@ -34,7 +34,7 @@ def _dense(length: int, width: int, latent: int, kan: bool) -> tuple[nn.Module, 
     wide = 3 * width // 2
     encoder = nn.Sequential(_conv(2, wide, length), _mixer(wide, width, kan))
     decoder = nn.Sequential(
-        _mixer(latent, width, kan), _mixer(width, wide, kan), _conv(wide, length)
+        _mixer(latent, width, kan), _mixer(width, wide, kan), _conv(wide, padded(length))
     )
     return nn.Sequential(encoder, _mixer(width, width, kan)), width, decoder
 
@@ -43,7 +43,7 @@ def _convolutional(
     length: int, width: int, latent: int, kan: bool
 ) -> tuple[nn.Module, int, nn.Module]:
     """A convolution gathers the taps, and the mixer after it puts a function on each."""
-    places = math.ceil(length / 8)
+    places = padded(length) // BLOCK
     encoder = nn.Sequential(
         _conv(2, width, 9, 4, 4),
         _mixer(width, width, kan),
@@ -54,18 +54,18 @@ def _convolutional(
     decoder = nn.Sequential(
         _mixer(latent, width, kan),
         _conv(width, width * places),
+        nn.BatchNorm2d(width * places),  # Here it folds into the convolution.
         Reshape(width, 1, places),
-        _mixer(width, width, kan),
-        _conv(width, 32, 3, pad=1),
-        Shuffle(1, 8),
-        _conv(4, 1, 5 + 8 * places - length, pad=2),  # This also trims it to the length.
-        Reshape(length, 1, 1),
+        _mixer(width, width, kan, norm=False),
+        _conv(width, BLOCK, 5, pad=2),
+        Shuffle(1, BLOCK),
+        Reshape(padded(length), 1, 1),
     )
     return encoder, 2 * width, decoder
 
 
 class Autoencoder(nn.Module):
-    """In training it gives the rebuilt windows (N, L), and each one's divergence from the prior."""
+    """In training it gives the padded windows as rows, and each one's divergence from the prior."""
 
     stride = 1
 

@@ -35,7 +35,8 @@ class Rebuilding(nn.Module):
 
     def forward(self, network: nn.Module, inputs: Tensor, clean: Tensor, _: Tensor) -> Tensor:
         rebuilt, divergence = network(inputs)
-        return (rebuilt - clean).square().mean() + _PRIOR * divergence.mean() / clean.shape[1]
+        length = clean.shape[1]
+        return (rebuilt[:, :length] - clean).square().mean() + _PRIOR * divergence.mean() / length
 
 
 def _source(examples: list[Example], spec: SignalSpec) -> Source:

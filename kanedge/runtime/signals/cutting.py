@@ -3,7 +3,7 @@
 from collections.abc import Iterator
 from contextlib import suppress
 from dataclasses import dataclass, replace
-from itertools import chain, pairwise
+from itertools import pairwise
 
 import cv2
 import numpy as np
@@ -29,6 +29,9 @@ class Span:
     end: int
     """In samples from 0, the end excluded."""
     fault: str | None = None
+
+
+_Scored = tuple[float, Span]
 
 
 def resampled(samples: Array, length: int) -> Array:
@@ -110,7 +113,7 @@ class _BeatFinder:
             return self._predictor.predict(beat).score
         return np.inf
 
-    def _aligned(self, samples: Array, first: float, last: float, period: float) -> Span:
+    def _aligned(self, samples: Array, first: float, last: float, period: float) -> _Scored:
         """The nearby cuts that suit it best, so that a bad cut is not taken for a bad beat."""
         moves = np.arange(-int(_REACH * self._length), int(_REACH * self._length) + 1)
         starts, ends = (
@@ -121,7 +124,7 @@ class _BeatFinder:
         places = np.linspace(starts, ends - 1, self._length, axis=1).round().astype(int)
         best = np.argsort(-_likeness(samples[places], self._typical))[:_TRIED]
         spans = [Span(int(starts[at]), int(ends[at])) for at in best]
-        return min(spans, key=lambda span: self._score(samples, span))
+        return min(((self._score(samples, s), s) for s in spans), key=lambda pair: pair[0])
 
     def spans(self, samples: Array) -> Iterator[Span]:
         likeness, period = max(self._fit(samples, p) for p in _PERIODS * self._length)
@@ -132,6 +135,8 @@ class _BeatFinder:
                 f"{self._length} samples in each row."
             )
         cuts = [cut for cut in self._cuts(samples, period) if cut > -0.02 * period]
+        if len(cuts) < 2:
+            raise InputError("no whole beat was found in it")
         if abs(len(samples) - cuts[-1] - period) <= 0.02 * period:
             cuts.append(len(samples))  # It was cut where a beat ends.
         if cuts[0] > _LONGEST * period:
@@ -139,18 +144,26 @@ class _BeatFinder:
         if len(samples) - cuts[-1] > _LONGEST * period:
             cuts.append(len(samples))
         spans = self._between(samples, cuts, period)
-        for span, following in pairwise(chain(spans, [Span(0, 0)])):
-            # Else the best cuts for a beat might be those that leave its fault out.
-            skips = following.start - span.end > SLIVER * period
-            yield replace(span, end=following.start) if skips else span
+        score, span = next(spans)
+        for next_score, following in spans:
+            # A beat's best cuts may be those that leave its fault out. The worse beat takes it back.
+            if following.start - span.end > SLIVER * period:
+                if score > next_score:
+                    span = replace(span, end=following.start)
+                else:
+                    following = replace(following, start=span.end)
+            yield span
+            score, span = next_score, following
+        yield span
 
-    def _between(self, samples: Array, cuts: list[float], period: float) -> Iterator[Span]:
+    def _between(self, samples: Array, cuts: list[float], period: float) -> Iterator[_Scored]:
         for first, last in pairwise(cuts):
             if last - first > _LONGEST * period:
                 fault = (
                     f"no beat was found for {(last - first) / period:.1f} times the usual interval"
                 )
-                yield Span(max(0, round(first)), round(last), f"{fault}: a pause, or a loose lead")
+                fault += ": a pause, or a loose lead"
+                yield np.inf, Span(max(0, round(first)), round(last), fault)
             else:
                 yield self._aligned(samples, first, last, period)
 

@@ -30,8 +30,8 @@ def standardised(samples: Array) -> tuple[Array, float, float]:
 
 
 def encoded(z: Array, gaps: Array | None = None, nudge: Array | None = None) -> Array:
-    """uint8 (1, L, 3). What lies beyond 8 bits is cut off here, so scores are taken against `z`."""
-    pixels = np.empty((1, len(z), 3), np.uint8)
+    """uint8 (1, L, 4). What lies beyond 8 bits is cut off here, so scores are taken against `z`."""
+    pixels = np.empty((1, len(z), 4), np.uint8)
     pixels.fill(_ZERO)
     pixels[0, :, 0] = _EDGES.searchsorted(z)
     if gaps is not None:

@@ -12,7 +12,7 @@ from kanedge.errors import CheckFailed, InputError
 from kanedge.runtime.predictor import Backend
 from kanedge.runtime.signals.encoding import blank, encoded, standardised
 from kanedge.runtime.signals.mending import bridged, without_noise
-from kanedge.runtime.signals.spec import Normal, SignalSpec
+from kanedge.runtime.signals.spec import Normal, SignalSpec, padded
 
 MOST_MISSING = 0.5  # of a window
 
@@ -32,7 +32,7 @@ class SignalResult:
     @property
     def reconstruction(self) -> Array:
         """The normal window that is most like the input, in the input's units."""
-        return self._rebuilt.astype(np.float64) * self._spread + self._mean
+        return self._rebuilt * self._spread + self._mean
 
 
 class SignalPredictor:
@@ -40,13 +40,13 @@ class SignalPredictor:
 
     def __init__(self, spec: SignalSpec, backend: Backend, label: str = "") -> None:
         self.spec, self.backend, self.label = spec, backend, label
-        self._length = spec.length
+        self._length, self._latent_at = spec.length, padded(spec.length)
         # Before a threshold is fitted, nothing is known to be normal.
         self.threshold = spec.normal.threshold if spec.normal else 0.0
         if normal := spec.normal:
             whitener = np.linalg.inv(normal.latent_root) / len(normal.latent_mean) ** 0.5
-            self._whitener = whitener.astype(np.float32)
-            self._centre = np.array(normal.latent_mean, np.float32)
+            self._whitener = whitener
+            self._centre = np.array(normal.latent_mean)
 
     @property
     def normal(self) -> Normal:
@@ -65,6 +65,11 @@ class SignalPredictor:
             )
         return samples if samples.ndim == 1 else samples.ravel()
 
+    def run(self, pixels: Array) -> tuple[Array, Array]:
+        """The network alone: the rebuilt window in z-scores, and the latent."""
+        output = self.backend.logits(pixels).astype(np.float64).ravel()
+        return output[: self._length], output[self._latent_at :]
+
     def oddness(self, latent: Array) -> float:
         """Half, plus half its squared Mahalanobis distance per dimension: 1 for a usual latent.
 
@@ -77,8 +82,7 @@ class SignalPredictor:
 
     def predict(self, window: ArrayLike) -> SignalResult:
         z, mean, spread = standardised(self._checked(window))
-        output = self.backend.logits(encoded(z)).ravel()
-        rebuilt, latent = output[: self._length], output[self._length :]
+        rebuilt, latent = self.run(encoded(z))
         z -= rebuilt
         error = float(z.dot(z)) / self._length
         if not math.isfinite(score := error * self.oddness(latent)):
@@ -93,8 +97,7 @@ class SignalPredictor:
             raise InputError(f"{gaps.sum()} of its {len(gaps)} samples are missing: more than half")
         z = np.zeros(len(gaps))
         z[~gaps], mean, spread = standardised(samples[~gaps])
-        rebuilt = self.backend.logits(encoded(z, gaps)).ravel()[: self._length]
-        return rebuilt.astype(np.float64) * spread + mean
+        return self.run(encoded(z, gaps))[0] * spread + mean
 
     def denoise(self, window: ArrayLike) -> Array:
         """Whatever the window has that is neither normal nor white noise is kept."""
@@ -106,12 +109,11 @@ class SignalPredictor:
 
     @cached_property
     def _origin(self) -> Array:
-        return self.backend.logits(blank(self._length)).ravel()[self._length :]
+        return self.run(blank(self._length))[1]
 
     def decode(self, latent: Array) -> Array:
         """The window at this latent, in z-scores."""
-        output = self.backend.logits(blank(self._length, latent - self._origin))
-        return output.ravel()[: self._length].astype(np.float64)
+        return self.run(blank(self._length, latent - self._origin))[0]
 
     def generate(self, count: int, seed: int = 0) -> Array:
         """(count, L) in z-scores: new windows, from latents spread as those of normal ones are."""

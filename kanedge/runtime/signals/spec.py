@@ -1,7 +1,8 @@
 """What an autoencoder takes, and what its outputs mean.
 
-Its input's channels are the standardised signal, a mark on each missing sample, and a nudge to
-add to the latent. Its output is the rebuilt window, and then the latent.
+Its input's channels are the standardised signal, a mark on each missing sample, a nudge to add to
+the latent, and a spare, since integer kernels take four. Its output is the rebuilt window, padded to
+whole blocks, and then the latent.
 """
 
 from typing import Annotated, Literal
@@ -12,7 +13,11 @@ from kanedge.runtime.spec import MAX_SIDE, MID_GREY, Record, Spec
 
 LEVELS_PER_UNIT = 16
 """So that 8 bits span 8 standard deviations each way."""
-SHORTEST = 32
+SHORTEST, BLOCK = 32, 8
+
+
+def padded(length: int) -> int:
+    return length + -length % BLOCK
 
 
 class Normal(Record):
@@ -52,7 +57,7 @@ class SignalSpec(Spec):
 
     @property
     def scaling(self) -> tuple[tuple[float, ...], tuple[float, ...]]:
-        return (MID_GREY,) * 3, (LEVELS_PER_UNIT / 255,) * 3
+        return (MID_GREY,) * 4, (LEVELS_PER_UNIT / 255,) * 4
 
     @property
     def dimensions(self) -> tuple[int, ...]:
