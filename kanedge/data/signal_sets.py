@@ -1,5 +1,6 @@
 """A folder of signals: its splits, and which of its windows are normal."""
 
+from collections import Counter
 from dataclasses import dataclass, field
 from pathlib import Path
 
@@ -16,7 +17,8 @@ from kanedge.runtime.signals.encoding import standardised
 from kanedge.runtime.signals.spec import SignalSpec
 
 DEFAULT_WINDOW, FEWEST_NORMAL = 256, 50
-_LONGEST_BEAT = 1024
+_LONGEST_BEAT, _FEWEST_FILES = 1024, 16  # for short files of one length to be a beat each
+RESULTS = ".scores.csv"
 _CLASSES = "classes.txt"
 _NOTES = {"classes", "readme", "license", "licence", "notes"}
 _NORMAL = {"normal", "n", "healthy"}
@@ -66,7 +68,8 @@ class SignalSet:
 def signal_files(path: Path) -> list[Path]:
     if not path.is_dir():
         return [path]
-    return [file for file in list_files(path, SUFFIXES) if file.stem.casefold() not in _NOTES]
+    files = (file for file in list_files(path, SUFFIXES) if not file.name.endswith(RESULTS))
+    return [file for file in files if file.stem.casefold() not in _NOTES]
 
 
 def _split(path: Path, folder: Path) -> str | None:
@@ -113,9 +116,8 @@ def _layout(read: list[Signals], length: int | None) -> tuple[int, bool]:
     """A window's length, and whether the set holds whole beats."""
     if tables := [signals.samples for signals in read if signals.samples.ndim == 2]:
         return length or max(tables, key=len).shape[1], True
-    sizes = [len(signals.samples) for signals in read]
-    usual = max(set(sizes), key=sizes.count)
-    if usual == length or (not length and usual <= _LONGEST_BEAT < 64 * sizes.count(usual)):
+    ((usual, files),) = Counter(len(signals.samples) for signals in read).most_common(1)
+    if usual == length or (not length and usual <= _LONGEST_BEAT and files >= _FEWEST_FILES):
         return usual, True
     return length or DEFAULT_WINDOW, False
 

@@ -22,7 +22,6 @@ MOST_OTHER_COLUMNS = 3
 """Beside a beat's samples: a label, an index and the like."""
 _SAMPLED_LINES, _SAMPLED_CHARACTERS = 400, 4000
 _MISSING = {"", "na", "n/a", "#n/a", "null", "none", "?", "-"}
-_PANDAS_COLUMN = ["", "0"]
 _THOUSANDS = re.compile(r"-?[1-9]\d{0,2}([., '])\d{3}(?:\1\d{3})*(?!\1)[.,]\d+")
 _GROUPED = re.compile(r"-?[1-9]\d{0,2}[.,]\d{3}")
 
@@ -116,11 +115,17 @@ def _numbers(cells: list[str], commas: bool) -> tuple[list[float], dict[int, str
     return values, words
 
 
+def _numbers_columns(cells: list[str]) -> bool:
+    """Whether it is a header of 0, 1, 2 and so on, as pandas writes, perhaps beside a label's."""
+    digits = [cell.strip() for cell in cells if cell.strip().isdigit()]
+    runs = (list(map(str, range(first, first + len(digits)))) for first in (0, 1))
+    return cells == ["", "0"] or (len(digits) >= max(8, len(cells) - 3) and digits in runs)
+
+
 def _is_heading(values: list[float], words: dict[int, str], below: dict[int, str]) -> bool:
     """`below` is the text of a row of data, which may have a time or a label in words."""
     numbers = [value for value in values if value == value]
-    counts_up = len(numbers) > 8 and set(np.diff(numbers)) == {1} and numbers[0] in (0, 1)
-    return counts_up or (bool(words) and (not numbers or len(words.keys() - below) >= len(numbers)))
+    return bool(words) and len(words.keys() - below) >= len(numbers)
 
 
 def _read(path: Path, text: str, length: int | None) -> Table:
@@ -148,7 +153,7 @@ def _read(path: Path, text: str, length: int | None) -> Table:
                 header = cells if sum(map(bool, header)) == 1 else header
                 continue
             named = len(cells) == len(header) > 1 and all(header[1:])
-            if cells == _PANDAS_COLUMN or _is_heading(values, texts, texts if named else below):
+            if _numbers_columns(cells) or _is_heading(values, texts, texts if named else below):
                 header = cells if len(cells) >= len(header) or len(cells) > 1 else header
                 continue
         for column, word in texts.items():

@@ -15,7 +15,7 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Any, Literal, TextIO
 
 from kanedge.data.signal_files import SUFFIXES, Signals, read_signals
-from kanedge.data.signal_sets import signal_files
+from kanedge.data.signal_sets import RESULTS, signal_files
 from kanedge.errors import InputError
 from kanedge.field.formats import csv_writer, inert
 from kanedge.field.link.messages import SignalMessage
@@ -28,7 +28,6 @@ from kanedge.runtime.signals.recordings import scan
 if TYPE_CHECKING:
     from kanedge.field.recorder import Recorder, RecorderSettings
 
-RESULTS = ".scores.csv"
 _COLUMNS = ["row", "start", "end", "score", "threshold", "anomaly", "error"]
 _BATCH = 500  # messages that go to disk in one step
 Form = Literal["json", "csv", "table"]
@@ -83,7 +82,7 @@ def _beats(
         except InputError as error:
             yield replace(base, row=row, fault=str(error))
         else:
-            figures = round(result.score, 6), round(model.threshold, 6), result.anomaly
+            figures = round(result.score, 6), round(model.normal.threshold, 6), result.anomaly
             yield SignalReading(base.source, base.alias, row, None, None, *figures)
 
 
@@ -98,7 +97,7 @@ def _windows(
         if result is None:
             yield SignalReading(*place, fault=span.fault)
         else:
-            figures = round(result.score, 6), round(model.threshold, 6), result.anomaly
+            figures = round(result.score, 6), round(model.normal.threshold, 6), result.anomaly
             yield SignalReading(*place, *figures)
     if (left := (first or 0) + len(signals.samples) - last) > len(signals.samples) / 1000 + 4:
         say(f"{signals.path}: {left} samples at its ends hold no whole beat, and were not scored.")
@@ -119,8 +118,7 @@ def _paths(sources: list[str]) -> list[Path]:
     for source in map(Path, sources):
         if not source.exists():
             raise InputError(f"{source}: no such file or folder")
-        found = [path for path in signal_files(source) if not path.name.endswith(RESULTS)]
-        if not found:
+        if not (found := signal_files(source)):
             raise InputError(f"{source}: no signals ({', '.join(SUFFIXES)})")
         paths += found
     return paths
@@ -199,7 +197,6 @@ def run_signals(
 ) -> int:
     """Gives the number of windows and files that failed."""
     paths, failures, recorder = _paths(sources), 0, None
-    model.normal  # noqa: B018  It refuses a model with no threshold.
     with ExitStack() as stack:
         if link:
             from kanedge.field.recorder import Recorder

@@ -15,6 +15,7 @@ import pytest
 from PIL import Image
 
 import kanedge
+from kanedge.errors import InputError
 from kanedge.field.frames import Frame
 from kanedge.field.inspector import ERROR, Inspector, Settings
 from kanedge.field.link import messages
@@ -219,6 +220,22 @@ def test_the_shipped_configuration_gives_verified_tls_and_passwords(send, tmp_pa
 def test_a_wrong_url_is_explained_without_its_password(send, url):
     outcome = send(url)
     assert outcome.status == 2 and "is not mqtt://" in outcome.err and "s3" not in outcome.err
+
+
+@pytest.mark.parametrize(
+    ("url", "content", "cause"),
+    [
+        ("mqtts://me@127.0.0.1", "", "one line"),
+        ("mqtts://me@127.0.0.1", "secret\nnote\n", "one line"),
+        ("mqtts://me:other@127.0.0.1", "secret", "not in both"),
+        ("mqtt://me@127.0.0.1:8883", "secret", "is for TLS"),
+        ("mqtt://me@127.0.0.1:0", "secret", "is not mqtt"),
+    ],
+)
+def test_a_password_that_could_only_fail_or_leak_is_refused(tmp_path, url, content, cause):
+    (file := tmp_path / "password").write_text(content)
+    with pytest.raises(InputError, match=cause):
+        broker_at(url, password_file=str(file))
 
 
 def test_the_documented_json_schema_is_the_codes():

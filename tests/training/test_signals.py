@@ -2,6 +2,7 @@
 
 import csv
 import io
+import re
 import subprocess
 import sys
 
@@ -98,6 +99,19 @@ def test_no_name_or_sample_leaves_the_terminal(cli, bundle, mosquitto, tmp_path)
     sent = f"{messages} {file.name} {file.read_text()}"
     assert "Roe" not in sent and "Doe" not in sent and file.read_text().count("\n") == 6
     assert "127.0.0.1" not in cli("outbox").out
+
+
+def test_results_wait_for_a_broker_and_those_that_do_not_fit_are_counted(cli, bundle, mosquitto):
+    mosquitto.kill()
+    np.save("many.npy", np.tile(BEATS, (10, 1)))
+    link = "--mqtt", mosquitto.url, "--robot-id", "bed3"
+    said = cli("run", bundle, "many.npy", *link, "--outbox-mb", 0.1).err
+    kept, dropped = (int(re.search(rf"(\d+) {w}", said)[1]) for w in ("messages wait", "unsent"))
+    assert kept + dropped == 400 and dropped
+    mosquitto.start()
+    seen = mosquitto.watch()
+    assert cli("outbox", *link).status == 0
+    until(lambda: [m["row"] for m in seen("kanedge/bed3/signal")] == list(range(dropped + 1, 401)))
 
 
 @given(gain=st.floats(1e-6, 1e6), offset=st.floats(-100, 100))

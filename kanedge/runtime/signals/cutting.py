@@ -146,7 +146,7 @@ class _BeatFinder:
         spans = self._between(samples, cuts, period)
         score, span = next(spans)
         for next_score, following in spans:
-            # A beat's best cuts may be those that leave its fault out. The worse beat takes it back.
+            # A beat's best cuts may leave its fault out, so the worse beat takes what is between.
             if following.start - span.end > SLIVER * period:
                 if score > next_score:
                     span = replace(span, end=following.start)

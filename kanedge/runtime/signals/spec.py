@@ -1,8 +1,8 @@
 """What an autoencoder takes, and what its outputs mean.
 
 Its input's channels are the standardised signal, a mark on each missing sample, a nudge to add to
-the latent, and a spare, since integer kernels take four. Its output is the rebuilt window, padded to
-whole blocks, and then the latent.
+the latent, and a spare, since integer kernels take four. Its output is the rebuilt window, padded
+to whole blocks, and then the latent.
 """
 
 from typing import Annotated, Literal
