@@ -75,7 +75,7 @@ def measure(name: str, data: Path, epochs: int, seed: int, scratch: Path, int8: 
 def main(
     data: Path | None = None,
     models: str = "ae,kae,cae,kcae",
-    epochs: int = 200,
+    epochs: int = 150,
     seeds: int = 3,
     quick: bool = False,
 ) -> None:

@@ -147,8 +147,9 @@ class _BeatFinder:
         score, span = next(spans)
         for next_score, following in spans:
             # A beat's best cuts may leave its fault out, so the worse beat takes what is between.
-            if following.start - span.end > SLIVER * period:
-                if score > next_score:
+            # What is long enough to hold a wave goes to the first, which it has cut short.
+            if (between := (following.start - span.end) / period) > SLIVER:
+                if score > next_score or between > 2 * SLIVER:
                     span = replace(span, end=following.start)
                 else:
                     following = replace(following, start=span.end)
