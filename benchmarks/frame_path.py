@@ -2,7 +2,6 @@
 
 import json
 import subprocess
-import sys
 import time
 from collections.abc import Callable
 from pathlib import Path
@@ -12,17 +11,11 @@ import cv2
 import numpy as np
 import psutil
 import typer
+from harness import KANEDGE, run
+from harness.jobs import frame
 
 import kanedge
-from kanedge.arrays import Rgb, Size
-from kanedge.drawing.leaves import draw_leaves
-
-KANEDGE = [sys.executable, "-m", "kanedge"]
-
-
-def photo(size: Size) -> Rgb:
-    rgb = draw_leaves((size[0] // 2, size[1] // 2), [10.0], np.random.default_rng(0))[0]
-    return cv2.resize(rgb, size)
+from tests.samples import write_video
 
 
 def in_turn(calls: dict[str, Callable[[], object]], rounds: int) -> dict[str, float]:
@@ -36,25 +29,19 @@ def in_turn(calls: dict[str, Callable[[], object]], rounds: int) -> dict[str, fl
     return {name: float(np.median(values)) for name, values in times.items()}
 
 
-def run(*arguments: str) -> str:
-    return subprocess.run([*KANEDGE, *arguments], capture_output=True, check=True, text=True).stdout
-
-
 def large_frame(rounds: int) -> dict[str, float]:
-    model, frame = kanedge.load("leaf", threads=1), photo((2560, 1920))
-    assert model.predict(frame).grade == "moderate"
+    model, rgb = kanedge.load("leaf", threads=1), frame((2560, 1920))
+    assert model.predict(rgb).grade == "moderate"
     calls = {
-        "2560x1920 to severity, ms": lambda: model.predict(frame).severity_pct,
-        "2560x1920 to full-size mask, ms": lambda: model.predict(frame).mask,
-        "OpenCV area resize, ms": lambda: cv2.resize(
-            frame, (341, 256), interpolation=cv2.INTER_AREA
-        ),
+        "2560x1920 to severity, ms": lambda: model.predict(rgb).severity_pct,
+        "2560x1920 to full-size mask, ms": lambda: model.predict(rgb).mask,
+        "OpenCV area resize, ms": lambda: cv2.resize(rgb, (341, 256), interpolation=cv2.INTER_AREA),
     }
     return in_turn(calls, rounds)
 
 
 def folder_of_jpegs(folder: Path, count: int, rounds: int, sample: Path | None) -> dict[str, float]:
-    encoded = cv2.imencode(".jpg", photo((2048, 1024))[..., ::-1])[1].tobytes()
+    encoded = cv2.imencode(".jpg", frame((2048, 1024))[..., ::-1])[1].tobytes()
     contents = [path.read_bytes() for path in sample.glob("*.jpg")] if sample else [encoded]
     paths = [folder / f"{index}.jpg" for index in range(count)]
     for index, path in enumerate(paths):
@@ -62,7 +49,7 @@ def folder_of_jpegs(folder: Path, count: int, rounds: int, sample: Path | None) 
 
     def measure() -> None:
         assert (
-            run("run", "leaf", str(folder), "--json", "--threads", "1").count('"basis": "leaf"')
+            run("run", "leaf", str(folder), "--json", "--threads", "1").out.count('"basis": "leaf"')
             == count
         )
 
@@ -76,11 +63,7 @@ def folder_of_jpegs(folder: Path, count: int, rounds: int, sample: Path | None) 
 
 
 def long_video(folder: Path, frames: int) -> dict[str, float]:
-    path, bgr = folder / "long.avi", photo((256, 256))[..., ::-1].copy()
-    writer = cv2.VideoWriter(str(path), cv2.VideoWriter.fourcc(*"MJPG"), 30, (256, 256))
-    for _ in range(frames):
-        writer.write(bgr)
-    writer.release()
+    path = write_video(folder / "long.avi", [frame((256, 256))] * frames, rate=30)
     command = [*KANEDGE, "run", "leaf", str(path), "--json"]
     with psutil.Popen(command, stdout=subprocess.PIPE) as process:
         memory = [process.memory_info().rss / 1e6 for _ in process.stdout]

@@ -10,15 +10,12 @@ import time
 from pathlib import Path
 from tempfile import TemporaryDirectory
 
-import cv2
 import numpy as np
 import psutil
 import typer
+from harness.jobs import frame
 
 from kanedge.arrays import Rgb
-from kanedge.drawing.leaves import draw_leaves
-
-sys.path.insert(0, str(Path(__file__).parents[1]))
 from tests.mosquitto import MOSQUITTO, Mosquitto
 from tests.ros.ros_process import Ros
 from tests.waiting import until
@@ -84,7 +81,7 @@ def main(minutes: float = 10, reliable: bool = False, quick: bool = False) -> No
         print("needs Mosquitto, and KANEDGE_ROS: a folder made by .ci/ros-env", file=sys.stderr)
         raise typer.Exit(CANNOT_RUN)
     frames = 20 if quick else max(20, round(60 * minutes * FPS))
-    rgb = cv2.resize(draw_leaves((1280, 960), [10.0], np.random.default_rng(0))[0], (2560, 1920))
+    rgb = frame((2560, 1920))
     with TemporaryDirectory() as folder:
         ros = Ros(root, Path(folder))
         figures = with_the_node(ros, rgb, frames, reliable)
