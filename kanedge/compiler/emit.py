@@ -132,6 +132,9 @@ class Emitter:
     def moved(self, op: g.Move) -> str:
         return self.result(op, self.move(op, self.real(op.inputs[0])))
 
+    def means(self, op: g.Mean) -> str:
+        return self.out.node("GlobalAveragePool", self.real(op.inputs[0]))
+
     def gates(self, op: g.Excite) -> str:
         """(1, C, 1, ...)"""
         node, floats = self.out.node, self.floats
@@ -176,7 +179,7 @@ class Emitter:
             case g.Concat():
                 return self.result(op, node("Concat", *map(self.real, op.inputs), axis=1))
             case g.Mean():
-                return self.result(op, node("GlobalAveragePool", self.real(op.inputs[0])))
+                return self.means(op)
             case g.Excite():
                 return self.result(op, node("Mul", self.real(op.inputs[0]), self.gates(op)))
             case g.Norm():

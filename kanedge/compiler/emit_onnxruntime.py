@@ -5,6 +5,7 @@ from functools import reduce
 from math import prod
 
 import numpy as np
+from onnx import TensorProto
 from torch import Tensor
 
 from kanedge.compiler import graph as g
@@ -80,6 +81,16 @@ class OnnxRuntimeEmitter(TableEmitter):
                 return self._doubled(op, op.grid)
             return self.result(op, self.move(op, self.real(op.inputs[0])))
         return self.move(op, self.stored[op.inputs[0]])
+
+    def means(self, op: g.Mean) -> str:
+        """From exact integer sums, so that the map itself is never made float."""
+        if not (grid := self.graph.grid_of(op.inputs[0])):
+            return super().means(op)
+        node, (_, channels, *sides) = self.out.node, self.examples[op.inputs[0]].shape
+        rows = node("Reshape", self.to_last(self.stored[op.inputs[0]]), np.array([-1, channels]))
+        ones, zeros = np.ones((1, prod(sides)), np.uint8), (np.uint8(0), np.uint8(grid.zero))
+        sums = node("Cast", node("MatMulInteger", ones, rows, *zeros), to=TensorProto.FLOAT)
+        return node("Mul", sums, np.float32(grid.scale / prod(sides)))
 
     def gates(self, op: g.Excite) -> str:
         node, value = self.out.node, super().gates(op)

@@ -264,7 +264,7 @@ class Reshape(Move):
 
 @dataclass(frozen=True, eq=False, kw_only=True)
 class Mean(Op):
-    """Of each channel."""
+    """Of each channel. It stays in float: an unusual input would fall outside any fitted range."""
 
     def run(self, *x: Tensor) -> Tensor:
         return x[0].mean(tuple(range(2, x[0].dim())), keepdim=True)
@@ -336,7 +336,7 @@ class Graph:
 
     def steps(self, pixels: Rgb) -> Iterator[tuple[str, Tensor]]:
         """Each tensor in turn, from an image at the graph's size."""
-        rgba = torch.from_numpy(with_alpha(pixels)[None])
+        rgba = torch.from_numpy(np.array(with_alpha(pixels)[None]))
         values = {PIXELS: (rgba.float() - PIXEL_GRID.zero).movedim(-1, 1)}
         yield PIXELS, values[PIXELS]
         for op in self.ops:

@@ -103,10 +103,11 @@ class Quantizer:
                 )
         found = {self._origin(name) for name in found}
         for op in graph.ops:
-            whole = all(self._origin(name) in found for name in op.inputs)
+            maps = [name for name in op.inputs if not isinstance(graph.by_name.get(name), g.Mean)]
+            whole = all(self._origin(name) in found for name in maps)
             feeds_float = all(isinstance(r, g.Norm | g.Foreign) for r in graph.readers[op.name])
             joins = isinstance(op, g.Add | g.Concat | g.Relu) and not feeds_float
-            if whole and (joins or isinstance(op, g.Mean | g.Excite)):
+            if whole and (joins or isinstance(op, g.Excite)):
                 found.add(op.name)
         return {op.name for op in graph.ops if self._origin(op.name) in found}
 

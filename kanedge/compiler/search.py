@@ -31,6 +31,7 @@ _PRUNE_SHARES = (0.5, 0.25, 0.125)
 _PRUNE_ALLOWANCE, _HOPELESS = 0.7, 4  # times the gate's allowance
 _MOST_IN_FLOAT = 0.25  # of the convolutions. With more, a bundle would be INT8 only in name.
 _SEARCH_IMAGES, _HARM_IMAGES = 32, 6
+_WARY = 1000.0  # A caution that clips next to nothing.
 TUNING_STEPS = 200
 _RUNGS: tuple[tuple[float, float, list[str]], ...] = (
     (0.5, 3e-3, []),
@@ -123,7 +124,11 @@ class IntegerSearch:
             if chosen.ranks:
                 split = self._economizer.split(quantizer.graph, chosen.ranks)
                 quantizer = Quantizer(split, self._evidence.calibration)
-            self._rung = index, quantizer, Plan(chosen.columns)
+            plan = Plan(chosen.columns)
+            if self._spec.takes == "volumes":
+                # A few windows miss the extremes. On real scans, room for those cost no Dice.
+                plan = replace(plan, caution=_WARY, headroom=1.5)
+            self._rung = index, quantizer, plan
         return self._rung[1:]
 
     def _judged(self, quantizer: Quantizer, graph: g.Graph, repairs: list[str]) -> Compiled:
@@ -168,7 +173,7 @@ class IntegerSearch:
             (quantizer, plan), (_, loss, repairs) = self._economized(index), _RUNGS[index]
             yield (best := self._attempt(quantizer, plan, repairs, loss))
 
-        wider = [replace(plan, caution=1000.0, headroom=times) for times in (2.0, 4.0, 1.0)]
+        wider = [replace(plan, caution=_WARY, headroom=times) for times in (2.0, 4.0, 1.0)]
         for other in (*wider, replace(plan, caution=1.0)):
             tried = self._attempt(quantizer, other, [*repairs, "other ranges"])
             yield tried

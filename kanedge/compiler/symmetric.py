@@ -63,7 +63,7 @@ def symmetric(graph: g.Graph, histograms: dict[str, Histogram], loss: float) -> 
         grid: g.Grid | None = g.Grid(scale * max(zero / 128, (255 - zero) / 127), _MIDDLE)
         dense = not isinstance(op, g.Conv) or op.groups == 1
         in_float = all(user is None or isinstance(user, g.Norm | g.Foreign) for user in users)
-        if (dense and in_float) or isinstance(op, g.Mean) or _fuses_with_add(graph, op):
+        if (dense and in_float) or _fuses_with_add(graph, op):
             grid = None
         elif isinstance(op, g.Conv | g.Norm) and all(map(_takes_shift, users)):
             # Biases can centre the range, which keeps all 8 bits. Its lower end is then the ReLU.

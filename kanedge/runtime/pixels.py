@@ -14,6 +14,8 @@ def with_alpha(pixels: Array, out: Array | None = None) -> Array:
     """uint8 (..., C), with opaque channels added. RGB becomes RGBA."""
     *sides, channels = pixels.shape
     shape = (*sides, padded_channels(channels))
+    if out is None and shape == pixels.shape:
+        return pixels
     out = np.empty(shape, np.uint8) if out is None else out
     if out.shape != shape or pixels.dtype != np.uint8:
         # OpenCV would write to a new array, and the last input would be run again.
