@@ -35,40 +35,46 @@ def drawn(spec: VolumeSpec) -> JudgedSet:
     for _ in range(_DRAWN):
         voxels, _labels = draw_head(spec.size[::-1], len(spec.modalities), len(spec.classes), rng)
         channels = ((channel, spread_of(channel)) for channel in np.moveaxis(voxels, 3, 0))
-        levels = np.stack([to_levels(c, s.mean, s.deviation) for c, s in channels], 3)
-        # A black surround is past the ranges of a model that was calibrated inside the body.
-        windows.append(np.where(voxels == 0, np.uint8(MIDDLE), levels))
+        windows.append(np.stack([to_levels(c, s.mean, s.deviation) for c, s in channels], 3))
     return JudgedSet("drawn", windows)
 
 
-def _fullest(marked: Array, spec: VolumeSpec) -> Sequence[int]:
-    """Of the corners that prediction uses, the one whose window holds most of `marked`."""
+def _corner(marked: Array, spec: VolumeSpec, turn: int) -> Sequence[int]:
+    """One that prediction uses: that with most of `marked`, but on every third turn any."""
     sides = spec.size[::-1]
-    corners = product(*map(starts_along, marked.shape, sides))
+    corners = list(product(*map(starts_along, marked.shape, sides)))
+    if turn % 3 == 2:
+        return corners[np.random.default_rng(turn).integers(len(corners))]
     return max(corners, key=lambda at: int(marked[meeting(at, sides, marked.shape)[0]].sum()))
 
 
-def _pair(dataset: VolumeSet, volume: Surveyed, spec: VolumeSpec) -> tuple[Array, Mask]:
+def _pairs(
+    dataset: VolumeSet, volumes: Sequence[Surveyed], spec: VolumeSpec
+) -> list[tuple[Array, Mask]]:
+    return [_pair(dataset, volume, spec, turn) for turn, volume in enumerate(volumes)]
+
+
+def _pair(dataset: VolumeSet, volume: Surveyed, spec: VolumeSpec, turn: int) -> tuple[Array, Mask]:
     scan, stored = dataset.read(volume, spec.modalities)
     view, to_model = view_of(scan, spec), np.full(256, IGNORE, np.uint8)
     to_model[: len(dataset.scheme.classes)] = dataset.indices_in(spec)
     labels, sides = to_model[view.labels(stored)], spec.size[::-1]
-    corner = _fullest((labels > 0) & (labels != IGNORE), spec)
+    corner = _corner((labels > 0) & (labels != IGNORE), spec, turn)
     return window_at(view.levels, corner, sides, MIDDLE), window_at(labels, corner, sides, IGNORE)
 
 
 def _judged(dataset: VolumeSet, spec: VolumeSpec) -> JudgedSet:
     if not dataset.val:
         raise InputError(f"{dataset.folder}: too few patients to hold some out for the gate")
-    pairs = [_pair(dataset, v, spec) for v in spread(dataset.val, _count(_JUDGED, spec))]
+    pairs = _pairs(dataset, spread(dataset.val, _count(_JUDGED, spec)), spec)
     return JudgedSet(dataset.name, [pair[0] for pair in pairs], [pair[1] for pair in pairs])
 
 
 def _unlabelled(folder: Path, spec: VolumeSpec) -> list[Array]:
-    """Of each scan, the window with most that is unusually bright, as lesions tend to be."""
+    """Of each scan, mostly the window with most that is unusually bright, as lesions tend to be."""
     if not folder.is_dir():
         raise InputError(f"{folder}: no such folder")
-    windows = []
+    windows: list[Array] = []
     found = list(find_scans([folder], spec.modalities))
     for files in spread(found, _count(_CALIBRATED, spec) * 3 // 2):
         try:
@@ -78,7 +84,7 @@ def _unlabelled(folder: Path, spec: VolumeSpec) -> list[Array]:
         except InputError as error:
             say(f"Left out: {error}")
             continue
-        corner = _fullest(levels.max(3) > MIDDLE * 3 // 2, spec)
+        corner = _corner(levels.max(3) > MIDDLE * 3 // 2, spec, len(windows))
         windows.append(window_at(levels, corner, spec.size[::-1], MIDDLE))
     return windows
 
@@ -97,7 +103,7 @@ def evidence_from(spec: VolumeSpec, datasets: list[VolumeSet], unlabelled: Path 
     sets, most = [_judged(dataset, spec) for dataset in datasets], _count(_CALIBRATED, spec)
     if unlabelled is None:
         each = max(1, most // len(datasets))
-        windows = [_pair(d, volume, spec)[0] for d in datasets for volume in spread(d.train, each)]
+        windows = [pair[0] for d in datasets for pair in _pairs(d, spread(d.train, each), spec)]
         return Evidence(_varied(windows, datasets[0].folder), sets)
     windows = _varied(_unlabelled(unlabelled, spec), unlabelled)
     if sets:

@@ -28,7 +28,7 @@ _UKABS = Architecture(
 _UKAN_3D = Architecture(
     UKAN3D,
     VolumeSpec,
-    pace=Pace(batch_size=2),
+    pace=Pace(batch_size=2, learning_rate=6e-3),
     published=Pace(2, 1e-2, warm_up=0.1, first=0.5, last=0.5, decay=1e-4, muon=False),
     weighs_classes=False,
 )

@@ -79,7 +79,9 @@ class CompactUKAN3D(nn.Module):
             for a, b in pairwise(widths[::-1])
         )
         self.up = nn.ModuleList([kan(quarter), nn.Sequential(_conv(half, half), gate(half))])
-        self.head = nn.Sequential(nn.Conv3d(half, 8 * classes, 1), Shuffle(2, 2, 2))
+        self.head = nn.Sequential(logits := nn.Conv3d(half, 8 * classes, 1), Shuffle(2, 2, 2))
+        assert logits.bias is not None
+        logits.bias.data[:8] += 3  # Nearly all is background, which would take long to learn.
 
     def forward(self, x: Tensor) -> Tensor:
         skips = []

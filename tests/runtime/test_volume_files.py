@@ -69,6 +69,13 @@ def test_millilitres_follow_the_headers_unit(units, side):
     assert result.volumes_ml["rim"] == pytest.approx((result.mask == 1).sum() / 1000)
 
 
+def test_a_placed_scan_that_names_no_unit_is_in_millimetres_and_cannot_be_in_metres():
+    result = banded().predict(save(Path("a.nii"), HEAD, np.diag([1, 1, 2, 1]), "unknown"))
+    assert result.volumes_ml["rim"] == pytest.approx((result.mask == 1).sum() * 2 / 1000)
+    with pytest.raises(InputError, match="unit"):
+        banded().predict(save(Path("b.nii"), HEAD, np.diag([1e-3] * 3 + [1]), "unknown"))
+
+
 @pytest.mark.parametrize("fields", [{"xyzt_units": 8}, {"pixdim": [1, 1, 1, 3, 1, 1, 1, 1]}])
 def test_a_header_with_no_sure_scale_gives_no_millilitres(fields):
     result = banded().predict(rewritten(Path("a.nii"), **fields))

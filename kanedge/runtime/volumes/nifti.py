@@ -68,12 +68,6 @@ def _voxels(file: io.BufferedIOBase, header: Any) -> Array:
 def _placed(name: str, voxels: Array, header: Any) -> Scan:
     header, notes = header.copy(), []
     header["pixdim"][0] = -1 if header["pixdim"][0] < 0 else 1
-    mm_per_unit = _MM_PER_UNIT.get(int(header["xyzt_units"]) & 7)
-    if mm_per_unit is None:
-        notes.append(
-            "its header names no unit of length (xyzt_units), so it has no millilitres. If it "
-            "is millimetres, say so with nibabel's header.set_xyzt_units('mm')"
-        )
     if header["sform_code"] > 0 or header["qform_code"] > 0:
         try:
             affine = header.get_sform() if header["sform_code"] > 0 else header.get_qform()
@@ -82,6 +76,16 @@ def _placed(name: str, voxels: Array, header: Any) -> Scan:
     else:
         affine = np.diag([*np.abs(header["pixdim"][1:4]), 1])
         notes.append("its header gives no orientation, so its axes were read as right, front, head")
+    mm_per_unit = _MM_PER_UNIT.get(int(header["xyzt_units"]) & 7)
+    if mm_per_unit is None and np.array_equal(affine, np.eye(4)):
+        notes.append(
+            "its affine is the identity and it names no unit, so it has no millilitres. If its "
+            "voxels are 1 mm, say so with nibabel's header.set_xyzt_units('mm')"
+        )
+    elif mm_per_unit is None:
+        # Metres or microns would put its voxels beyond what a model agrees to resample.
+        mm_per_unit = 1.0
+        notes.append("its header names no unit, so it was read in millimetres, as is usual")
     scan = scan_of(name, voxels, affine, mm_per_unit)
     stated, placed = np.abs(header["pixdim"][1:4]), np.linalg.norm(affine[:3, :3], axis=0)
     if not np.allclose(stated, placed, rtol=0.01, atol=0):
