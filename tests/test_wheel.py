@@ -7,9 +7,11 @@ import zipfile
 from importlib.metadata import PathDistribution, distribution
 from pathlib import Path
 
+import numpy as np
 import pytest
 from hatchling.builders.wheel import WheelBuilder
 from packaging.requirements import Requirement
+from PIL import Image
 
 from tests.samples import leaf_photo, save
 from tests.scanner import drawn_scan
@@ -64,8 +66,9 @@ def test_the_shipped_models_run_and_score_without_torch(site, installed, drawn):
     photo, scan = save(Path("a.jpg"), leaf_photo()[0]), save(Path("b.png"), drawn_scan()[0])
     assert "moderate" in installed("run", "leaf", photo).stdout
     assert json.loads(installed("run", "surface", scan, "--json").stdout)["basis"] == "frame"
-    outlined = installed("run", "ultrasound", scan, "--auto-box", "--json")
-    assert json.loads(outlined.stdout)["lesion_count"] == 1
+    outlined = installed("run", "ultrasound", scan, "--auto-box", "--json", "--out", "out")
+    mask = np.asarray(Image.open(json.loads(outlined.stdout)["mask"]))
+    assert np.mean(mask == drawn_scan()[1]) > 0.99 > np.mean(mask == 0)
     assert "Severity error" in installed("eval", "leaf", drawn, "--out", "a.html").stdout
 
 

@@ -65,7 +65,7 @@ def _(count: int) -> Cost:
     return cost
 
 
-@job("train signals, one epoch", 500, "beats", needs="train")
+@job("train signals, one epoch", 1000, "beats", needs="train")
 def _(count: int) -> Cost:
     data, out = write_signals(Path(f"beats-{count}"), count), Path(f"beats-{count}.safetensors")
     cost = run("train", data, "--from", _SIGNALS / "model.safetensors", "--epochs", 1, "--out", out)

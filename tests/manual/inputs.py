@@ -21,7 +21,7 @@ STORED = Path(__file__).parents[1] / "stored"
 _MODELS = {
     "0.2.0/tiled": ["small", "orchard", "ukan"],
     "0.3.0/volumes": ["hippocampus"],
-    "0.3.0/signals": ["ecg", "beats"],
+    "0.3.0/signals": ["ecg"],
 }
 _COPIES = {
     "orchard": ["coffee", "potato", "kanedge-labels"],
@@ -49,7 +49,6 @@ def write_inputs(folder, state):
         for copy in copies:
             shutil.copytree(folder / name, folder / copy)
     restore_models(folder)
-    shutil.copytree(STORED / "0.2.0/tiled/bundle", folder / "bundles/orchard-cpu-int8")
 
     rgb, scan = leaf_photo()[0], scanner.drawn_scan(size=(560, 480))[0]
     save(folder / "photo.jpg", rgb)

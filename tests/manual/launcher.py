@@ -9,18 +9,22 @@ import os
 import sys
 from importlib import import_module
 
-for module in ("kanedge.cli", "kanedge.compiler.build", "kanedge.training.job", "torch._dynamo"):
-    import_module(module)
-gc.freeze()
+_SLOW = "kanedge.cli", "kanedge.compiler.build", "kanedge.training.job", "torch._dynamo"
 
-while (line := sys.stdin.readline()) and (pid := os.fork()):
-    print(pid, flush=True)
-    print(os.waitstatus_to_exitcode(os.waitpid(pid, 0)[1]), flush=True)
-if not line:
-    sys.exit()
 
-# The fork ends as a program does, because that is when libraries tend to send their telemetry.
-code, sys.argv[1:], *logs = json.loads(line)
-for number, path in enumerate((os.devnull, *logs)):
-    os.dup2(os.open(path, os.O_RDWR), number)
-exec(code, {"__name__": "example"})
+def main():
+    for module in _SLOW:
+        import_module(module)
+    gc.freeze()
+    while (line := sys.stdin.readline()) and (pid := os.fork()):
+        print(pid, flush=True)
+        print(os.waitstatus_to_exitcode(os.waitpid(pid, 0)[1]), flush=True)
+    if line:  # The fork ends as a program does, which is when libraries tend to send telemetry.
+        code, sys.argv[1:], *logs = json.loads(line)
+        for number, path in enumerate((os.devnull, *logs)):
+            os.dup2(os.open(path, os.O_RDWR), number)
+        exec(code, {"__name__": "example"})
+
+
+if __name__ == "__main__":
+    main()
