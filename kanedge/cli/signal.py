@@ -57,4 +57,4 @@ def signal(
         tasks.write_csv(made, sys.stdout)
     for fault in made.faults:
         say(f"Failed: {fault}")
-    raise typer.Exit(bool(made.faults))
+    raise typer.Exit(1 if made.faults else 0)

@@ -14,6 +14,8 @@ from itertools import islice
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, Literal, TextIO
 
+import numpy as np
+
 from kanedge.data.signal_files import SUFFIXES, Signals, read_signals
 from kanedge.data.signal_sets import RESULTS, signal_files
 from kanedge.errors import InputError
@@ -38,7 +40,7 @@ class SignalReading:
     source: str
     alias: str
     row: int | None = None
-    """In the file, from 1: a beat's, or that of a window's first sample."""
+    """In the file, from 1: a beat's, or that of a window's first sample or first missing one."""
     start: int | None = None
     end: int | None = None
     """Samples of a recording, from 0, the end excluded."""
@@ -95,7 +97,10 @@ def _windows(
         place = base.source, base.alias, row, span.start, span.end
         first, last = span.start if first is None else first, span.end
         if result is None:
-            yield SignalReading(*place, fault=span.fault)
+            gaps = span.start + np.flatnonzero(~np.isfinite(signals.samples[span.start : span.end]))
+            if signals.rows is not None and len(gaps):
+                row = int(signals.rows[gaps[0]])
+            yield replace(SignalReading(*place, fault=span.fault), row=row)
         else:
             figures = round(result.score, 6), round(model.normal.threshold, 6), result.anomaly
             yield SignalReading(*place, *figures)

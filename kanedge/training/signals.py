@@ -27,6 +27,7 @@ _HELD_OUT, _FALSE_ALARMS = 0.2, 0.05  # shares of the normal windows
 _MOST_FITTED, _MOST_VALIDATED = 2000, 300
 _WARP = np.array([0.005, 0.015, 0.015, 0.005])  # of a window, at its ends and between
 _LEAST_SPREAD = 0.15  # of a latent. In a narrower direction, rounding would sway the score.
+_POOR = 0.5  # The error of a model that has learned too little.
 _PRIOR = 0.1  # Twice the variance of the noise that a variational decoder assumes.
 
 
@@ -143,6 +144,11 @@ def course(design: Design, folders: Sequence[Path], seed: int) -> Course:
 
     def finished() -> Checkpoint[SignalSpec]:
         done.append(_fitted(predictor(), kept, held))
+        if (usual := predictor(done[-1]).normal.usual_error) > _POOR:
+            say(
+                f"Warning: it leaves {usual:.0%} of a normal window's variance unexplained, so its "
+                "flags mean little. Train for longer, or on aligned beats or a shorter --size."
+            )
         return replace(model, spec=done[-1])
 
     return Course(

@@ -180,12 +180,14 @@ def test_a_pause_is_never_normal_and_what_has_no_beats_is_refused(model):
             list(scan(model, other))
 
 
-def test_a_gap_in_a_recording_is_an_error_until_it_is_filled(model):
+def test_a_gap_in_a_recording_is_an_error_until_it_is_filled(cli, bundle, model):
     trace = NORMAL.ravel().copy()
     trace[678:688] = np.nan
     assert [span.fault for span, _ in scan(model, trace) if span.fault] == [
         "sample 679 is missing, NaN or infinite"
     ]
+    np.savetxt("trace.csv", trace, header="mV", comments="")
+    assert "trace.csv, row 680, samples" in cli("run", bundle, "trace.csv").out
     filled, failed = mend(model, "fill", trace)
     assert not failed and abs(filled - NORMAL.ravel()).max() < 0.1
 
