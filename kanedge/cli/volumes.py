@@ -108,8 +108,8 @@ def check(data: Path, json: bool, out: Path | None = None) -> bool | None:
         print(dumps(facts))
     else:
         print(page.audit_summary(audit))
-        table = page.class_table(audit)
-        tables.show(table.headings, table.rows)
+        if (table := page.class_table(audit)).rows:
+            tables.show(table.headings, table.rows)
         for finding in findings:
             print(f"{finding.level}: {finding.message}")
         print("No errors." if audit.passed else "It has errors to mend.")

@@ -3,8 +3,11 @@
 import io
 import json
 import re
+from collections import Counter, defaultdict
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import asdict, dataclass
+from itertools import compress, zip_longest
+from os.path import abspath
 from pathlib import Path
 from typing import TextIO
 
@@ -53,18 +56,33 @@ def _picture(result: VolumeResult) -> bytes:
     return file.getvalue()
 
 
+def _names(scans: Sequence[ScanFiles]) -> dict[ScanFiles, str]:
+    """Each one's case, as nnU-Net and BraTS's scorer expect, after any folders that set it off."""
+    numbers = Counter((f.paths[0].parent, split_name(f.paths[0])[0]) for f in scans)
+    alike: dict[str, dict[ScanFiles, tuple[str, ...]]] = defaultdict(dict)
+    for files in scans:
+        first = files.paths[0]
+        case, mark = split_name(first)
+        is_part = len(files.paths) > 1 or (mark == 0 and numbers[first.parent, case] == 1)
+        alike[case if is_part else stem(first)][files] = Path(abspath(first)).parent.parts[1:]
+    names = {}
+    for name, folders in alike.items():
+        apart = [len(set(level)) > 1 for level in zip_longest(*folders.values())]
+        for files, parts in folders.items():
+            own = [*compress(parts, apart), name]
+            names[files] = "_".join(filter(None, own)) or "".join(parts[-1:]) or "mask"
+    return names
+
+
 def _reading(
-    model: VolumePredictor, files: ScanFiles, folder: OutputFolder | None, pictures: bool
+    model: VolumePredictor, files: ScanFiles, name: str, folder: OutputFolder | None, pictures: bool
 ) -> VolumeReading:
     result = model.predict_scan(read_scan(files, model.spec.modalities))
-    first, written = files.paths[0], []
+    written = []
     if folder:
         contents = {".nii.gz": packed(result.to_nifti())}
         contents |= {".overlay.jpg": _picture(result)} if pictures else {}
-        # Named for its case, as nnU-Net and BraTS's scorer expect.
-        is_part = len(files.paths) > 1 or stem(first).endswith("_0000")
-        name = split_name(first)[0] if is_part else stem(first)
-        written = [*folder.create(name or first.resolve().parent.name, contents).values()]
+        written = [*folder.create(name, contents).values()]
     grid, ml = result.scan.grid, result.volumes_ml
     width, height, depth = grid.shape
     mask, overlay, *_ = *written, None, None
@@ -94,11 +112,12 @@ def segmented(
     if not any(path.exists() for path in paths):
         raise InputError(f"{paths[0]}: no such file or folder")
     found = list(find_scans(paths, model.spec.modalities))
+    names = _names([files for files in found if isinstance(files, ScanFiles)])
     folder = OutputFolder(out) if out else None
 
     def attempt(files: ScanFiles) -> VolumeReading | Unusable:
         try:
-            return _reading(model, files, folder, pictures)
+            return _reading(model, files, names[files], folder, pictures)
         except InputError as error:
             return Unusable(files.name, str(error))
 

@@ -73,6 +73,9 @@ def _classes(datasets: list[VolumeSet], start: VolumeSpec | None) -> dict[str, A
         raise InputError(f"{nameless} does not name its classes. {HOW_TO_NAME}")
     names = tuple(dict.fromkeys(name for scheme in schemes for name in scheme.classes))
     if start and set(names) <= set(start.classes):
+        own_values = dict(zip(schemes[0].classes, schemes[0].values, strict=True))
+        if len(own_values) == len(start.classes):  # As from one BraTS release to the next.
+            return {"label_values": tuple(own_values[name] for name in start.classes)}
         return {}
     own = names == schemes[0].classes and schemes[0].values != tuple(range(len(names)))
     return {"classes": names, "label_values": schemes[0].values if own else ()}

@@ -11,6 +11,7 @@ from kanedge.audit.volumes import audit_volumes, holds_volumes
 from kanedge.data.volumes.augment import Changes, safe_flips
 from kanedge.data.volumes.dataset import open_scored_volumes, open_volumes
 from kanedge.data.volumes.planning import fixed_levels, usual_voxel, window_for
+from kanedge.field.volumes import segmented
 from kanedge.runtime.volumes.modalities import SEQUENCES
 from tests.samples import real_data
 from tests.volumes import (
@@ -53,6 +54,68 @@ def test_groups_csv_keeps_scans_together(ending):
     (SET / "groups.csv").write_text("\n".join(f"head_{i}{ending},p{i % 6}" for i in range(12)))
     first, second = (int(v.case.name[5:]) for v in open_volumes(SET).val)
     assert abs(first - second) == 6
+
+
+@pytest.mark.parametrize(
+    ("scan", "label", "case"),
+    [
+        ("case_{}/imaging", "case_{}/segmentation", "case_{}"),
+        ("p{}/ct", "p{}/masks/label", "p{}"),
+        ("volume-{}", "segmentation-{}", "{}"),
+        ("img/img000{}", "label/label000{}", "000{}"),
+        ("images/p{}_image", "labels/p{}_label", "p{}"),
+        ("scans/p{}", "segmentations/p{}", "p{}"),
+        ("train_images/p{}", "train_masks/p{}", "p{}"),
+        ("imagesTr/p{}_0000", "labelsTr/p{}", "p{}"),
+    ],
+)
+def test_scans_meet_their_labels_and_patients_as_public_sets_name_them(scan, label, case):
+    drawn = list(heads(3))
+    for index, (voxels, labels) in enumerate(drawn):
+        save(SET / f"{scan.format(index)}.nii", voxels)
+        save(SET / f"{label.format(index)}.nii", labels)
+    (SET / "groups.csv").write_text("\n".join(f"{case.format(i)},n{i}" for i in range(3)))
+    dataset = open_volumes(SET)
+    assert [v.case.patient for v in dataset.volumes] == ["n0", "n1", "n2"] and not dataset.faults
+    for volume, (voxels, labels) in zip(dataset.volumes, drawn, strict=True):
+        read, found = dataset.read(volume, ("image",))
+        assert np.array_equal(read.channels[0], voxels) and np.array_equal(found, labels)
+    assert len(list(segmented(banded(), [str(SET)], None))) == 3
+
+
+def test_a_nameless_label_is_not_given_to_one_of_two_scans():
+    for name, voxels in (("before", HEAD), ("after", HEAD), ("label", LABELS)):
+        save(SET / f"p/{name}.nii", voxels)
+    assert not audit_volumes(SET).dataset.volumes
+
+
+def test_two_scans_for_one_label_are_not_taken_for_modalities():
+    for name, voxels in (("p.nii", HEAD), ("p.nii.gz", HEAD), ("p_seg.nii", LABELS)):
+        save(SET / name, voxels)
+    with pytest.raises(InputError, match=r"p\.nii, p\.nii\.gz"):
+        open_volumes(SET)
+
+
+def test_the_number_of_a_4d_file_is_its_case():
+    for path in list(write_decathlon(SET).glob("*/*.gz")):
+        path.rename(path.with_name(path.name.replace("_", "_0")))
+    assert len(open_volumes(SET).volumes) == 3
+    readings = segmented(banded(modalities=("t1", "flair")), [str(SET / "imagesTr")], Path("out"))
+    assert [Path(r.mask).name for r in readings] == [f"case_000{i}.nii.gz" for i in range(3)]
+
+
+def test_a_mask_written_into_a_cases_folder_is_no_modality():
+    case = next(write_brats(SET, 1).glob("BraTS*"))
+    assert next(segmented(banded(modalities=SEQUENCES), [str(case)], case)).mask
+    assert open_volumes(SET).modalities == SEQUENCES
+
+
+def test_labels_that_nibabel_scaled_to_fit_bytes_are_the_same_labels():
+    path = write_volumes(SET, 2, 1) / "train/labels/head_0.nii.gz"
+    nibabel.save(nibabel.Nifti1Image(LABELS * 1.0, EYE, dtype=np.uint8), path)
+    assert np.abs(nibabel.load(path).get_fdata() - LABELS).max() > 0.003
+    dataset = open_volumes(SET)
+    assert np.array_equal(dataset.read(dataset.train[0], ("image",))[1], LABELS)
 
 
 def test_the_label_scheme_of_brats_is_never_guessed():

@@ -16,6 +16,7 @@ from kanedge.compiler import volume_evidence
 from kanedge.data.volumes.dataset import open_volumes
 from kanedge.evaluation.volume_study import study_volumes
 from kanedge.field.slices import slices
+from kanedge.field.volumes import segmented
 from kanedge.models.architecture import Pace
 from kanedge.models.checkpoint import load_checkpoint, save_checkpoint
 from kanedge.runtime.volumes.modalities import SEQUENCES
@@ -81,6 +82,21 @@ def test_run_goes_on_past_bad_files_and_overwrites_nothing(cli, model):
     assert '"\'=a.nii.gz"' in cli("run", model, "=a.nii.gz", "--csv").out
 
 
+@pytest.mark.parametrize(
+    "names",
+    [
+        {"ann/mr/scan": "ann_scan", "bob/mr/scan": "bob_scan", "bob/mr/x": "x"},
+        {"a_0000": "a", "b_0000": "b_0000", "b_0001": "b_0001"},
+        {"ann/t1": "ann_t1", "bob/t1": "bob_t1"},
+    ],
+)
+def test_a_masks_name_says_whose_it_is(names):
+    for name in names:
+        save(Path(f"in/{name}.nii"), HEAD)
+    found = {r.source: r.mask for r in segmented(banded(), ["in"], Path("out"), False)}
+    assert found == {f"in/{scan}.nii": f"out/{mask}.nii.gz" for scan, mask in names.items()}
+
+
 def test_a_patients_scan_never_goes_to_mqtt(cli, model, data, mosquitto):
     done = cli("run", model, data / "val", "--mqtt", mosquitto.url, "--out", "out")
     assert done.status == 2 and "patient" in done.err and not Path("out").exists()
@@ -101,6 +117,14 @@ def test_fine_tuning_keeps_the_grid_and_takes_new_classes(model):
     spec = course_for(Design(start=start, settings={"size": (32,)}), [Path("set")], 0).model.spec
     assert (spec.classes, spec.size) == (("background", "core", "cyst"), (32, 32, 32))
     assert (spec.voxel_mm, spec.modalities) == (start.spec.voxel_mm, start.spec.modalities)
+
+
+def test_a_fine_tuned_model_writes_the_values_of_its_new_set(model):
+    for path in write_volumes(Path("set"), 3, 1).glob("*/labels/*"):
+        save(path, np.array([0, 4, 1], np.uint8)[nibabel.load(path).dataobj])
+    Path("set/classes.txt").write_text("0 background\n1 core\n4 rim")
+    spec = course_for(Design(start=load_checkpoint(model, VolumeSpec)), [Path("set")], 0).model.spec
+    assert list(spec.labels.items()) == [("background", 0), ("rim", 4), ("core", 1)]
 
 
 def test_evidence_is_windows_whose_truths_lie_on_them(course, data):

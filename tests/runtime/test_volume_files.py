@@ -82,6 +82,14 @@ def test_a_header_with_no_sure_scale_gives_no_millilitres(fields):
     assert result.volumes_ml is None and result.voxels["rim"] and "millilitres" in result.notes[0]
 
 
+@pytest.mark.parametrize(("qform", "sform"), [(1, 1), (-1, -1), (1, -1), (-1, 1)])
+def test_a_qform_that_mirrors_the_sform_is_noted(qform, sform):
+    image = nibabel.Nifti1Image(HEAD, None)
+    image.set_qform(np.diag([qform, 1, 1, 1]), 1)
+    image.set_sform(np.diag([sform, 1, 1, 1]), 2)
+    assert any("mirror" in note for note in banded().predict(image).notes) == (qform != sform)
+
+
 def cut(path, keep):
     path.write_bytes(save(path, HEAD).read_bytes()[:keep])
 
@@ -136,10 +144,17 @@ def test_a_cases_files_are_ordered_by_name_however_they_are_given(endings):
 
 
 def test_a_model_takes_only_its_own_modalities_from_a_case():
-    case(NEW_NAMES)
+    save(case(NEW_NAMES)[1], HEAD[::2])  # Not theirs, so its grid does not matter.
     for wanted, index in ((("flair",), [3]), (("t2", "t1"), [2, 0])):
         scan = banded(modalities=wanted).predict("c").scan
         assert np.array_equal(np.stack(scan.channels, 3), FOUR[..., index])
+
+
+def test_a_lone_modality_of_another_name_is_noted():
+    path = save(Path("imagesTs/a.nii"), HEAD)
+    Path("dataset.json").write_text('{"modality": {"0": "PET"}}')
+    assert "called pet" in banded(modalities=("ct",)).predict(path).notes[0]
+    assert not banded(modalities=("pet",)).predict(path).notes + banded().predict(path).notes
 
 
 def test_dataset_json_orders_the_channels_of_a_4d_file():

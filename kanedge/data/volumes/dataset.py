@@ -20,7 +20,7 @@ from kanedge.errors import InputError
 from kanedge.progress import say, tracked
 from kanedge.runtime.volumes.declared import declaration_near, read_declared
 from kanedge.runtime.volumes.grid import Grid
-from kanedge.runtime.volumes.modalities import plain_modalities, read_scan
+from kanedge.runtime.volumes.modalities import plain_modalities, read_scan, stem
 from kanedge.runtime.volumes.scan import Scan
 from kanedge.runtime.volumes.spec import VolumeSpec
 from kanedge.runtime.volumes.view import Region, body_of, spreads_of
@@ -169,11 +169,11 @@ def _misfit(volume: Surveyed, modalities: tuple[str, ...], scheme: Scheme | None
 def _with_patients(cases: list[Case], listing: Listing) -> list[Case]:
     if not cases or not (table := find_table(listing)):
         return cases
-    # A row names a scan's file, or the case that has several.
+    # A row names a case, and so its file where that has the same name.
     paths = (case.files.paths[0] for case in cases)
     named = [
-        Example(path.with_name(f"{case.name}.nii.gz") if len(case.files.paths) > 1 else path, ())
-        for case, path in zip(cases, paths, strict=True)
+        Example(path if stem(path).casefold() == c.name else path.with_name(f"{c.name}.nii.gz"), ())
+        for c, path in zip(cases, paths, strict=True)
     ]
     groups = read_table(table, named, listing)
     return [replace(c, patient=group or c.patient) for c, group in zip(cases, groups, strict=True)]

@@ -18,7 +18,7 @@ from kanedge.runtime.volumes.scan import Scan
 from kanedge.runtime.volumes.spec import MAX_LABEL
 
 HOW_TO_NAME = "Name the values in classes.txt, one to a line, as in `0 background` and `4 et`."
-_ROUNDING = 1e-3
+_ROUNDING = 0.1  # nibabel scales floats to fill an integer type, so that 1 comes back as 0.996.
 
 
 @dataclass(frozen=True)

@@ -1,18 +1,20 @@
 """Pairing a set's scans with their labels, by the names of files and folders."""
 
 import re
-from collections import defaultdict
+from collections import Counter, defaultdict
 from dataclasses import dataclass
 from pathlib import Path
 
 from kanedge.data.example import Fault
 from kanedge.data.layout import plain_folders, split_named, twin_splits
 from kanedge.errors import InputError
-from kanedge.runtime.volumes.finding import labelled_case, nifti_files
+from kanedge.runtime.volumes.finding import case_beside, labelled_case, nifti_files
 from kanedge.runtime.volumes.modalities import ScanFiles, scan_files, split_name, stem
 from kanedge.runtime.volumes.nifti import is_our_mask
 
-_DECATHLON = re.compile(r"(?:images|labels)(tr|ts|va|val)", re.IGNORECASE)
+_DECATHLON = re.compile(r"(?:images|labels|masks)(tr|ts|va|val)", re.IGNORECASE)
+_ROLE_FOLDER = re.compile(r"(?:seg|segmentation|volume|scan)s?", re.IGNORECASE)
+_SCAN_WORDS = "image|img|imaging|volume|vol|scan"
 _BRATS_PART = re.compile(r"brats.*(validation)[_-]?data", re.IGNORECASE)
 _SPLITS = {"tr": "images", "ts": "test", "va": "val", "val": "val", "validation": "val"}
 _PATIENT = re.compile(
@@ -31,7 +33,7 @@ class Case:
 
 
 def _place(path: Path, folder: Path) -> tuple[str, ...]:
-    names = path.relative_to(folder).parts[:-1]
+    names = (n for n in path.relative_to(folder).parts[:-1] if not _ROLE_FOLDER.fullmatch(n))
     parts = ((name, _DECATHLON.fullmatch(name) or _BRATS_PART.search(name)) for name in names)
     return plain_folders(_SPLITS[part[1].lower()] if part else name for name, part in parts)
 
@@ -48,30 +50,38 @@ def layout_name(cases: list[Case]) -> str:
     return "BraTS" if any(by_sequence) else "NIfTI"
 
 
+def _possible_cases(path: Path, is_alone: bool) -> list[str]:
+    """Closest first. A scan alone in its folder may have a label that is only called one."""
+    names = (
+        stem(path),
+        split_name(path)[0],
+        case_beside(_SCAN_WORDS, path),
+        "" if is_alone else None,
+    )
+    return [name.casefold() for name in names if name is not None]
+
+
 def find_cases(folder: Path, declared: tuple[str, ...] | None) -> tuple[list[Case], list[Fault]]:
     """Scans with no label are faults, unless their whole split has none, as a challenge's may."""
     labels: dict[tuple[tuple[str, ...], str], list[Path]] = defaultdict(list)
     scans: dict[tuple[tuple[str, ...], str], list[Path]] = defaultdict(list)
-    paths = []
+    places = {}
     for path in nifti_files(folder):
         if (case := labelled_case(path, folder)) is not None:
             labels[_place(path, folder), case.casefold()].append(path)
-        else:
-            paths.append(path)
-    for path in paths:
-        place = _place(path, folder)
-        names = [stem(path).casefold(), split_name(path)[0].casefold()]
-        if labelled := [name for name in names if (place, name) in labels]:
-            scans[place, labelled[0]].append(path)
         elif not is_our_mask(path):
-            scans[place, names[1]].append(path)
+            places[path] = _place(path, folder)
+    crowds = Counter(places.values())
+    for path, place in places.items():
+        names = _possible_cases(path, crowds[place] == 1)
+        scans[place, next((n for n in names if (place, n) in labels), names[1])].append(path)
     cases, faults = [], []
     twins = twin_splits({name for place, _ in scans for name in place})
     labelled_splits = {_split(place, twins) for place, _ in labels}
     for key in scans | labels:
         own, label, split = scans.get(key), labels.get(key), _split(key[0], twins)
         if own and label:
-            name = key[1] or label[0].parent.name.casefold()
+            name = key[1] or (key[0] or (folder.resolve().name,))[-1]
             visit = _PATIENT.fullmatch(name)
             try:
                 if len(label) > 1:

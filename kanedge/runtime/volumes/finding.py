@@ -19,8 +19,11 @@ from kanedge.runtime.volumes.modalities import (
     stem,
 )
 
-_LABEL_NAME = re.compile(r"(?:(.*)[_-])?(?:seg|mask|gt|labels?|segmentation)", re.IGNORECASE)
-_LABEL_FOLDER = re.compile(r"(?:labels?|masks?|gt|segmentations?)(?:tr|ts|va|val)?", re.IGNORECASE)
+_LABEL_WORDS = "seg|mask|gt|label|segmentation"
+_LABEL_FOLDER = re.compile(
+    rf"(?:(?:train|val|test)[_-])?(?:{_LABEL_WORDS}|annotation|ground[ _-]?truth)s?(?:t[rs]|val?)?",
+    re.IGNORECASE,
+)
 
 
 @dataclass(frozen=True)
@@ -33,10 +36,17 @@ def nifti_files(folder: Path) -> list[Path]:
     return [path for path in list_files(folder, {".nii", ".gz"}) if is_nifti(path)]
 
 
+def case_beside(words: str, path: Path) -> str | None:
+    """Where it is named CASE_WORD, WORD-12 or just WORD: the case, the number, or nothing."""
+    word = f"(?:{words})s?"
+    named = re.fullmatch(rf"(?:(.*)[_-])?{word}|{word}[_-]?(\d+)", stem(path), re.IGNORECASE)
+    return (named[1] or named[2] or "") if named else None
+
+
 def labelled_case(path: Path, folder: Path) -> str | None:
     """The case that it labels, if its name or a folder below `folder` marks it as a label."""
-    if named := _LABEL_NAME.fullmatch(stem(path)):
-        return named[1] or ""
+    if (case := case_beside(_LABEL_WORDS, path)) is not None:
+        return case
     inside = any(map(_LABEL_FOLDER.fullmatch, path.relative_to(folder).parts[:-1]))
     return stem(path) if inside else None
 
@@ -46,7 +56,7 @@ def _listed(source: Path, among_others: bool) -> list[Path]:
 
     if not source.is_dir():
         # A shell's CASE/* takes in the case's label too.
-        is_label = _LABEL_NAME.fullmatch(stem(source)) or is_our_mask(source)
+        is_label = case_beside(_LABEL_WORDS, source) is not None or is_our_mask(source)
         return [] if among_others and is_label and source.exists() else [source]
     paths = [p for p in nifti_files(source) if labelled_case(p, source) is None]
     if not (paths := [path for path in paths if not is_our_mask(path)]):
@@ -56,6 +66,8 @@ def _listed(source: Path, among_others: bool) -> list[Path]:
 
 def find_scans(sources: Sequence[Path], wanted: Sequence[str]) -> Iterator[ScanFiles | Unusable]:
     """For a model of the `wanted` modalities. Labels and our own masks are passed over."""
+    from kanedge.runtime.volumes.nifti import holds_several
+
     declared = cache(lambda folder: read_declared(declaration_near(folder)).modalities)
     cases: dict[tuple[Path, str], dict[Path, None]] = defaultdict(dict)
     failed = False
@@ -66,7 +78,8 @@ def find_scans(sources: Sequence[Path], wanted: Sequence[str]) -> Iterator[ScanF
                 if isinstance(mark, str):
                     together = len(wanted) > 1 or wanted[0] in SEQUENCES
                 else:
-                    together = mark is not None and len(declared(path.parent) or wanted) > 1
+                    several = mark is not None and len(declared(path.parent) or wanted) > 1
+                    together = several and not holds_several(path)
                 cases[path.parent, case if together else path.name][path] = None
         except (InputError, OSError) as error:
             failed = True

@@ -63,10 +63,15 @@ class ScanFiles:
 
 def scan_files(paths: Sequence[Path], declared: tuple[str, ...] | None = None) -> ScanFiles:
     """One case's files. `declared` are the modalities that its set lists."""
+    from kanedge.runtime.volumes.nifti import holds_several
+
     given = ScanFiles(tuple(paths), declared)
     marks = [split_name(path)[1] for path in paths]
-    if not all(isinstance(mark, type(marks[0])) for mark in marks) or marks[0] is None:
+    if marks == [None]:
         return given
+    if None in marks or len(set(map(type, marks))) > 1:
+        listed = ", ".join(path.name for path in paths)
+        raise InputError(f"{given.name}: its files are not named as a case's modalities: {listed}")
     by_mark = dict(zip(marks, paths, strict=True))
     if len(by_mark) < len(paths):
         twice = [str(p) for p, mark in zip(paths, marks, strict=True) if marks.count(mark) > 1]
@@ -74,7 +79,7 @@ def scan_files(paths: Sequence[Path], declared: tuple[str, ...] | None = None) -
     if isinstance(marks[0], str):
         names = tuple(name for name in SEQUENCES if name in by_mark)
         return ScanFiles(tuple(by_mark[name] for name in names), names)
-    if len(paths) == 1 and len(declared or ()) < 2:
+    if len(paths) == 1 and (len(declared or ()) < 2 or holds_several(paths[0])):
         return given  # The number may be the case's own.
     count = max(len(paths), len(declared or ()))
     if missing := [f"_{number:04}" for number in range(count) if number not in by_mark]:
@@ -111,6 +116,10 @@ def read_scan(files: ScanFiles, wanted: Sequence[str] | None = None) -> Scan:
 
     have = files.modalities
     order = channel_order(files.name, have, wanted) if wanted else None
+    if order and have and len(order) < len(have) == len(files.paths):
+        # The others need not be sound, nor on the same grid.
+        paths, names = zip(*((files.paths[at], have[at]) for at in sorted(order)), strict=True)
+        return read_scan(ScanFiles(paths, names), wanted)
     scan = _joined(files.name, [read_nifti(path) for path in files.paths])
     if have and len(have) != len(scan.channels):
         raise InputError(
@@ -119,7 +128,12 @@ def read_scan(files: ScanFiles, wanted: Sequence[str] | None = None) -> Scan:
         )
     if order:
         return replace(scan, channels=tuple(scan.channels[index] for index in order))
-    if wanted and len(wanted) > 1 and tuple(wanted) != plain_modalities(len(wanted)):
+    if not wanted or tuple(wanted) == plain_modalities(len(wanted)):
+        return scan
+    if len(wanted) > 1:
         note = f"nothing names its modalities, so they were read as {', '.join(wanted)}"
-        return replace(scan, notes=(*scan.notes, note))
-    return scan
+    elif have and have != plain_modalities(1):
+        note = f"its modality is called {have[0]}, and was read as the model's {wanted[0]}"
+    else:
+        return scan
+    return replace(scan, notes=(*scan.notes, note))

@@ -4,6 +4,7 @@ import gzip
 import io
 import math
 import zlib
+from collections.abc import Callable
 from dataclasses import replace
 from pathlib import Path
 from typing import Any
@@ -42,7 +43,7 @@ def _header(file: io.BufferedIOBase) -> Any:
     for kind, at in ((nibabel.Nifti1Header, 344), (nibabel.Nifti2Header, 4)):
         if block[at : at + 3] == kind.single_magic and len(block) >= kind.sizeof_hdr:
             return kind(block[: kind.sizeof_hdr], check=False)
-    raise InputError("not a NIfTI file" if block else "the file is empty")
+    raise InputError("not a NIfTI file (.nii or .nii.gz)" if block else "the file is empty")
 
 
 def _voxels(file: io.BufferedIOBase, header: Any) -> Array:
@@ -63,6 +64,11 @@ def _voxels(file: io.BufferedIOBase, header: Any) -> Array:
     if slope is None:
         return stored
     return apply_read_scaling(stored, np.float32(slope), np.float32(offset))
+
+
+def _is_mirrored(header: Any, affine: Array) -> bool:
+    """Whether it has a qform that, against `affine`, swaps left and right."""
+    return bool(header["qform_code"] > 0 and header["pixdim"][0] * np.linalg.det(affine) < 0)
 
 
 def _placed(name: str, voxels: Array, header: Any) -> Scan:
@@ -87,6 +93,8 @@ def _placed(name: str, voxels: Array, header: Any) -> Scan:
         mm_per_unit = 1.0
         notes.append("its header names no unit, so it was read in millimetres, as is usual")
     scan = scan_of(name, voxels, affine, mm_per_unit)
+    if _is_mirrored(header, scan.grid.affine):
+        notes.append("its qform and sform mirror each other. The sform was used: check its sides")
     stated, placed = np.abs(header["pixdim"][1:4]), np.linalg.norm(affine[:3, :3], axis=0)
     if not np.allclose(stated, placed, rtol=0.01, atol=0):
         # Viewers disagree on which to believe, so neither gives a measurement.
@@ -118,12 +126,22 @@ def from_image(image: Any) -> Scan:
     return _placed(image.get_filename() or "the image", np.asarray(image.dataobj), image.header)
 
 
-def is_our_mask(path: Path) -> bool:
+def _header_says(path: Path, question: Callable[[Any], bool]) -> bool:
+    """No, for a file that cannot be read. Its fault is named when its voxels are."""
     try:
         with _opened(path) as file:
-            return _header(file)["descrip"].item() == _MARK
+            return question(_header(file))
     except (InputError, OSError, *_BROKEN):
         return False
+
+
+def is_our_mask(path: Path) -> bool:
+    return _header_says(path, lambda header: header["descrip"].item() == _MARK)
+
+
+def holds_several(path: Path) -> bool:
+    """Modalities. A number that ends its name is then its case's, and no modality's."""
+    return _header_says(path, lambda header: math.prod(header.get_data_shape()[3:]) > 1)
 
 
 def label_image(labels: Array, scan: Scan) -> Any:

@@ -40,7 +40,9 @@ class VolumeSpec(Spec):
         if self.fixed_levels and len(self.fixed_levels) != len(self.modalities):
             raise ValueError("give fixed levels for each modality, or for none")
         if any(side % 8 for side in self.size) or math.prod(self.size) > _MAX_WINDOW:
-            raise ValueError("a window's sides must be multiples of 8, and it at most 256x256x256")
+            raise ValueError(
+                "a window needs sides that are multiples of 8, and at most 256^3 voxels"
+            )
         return self
 
     @property
