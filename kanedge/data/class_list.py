@@ -13,11 +13,13 @@ from kanedge.runtime.spec import MAX_CLASSES
 
 _NUMBER = r"(?P<number>\d{1,5})(?:\.0)?"
 _RGB = r"[(\[]?(?P<rgb>\d{1,3}(?:[,;\s]+\d{1,3}){2})[)\]]?"
+_COLOUR = rf"[=,;:\s]+(?:{_RGB}|#(?P<hex>[0-9a-fA-F]{{6}})):*"
 _NAME = r"(?P<name>[^=,;\t]+?)"
 _FORMS = [
     re.compile(form)
     for form in (
-        rf"(?:{_NUMBER}[,;:\s]+)?{_NAME}[=,;:\s]+(?:{_RGB}|#(?P<hex>[0-9a-fA-F]{{6}})):*",
+        rf"{_NUMBER}[,;:\s]+{_NAME}{_COLOUR}",
+        rf"{_NAME}{_COLOUR}",
         rf"{_NUMBER}[=,;:.)\s]+(?:- )?{_NAME}",
         rf"{_NAME} ?[=,;:\t]\s*{_NUMBER}",
         rf"(?:- )?{_NAME}",

@@ -16,6 +16,10 @@ def _show(colours: Iterable[Colour]) -> str:
     return "; ".join(",".join(map(str, colour)) for colour in sorted(colours, key=sum)[:12])
 
 
+def _is_grey(colour: Colour) -> bool:
+    return max(colour) - min(colour) <= 8
+
+
 def _by_given_colours(survey: MaskSurvey, given: tuple[Colour, ...], folder: Path) -> MaskCoding:
     closest = min(gap(a, b) for a, b in combinations(given, 2))
     if closest > SAME_COLOUR and not survey.palette and not survey.filled <= set(given):
@@ -53,16 +57,21 @@ def _by_index(
 
 def _by_colour(survey: MaskSurvey, count: int, folder: Path) -> MaskCoding:
     colours = survey.solid_colours()
+    if survey.on_white:
+        raise InputError(
+            f"{folder}: white fills most of the masks and their borders ({_show(colours)}), so it "
+            "may be the background. In classes.txt, write each class as NAME = VALUE, with "
+            "background = 255 if it is, and background = 0 if not."
+        )
     # Exact levels as close as 0, 1 and 2 are classes, and reading by colour would merge them.
-    exact = [colour for colour in survey.filled if min(colour) < _NEARLY_WHITE]
+    exact = [colour for colour in survey.filled if _is_grey(colour) and min(colour) < _NEARLY_WHITE]
     merged = any(gap(a, b) <= SAME_COLOUR for a, b in combinations(exact, 2))
-    edges = [colour for colour in colours[1:-1] if colour not in survey.wide]
-    if len(colours) > count and (count or len(edges) > 1):
-        colours = [colour for colour in colours if colour not in edges]
+    if len(colours) > count:
+        colours = [colour for colour in colours if not survey.is_soft_edge(colour)]
     if len(colours) == 1 and count in (0, 2):
         dark = sum(colours[0]) <= 3 * SAME_COLOUR
         colours = [colours[0], (255, 255, 255)] if dark else [(0, 0, 0), colours[0]]
-    greys = all(max(colour) - min(colour) <= 8 for colour in colours)
+    greys = all(map(_is_grey, colours))
     on_black = len(colours) == 2 and sum(colours[0]) <= 3 * SAME_COLOUR
     if not merged and (greys or on_black) and len(colours) == (count or max(2, len(colours))):
         return MaskCoding(len(colours), tuple(colours))

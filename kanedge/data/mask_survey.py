@@ -1,7 +1,8 @@
 """What a set's masks hold, from one look at each."""
 
 from collections import Counter
-from dataclasses import dataclass
+from collections.abc import Collection
+from dataclasses import dataclass, field, replace
 from pathlib import Path
 
 import cv2
@@ -16,6 +17,7 @@ from kanedge.runtime.photos import open_image, refuse_stack, upright_size
 
 SAME_COLOUR = 24  # JPEG moves a flat colour by less than this.
 _FEW_COLOURS, _MOST_COLOURS = 8, 256
+_WHITE = 255 - SAME_COLOUR
 
 
 @dataclass(frozen=True)
@@ -29,8 +31,10 @@ class MaskFacts:
     """Of colours that fill an area, and of all where they are few. JPEG's ringing fills none."""
     filled: frozenset[Colour] = frozenset()
     """Those that are exact, and more than a line."""
-    thin: frozenset[Colour] = frozenset()
-    """Those that are only lines, as the steps of a soft edge are."""
+    lines: dict[Colour, int] = field(default_factory=dict)
+    """Those that are only lines, each with its pixels that lie between a darker and a lighter."""
+    white_rim: float = 0.0
+    """The share of its border that is white."""
 
 
 def _counted(pixels: Array, most: int) -> dict[Colour, int]:
@@ -45,41 +49,58 @@ def _flat(picture: Array, side: int, leeway: int = 0) -> dict[Colour, int]:
     return _counted(flat[None], len(flat))
 
 
-def _areas(image: Image.Image) -> tuple[dict[Colour, int], frozenset[Colour], frozenset[Colour]]:
+def _sloping(picture: Array, lines: Collection[Colour]) -> dict[Colour, int]:
+    if not lines:
+        return {}
+    grey, around = cv2.cvtColor(picture, cv2.COLOR_RGB2GRAY), np.ones((3, 3), np.uint8)
+    on_slope = (cv2.erode(grey, around) < grey) & (grey < cv2.dilate(grey, around))
+    counts = _counted(picture[on_slope][None], _FEW_COLOURS)
+    return {colour: counts.get(colour, 0) for colour in lines}
+
+
+def _areas(image: Image.Image) -> tuple[dict[Colour, int], frozenset[Colour], dict[Colour, int]]:
     picture = np.ascontiguousarray(picture_of(image))
     if image.format == "JPEG":
-        return _flat(picture, 5, 6), frozenset(), frozenset()
+        return _flat(picture, 5, 6), frozenset(), {}
     if few := _counted(picture, _FEW_COLOURS):
         filled = frozenset(_flat(picture, 3) if len(few) > 2 else few)
-        return few, filled, frozenset(few) - filled
+        return few, filled, _sloping(picture, few.keys() - filled)
     areas = _flat(picture, 5)
-    return areas, frozenset(areas if len(areas) > _FEW_COLOURS else ()), frozenset()
+    return areas, frozenset(areas if len(areas) > _FEW_COLOURS else ()), {}
+
+
+def _facts(path: Path, image: Image.Image) -> MaskFacts:
+    size, values = upright_size(image), values_of(image)
+    if values is None or values.min() < 0 or values.max() > IGNORE:
+        return MaskFacts(path, size, None, {}, *_areas(image))
+    counts = cv2.calcHist([values.astype(np.uint8)], [0], None, [256], [0, 256]).ravel()
+    used = np.flatnonzero(counts).tolist()
+    if image.format == "JPEG":
+        if 0 < max(used) < SAME_COLOUR:
+            raise InputError(f"{path}: JPEG blurs class indices. Save the masks as PNG.")
+        return MaskFacts(path, size, None, {}, *_areas(image))
+    entries = np.reshape([*(image.getpalette() or ()), *[0] * 768], (-1, 3)).tolist()
+    palette = {i: tuple(entries[i]) for i in used} if image.mode == "P" else {}
+    # Indices, or two levels, have no soft edges to look for.
+    hard = len(used) <= 2 or (len(used) <= _FEW_COLOURS and (palette or used[-1] < MOST_INDICES))
+    if not hard or image.mode not in ("P", "L", "1") or image.has_transparency_data:
+        return MaskFacts(path, size, frozenset(used), palette, *_areas(image))
+    areas: Counter[Colour] = Counter()
+    for value in used:
+        areas[palette.get(value, (value,) * 3)] += int(counts[value])
+    return MaskFacts(path, size, frozenset(used), palette, areas, frozenset(areas))
+
+
+def _white_rim(image: Image.Image) -> float:
+    small = picture_of(image.resize((32, 32), Image.Resampling.NEAREST))
+    rim = np.concatenate([small[0], small[-1], small[:, 0], small[:, -1]])
+    return float(np.mean(rim.min(1) >= _WHITE))
 
 
 def look_at(path: Path) -> MaskFacts:
     with open_image(path) as image:
         refuse_stack(image)
-        size, values = upright_size(image), values_of(image)
-        if values is None or values.min() < 0 or values.max() > IGNORE:
-            return MaskFacts(path, size, None, {}, *_areas(image))
-        counts = cv2.calcHist([values.astype(np.uint8)], [0], None, [256], [0, 256]).ravel()
-        used = np.flatnonzero(counts).tolist()
-        if image.format == "JPEG":
-            if 0 < max(used) < SAME_COLOUR:
-                raise InputError(f"{path}: JPEG blurs class indices. Save the masks as PNG.")
-            return MaskFacts(path, size, None, {}, *_areas(image))
-        entries = np.reshape([*(image.getpalette() or ()), *[0] * 768], (-1, 3)).tolist()
-        palette = {i: tuple(entries[i]) for i in used} if image.mode == "P" else {}
-        # Indices, or two levels, have no soft edges to look for.
-        hard = len(used) <= 2 or (
-            len(used) <= _FEW_COLOURS and (palette or used[-1] < MOST_INDICES)
-        )
-        if not hard or image.mode not in ("P", "L", "1") or image.has_transparency_data:
-            return MaskFacts(path, size, frozenset(used), palette, *_areas(image))
-        areas: Counter[Colour] = Counter()
-        for value in used:
-            areas[palette.get(value, (value,) * 3)] += int(counts[value])
-        return MaskFacts(path, size, frozenset(used), palette, areas, frozenset(areas))
+        return replace(_facts(path, image), white_rim=_white_rim(image))
 
 
 class MaskSurvey:
@@ -88,18 +109,22 @@ class MaskSurvey:
     def __init__(self) -> None:
         self.palette: dict[int, Colour] = {}
         self.filled: set[Colour] = set()
-        self.wide: set[Colour] = set()
-        """More than a line in some mask."""
+        self._wide: set[Colour] = set()
+        self._sloping: Counter[Colour] = Counter()
         self._values: set[int] = set()
         self._areas: Counter[Colour] = Counter()
         self._may_be_indices = True
         self._black_and_white: Path | None = None
         self._ignores = False
+        self._masks, self._white_rims = 0, 0.0
 
     def add(self, facts: MaskFacts) -> None:
         self._areas.update(facts.areas)
+        self._masks += 1
+        self._white_rims += facts.white_rim
         self.filled |= facts.filled
-        self.wide |= facts.areas.keys() - facts.thin
+        self._wide |= facts.areas.keys() - facts.lines.keys()
+        self._sloping.update(facts.lines)
         # An optimiser renumbers a palette file by file; then only the colours mean anything.
         renumbered = any(self.palette.setdefault(i, c) != c for i, c in facts.palette.items())
         if facts.values is None or renumbered:
@@ -127,6 +152,16 @@ class MaskSurvey:
         black_second = self.palette.get(1) == (0, 0, 0) != self.palette.get(0, (0, 0, 0))
         inverted = black_second and (found == {0, 1} or self.palette[0] == (255, 255, 255))
         return None if inverted else found
+
+    @property
+    def on_white(self) -> bool:
+        """White covers most of the masks and nearly all of their borders, as a background would."""
+        white = sum(area for colour, area in self._areas.items() if min(colour) >= _WHITE)
+        return 2 * white > self._areas.total() and self._white_rims > 0.8 * self._masks
+
+    def is_soft_edge(self, colour: Colour) -> bool:
+        """A crack is only a line too, but has the same shade on both sides."""
+        return colour not in self._wide and 2 * self._sloping[colour] > self._areas[colour]
 
     def solid_colours(self) -> list[Colour]:
         """Darkest first."""

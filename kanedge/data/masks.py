@@ -20,11 +20,12 @@ _MAIN_COLOURS, _GLANCE = 16, (128, 128)
 
 
 def looks_like_mask(path: Path) -> bool:
-    """A few colours cover nearly all of it."""
+    """A few colours cover nearly all of it, in patches. A dull surface has few too, in grains."""
     with suppress(InputError), open_image(path) as image:
         small = image.resize(_GLANCE, Image.Resampling.NEAREST).convert("RGB")
         counts = sorted(count for count, _ in small.getcolors(_GLANCE[0] * _GLANCE[1]) or ())
-        return sum(counts[-_MAIN_COLOURS:]) >= 0.9 * sum(counts)
+        flat = (np.diff(np.asarray(small), axis=1) == 0).all(2).mean()
+        return sum(counts[-_MAIN_COLOURS:]) >= 0.9 * sum(counts) and bool(flat > 0.6)
     return False
 
 

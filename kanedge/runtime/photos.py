@@ -4,7 +4,7 @@ import io
 import re
 import warnings
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -80,12 +80,13 @@ def is_our_output(path: Path | bytes, kind: str = "") -> bool:
 
 
 def refuse_stack(image: Image.Image) -> None:
-    """One page would stand for all. A second of another size is only a preview."""
+    """One page would stand for all. A second of another size or kind is a preview or a mask."""
     if image.format != "MPO" and getattr(image, "is_animated", False):
-        size = image.size
-        image.seek(1)
-        if image.size == size:
-            raise OSError(0, "it holds several pictures. Save each as a file of its own.")
+        first = image.size, image.mode
+        with suppress(SyntaxError):  # Pillow knows no mode for a GeoTIFF's mask.
+            image.seek(1)
+            if (image.size, image.mode) == first:
+                raise OSError(0, "it holds several pictures. Save each as a file of its own.")
         image.seek(0)
 
 

@@ -131,11 +131,19 @@ def test_a_page_replaces_only_its_own_kind(cli, drawn):
     assert "is not from `kanedge eval`" in cli("eval", "leaf", drawn, "--out", "c.html").err
 
 
-def test_masks_that_are_black_on_white_are_warned_of_and_the_advice_mends_them():
+def test_masks_that_may_be_black_on_white_are_refused_until_the_list_says(cli):
     mask = np.full((60, 80), 255, np.uint8)
-    mask[:6] = 0
+    mask[20:26] = 0
     save(HERE / "a.jpg", texture(0))
     save(HERE / "a_mask.png", mask)
-    assert any("background = 255 and target = 0" in f.message for f in audit(HERE).findings)
-    write(HERE / "classes.txt", "background = 255\ntarget = 0")
-    assert audit(HERE).balance["target"].share_pct == pytest.approx(10)
+    assert "background = 255 if it is" in cli("check", HERE).err
+    for background, share in ((255, 10), (0, 90)):
+        write(HERE / "classes.txt", f"background = {background}\ntarget = {255 - background}")
+        assert audit(HERE).balance["target"].share_pct == pytest.approx(share)
+
+
+def test_a_close_up_that_fills_most_of_its_frame_is_only_warned_of():
+    mask = cv2.ellipse(np.zeros((60, 80), np.uint8), (40, 30), (42, 32), 0, 0, 360, 255, -1)
+    save(HERE / "a.jpg", texture(0))
+    save(HERE / "a_mask.png", mask)
+    assert any("covers most of each image" in f.message for f in audit(HERE).findings)

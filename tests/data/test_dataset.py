@@ -10,6 +10,8 @@ from tests.samples import leaf_photo, save
 
 RGB, TRUTH = leaf_photo((160, 128), (25.0,))
 BINARY = (TRUTH > 0).astype(np.uint8)
+CRACKS = 3 * BINARY
+CRACKS[2], CRACKS[5] = 1, 2
 COLOURS = np.array([(0, 0, 0), (0, 176, 0), (255, 0, 0)], np.uint8)
 
 
@@ -44,6 +46,7 @@ def read_one(folder):
         ("rgba.png", np.dstack([np.full_like(RGB, 200), BINARY * 255]), BINARY),
         ("soft.png", cv2.GaussianBlur(BINARY * 255, (5, 5), 1), BINARY),
         ("four-steps.png", cv2.blur(BINARY * 255, (1, 3)), BINARY),
+        ("cracks.png", CRACKS * 85, CRACKS),
         ("black-second.png", paletted(1 - BINARY, COLOURS[[2, 0]]), BINARY),
         ("ignored16.png", np.uint16([0, 1, 65535])[TRUTH], np.uint8([0, 1, 255])[TRUTH]),
         ("float.tif", TRUTH.astype(np.float32), TRUTH),
@@ -100,6 +103,21 @@ def test_layouts_pair_up_among_clutter(tmp_path, image, mask):
     (tmp_path / image).with_name("._a.jpg").write_bytes(b"resource fork")
     save(tmp_path / ".ipynb_checkpoints" / "a-checkpoint.png", RGB)
     assert np.array_equal(read_one(tmp_path), TRUTH)
+
+
+def test_a_dull_surface_is_not_taken_for_a_mask(tmp_path):
+    steel = np.random.default_rng(0).normal(120, 4, BINARY.shape).astype(np.uint8)
+    save(tmp_path / "camera" / "a.jpg", steel)
+    save(tmp_path / "painted" / "a.png", BINARY * 255)
+    assert np.array_equal(read_one(tmp_path), BINARY)
+
+
+def test_two_tools_shades_of_one_colour_are_one_class(tmp_path):
+    for red in (236, 237):
+        save(tmp_path / f"{red}.jpg", RGB)
+        save(tmp_path / f"{red}_mask.png", np.uint8([(0, 0, 0), (red, 28, 36)])[BINARY])
+    dataset = open_dataset(tmp_path)
+    assert [np.array_equal(dataset.read_mask(e), BINARY) for e in dataset.examples] == [True] * 2
 
 
 def test_a_patient_called_ann_is_one_among_the_others(tmp_path):
@@ -163,6 +181,7 @@ def test_class_lists_as_people_type_them(tmp_path, text):
         ({"a_mask.png": TRUTH[:50]}, None, "160x50, but its upright image is 160x128"),
         ({"b.jpg": RGB, "b_mask.png": BINARY * 255}, None, "b_mask.png holds 0 and 255, but"),
         ({"a_mask.png": TRUTH * 10}, None, r"values \[0, 10, 20\]"),
+        ({"a_mask.png": 255 - (TRUTH == 2) * np.uint8(255)}, "background\nrust", "white fills"),
         ({"a_mask.png": TRUTH * 20}, None, "0,0,0; 20,20,20; 40,40,40"),
         ({"a_mask.png": np.uint8([0, 1, 100])[TRUTH]}, None, "cannot tell which class"),
         ({"a_mask.png": TRUTH.astype(np.uint16) * 1000}, None, "cannot tell which class"),

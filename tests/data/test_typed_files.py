@@ -53,16 +53,25 @@ def test_each_value_of_a_mask_gets_the_class_that_was_meant(name, text, values):
         ("classes.txt", '# ours\n"leaf"\n"rust"', ("leaf", "rust")),
         ("classes.txt", "1 rust\n0 leaf", ("leaf", "rust")),
         ("classes.txt", "class\n2 spot mite\nname plate", ("2 spot mite", "name plate")),
+        ("classes.txt", "1. leaf\n2. rust", ("leaf", "rust")),
         ("classes.txt", "class 1\nclass 2", ("class 1", "class 2")),
         ("data.yaml", "Names: [no, 010]\ntest: null", ("no", "010")),
     ],
 )
 def test_yolos_classes_are_read_as_typed(name, text, names):
     save(HERE / "a.jpg", RGB)
-    write(HERE / "a.txt", "1 0 0 1 0 1 1")
+    write(HERE / "a.txt", "0 0 0 1 0 1 1 0 1\n1 0 0 1 0 1 1")
     write(HERE / name, text)
     classes, mask = only_mask()
     assert classes[1:] == names and mask.max() == 2
+
+
+def test_a_number_that_starts_one_name_is_part_of_it():
+    save(HERE / "a.jpg", RGB)
+    save(HERE / "a_mask.png", BANDS * 99)
+    write(HERE / "classes.txt", "background = 0,0,0\n2 spot = 99,99,99\nrust = 198,198,198")
+    classes, mask = only_mask()
+    assert classes == ("background", "2 spot", "rust") and np.array_equal(mask, BANDS)
 
 
 def test_yolos_keypoints_do_not_pass_for_polygons():
@@ -111,6 +120,16 @@ def test_one_mistyped_line_does_not_put_a_test_image_in_training():
         open_dataset(HERE)
     write(HERE / "train.txt", "002\n003\n004")
     assert len(open_dataset(HERE).examples) == 3
+
+
+def test_a_stale_line_casts_doubt_on_train_only_where_its_list_draws_on_train():
+    for name in ("train/a", "train/b", "val/c"):
+        labelme(HERE / f"{name}.json", [SPOT], RGB)
+    write(HERE / "val.txt", "c.jpg\ngone.jpg")
+    assert [e.image.stem for e in open_dataset(HERE).train] == ["a", "b"]
+    write(HERE / "val.txt", "a.jpg\ngone.jpg")
+    with pytest.raises(InputError, match=r"gone\.jpg matches no image"):
+        open_dataset(HERE)
 
 
 @pytest.mark.parametrize(

@@ -126,3 +126,12 @@ def test_a_tiffs_preview_is_passed_over():
     pages = [Image.new("RGB", (side, 30), (side, 90, 20)) for side in (40, 10)]
     photo = read_photo(save(Path("a.tif"), pages[0], save_all=True, append_images=pages[1:]))
     assert photo.size == (40, 30) and (photo.rgb == (40, 90, 20)).all()
+
+
+def test_a_geotiffs_mask_is_passed_over():
+    photo, mask = Image.new("RGB", (40, 30), (9, 90, 20)), Image.new("1", (40, 30), 1)
+    path = save(Path("a.tif"), photo, save_all=True, append_images=[mask])
+    grey, transparency = (struct.pack("<HHIH", 262, 3, 1, kind) for kind in (1, 4))
+    assert path.read_bytes().count(grey) == 1
+    path.write_bytes(path.read_bytes().replace(grey, transparency))
+    assert (read_photo(path).rgb == (9, 90, 20)).all()

@@ -117,8 +117,8 @@ def _settled(claims: list[_Claim], found: Found, listing: Listing) -> dict[Path,
         val -= train
     splits = dict.fromkeys(train, "train") | dict.fromkeys(test, "test") | dict.fromkeys(val, "val")
     for claim in (claim for claim in claims if claim.lost and claim.split != "train"):
-        # A list of another set's test images may lie about. One of ours may draw on train/.
-        open_to_doubt = (None, "train") if claim.images else (None,)
+        # Only a list that draws on train/ can have meant another of that folder's images.
+        open_to_doubt = {None, *map(listing.split_of, claim.images)} & {None, "train"}
         for example in found.examples:
             if example.split in open_to_doubt and example.source not in splits:
                 raise InputError(

@@ -39,7 +39,9 @@ def find_settings(listing: Listing) -> Settings | None:
 def _listed(path: Path, used: set[int]) -> dict[int, str]:
     """YOLO has no number for the background, though a classes.txt may start with it."""
     entries = read_entries(path)
-    if numbered := {entry.number: entry.name for entry in entries if entry.number is not None}:
+    numbered = {entry.number: entry.name for entry in entries if entry.number is not None}
+    # Where shapes have class 0, a list that counts from 1 gives only the order.
+    if numbered and not (0 in used and list(numbered) == list(range(1, len(numbered) + 1))):
         if numbered.get(0) == "background" and 0 in used:
             raise InputError(f"{path}: shapes of class 0 would be background. Number as YOLO does.")
         return numbered
