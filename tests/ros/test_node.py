@@ -296,7 +296,7 @@ from kanedge_ros.parameters import DEFAULTS, InputError, misspelling, typed
 for name, value, _ in {cases}:
     try: print(repr(typed(name, value)))
     except InputError as error: print(repr(str(error)))
-print(misspelling(["use_sim_time", "base_frame_id", "imu_topic", "robot_ip", "robot_id"], DEFAULTS))
+print(misspelling(["use_sim_time", "base_frame_id", "imu_topic", "robot_ip", "mode"], DEFAULTS))
 """
     read = subprocess.check_output([ros.root / "run", "python", "-c", script], text=True)
     assert read.splitlines() == [repr(expected) for *_, expected in cases] + ["None"]
