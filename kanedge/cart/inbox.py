@@ -16,7 +16,6 @@ from kanedge.cart.stills import frame_of_loop
 from kanedge.errors import InputError
 from kanedge.field.dicom.discretion import discreetly
 from kanedge.field.dicom.scan import Scan
-from kanedge.field.dicom.tags import other_anatomy
 from kanedge.field.examination import Examination
 from kanedge.runtime.prompts import Boxes, Click
 
@@ -42,12 +41,9 @@ class Inbox:
 
     def _scan(self, id: str) -> Scan:
         try:
-            return Scan(self._spool.path(self._spool.image(id)[0].id))
+            return Scan(self._spool.path(self._spool.image(id)[0].id), self._settings.breast_words)
         except FileNotFoundError:
             raise InputError("that image's file is no longer in the spool") from None
-
-    def _other_anatomy(self, scan: Scan) -> bool:
-        return other_anatomy(scan.header, self._settings.breast_words)
 
     def picture(self, id: str, frame: int) -> Rgb:
         return self._scan(id).picture(frame)
@@ -66,7 +62,7 @@ class Inbox:
     def correct(self, id: str, frame: int, box: Boxes, clicks: Sequence[Click] = ()) -> Review:
         scan = self._scan(id)
         examination = self._examiner.examine(
-            scan.picture(frame), box, clicks, "operator", scan.regions, self._other_anatomy(scan)
+            scan.picture(frame), box, clicks, "operator", scan.regions, scan.other_anatomy
         )
         return self._store(self._spool.image(id)[0], frame, examination)
 
@@ -100,7 +96,7 @@ class Inbox:
         scan = self._scan(image.id)
         with discreetly("it cannot be examined"):
             rgb = scan.picture(image.frame)
-            examination = self._examiner.propose(rgb, scan.regions, self._other_anatomy(scan))
+            examination = self._examiner.propose(rgb, scan.regions, scan.other_anatomy)
         self._store(image, image.frame, examination)
         _log.info("image %.8s: %s", image.id, examination.reason or "a lesion is proposed")
 

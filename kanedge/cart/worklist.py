@@ -4,16 +4,19 @@ import ssl
 from datetime import date
 
 from pydicom import Dataset
+from pynetdicom import _config
 from pynetdicom.sop_class import ModalityWorklistInformationFind  # type: ignore[attr-defined]
 
 from kanedge.cart.identity import new_uid
 from kanedge.cart.patients import ORDER_KEYWORDS, Patient
 from kanedge.cart.peers import Peer
 from kanedge.errors import InputError
+from kanedge.field.dicom.charset import mend_text
 from kanedge.field.dicom.discretion import discreetly
 
 MOST_STEPS = 1000
 _PENDING = (0xFF00, 0xFF01)
+_config.LOG_RESPONSE_IDENTIFIERS = False  # That would read each value before it is mended.
 
 
 def _query() -> Dataset:
@@ -28,6 +31,7 @@ def _query() -> Dataset:
 
 
 def _scheduled(answer: Dataset) -> Patient:
+    mend_text(answer)
     step = (answer.get("ScheduledProcedureStepSequence") or [Dataset()])[0]
     time = str(step.get("ScheduledProcedureStepStartTime") or "").replace(":", "")
     order = {name: str(answer.get(key) or "") for name, key in ORDER_KEYWORDS.items()}

@@ -33,10 +33,7 @@ def cart(
     ] = False,
     worklist: Annotated[str, typer.Option(metavar=_PEER, help="The Modality Worklist.")] = "",
     institution: Annotated[str, typer.Option(help="Named in accepted reports.")] = "",
-    breast_word: Annotated[
-        list[str] | None,
-        typer.Option(metavar="TEXT", help="Your own name or code for a breast scan. Repeatable."),
-    ] = None,
+    breast_word: options.BreastWord = None,
     spool_dir: Annotated[
         str, typer.Option(metavar="DIR", help="By default, in your state folder.")
     ] = "",

@@ -36,6 +36,10 @@ MqttCaFile = Annotated[str, typer.Option(metavar="FILE", help="Trust this CA for
 MqttPasswordFile = Annotated[
     str, typer.Option(metavar="FILE", help="The password. Or set KANEDGE_MQTT_PASSWORD.")
 ]
+BreastWord = Annotated[
+    list[str] | None,
+    typer.Option(metavar="TEXT", help="Your own name or code for a breast scan. Repeatable."),
+]
 RobotId = Annotated[str, typer.Option(help="By default, from the host's name and hardware.")]
 OutboxDir = Annotated[str, typer.Option(metavar="DIR", help="By default, in your state folder.")]
 

@@ -60,6 +60,7 @@ def run(
     auto_box: Annotated[
         bool, typer.Option("--auto-box", help="Let the breast lesion finder propose the box.")
     ] = False,
+    breast_word: options.BreastWord = None,
     out: Annotated[Path | None, typer.Option(help="Write masks and overlays here.")] = None,
     overlay: Annotated[bool, typer.Option(help="With --out, write overlays too.")] = True,
     json: options.Json = False,
@@ -125,12 +126,12 @@ def run(
             raise InputError("this model takes no box or click")
         request = options.RunRequest(sources, out, json, csv, max_frames, link, overlay)
         return _finish(kind.run(load(model, threads, backend, limits), request))
-    given = Sources(sources)
+    given, words = Sources(sources), tuple(breast_word or ())
     predictor = load(model, threads, backend, limits, brief=given.brief)
     prompter = Prompter.checked(predictor, boxes, clicks, auto_box, threads, backend)
     rows = partial(formats.csv_rows, dicom=given.has_dicom) if csv else table
     writer = partial(rows, sys.stdout, per_leaf, predictor.spec.prompted)
-    job = Job(given, prompter, out, overlay, bit_depth, topic, max_frames, link)
+    job = Job(given, prompter, out, overlay, bit_depth, topic, max_frames, link, words)
     failures = job.run(partial(formats.json_lines, sys.stdout) if json else writer)
     # A service keeps only standard error, and needs the cause. A scan's must stay out of logs.
     cause = f". The last: {failures[-1].error}" if failures and not given.has_dicom else ""

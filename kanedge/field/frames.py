@@ -76,6 +76,8 @@ class Wanted:
     """In a bag."""
     usual_topic: str | None = None
     """In a bag that has it, where no `topic` is named."""
+    breast_words: tuple[str, ...] = ()
+    """A clinic's own names for a breast scan, in DICOM tags."""
     in_folder: bool = False
     """The file was not named itself, so it may be passed over."""
 

@@ -35,6 +35,7 @@ class Job:
     topic: str | None = None
     most: int | None = None
     link: RecorderSettings | None = None
+    breast_words: tuple[str, ...] = ()
 
     def run(self, writer: Callable[[], Writer]) -> list[Failure]:
         """`writer` is called once all is set up, so that a refusal follows no heading."""
@@ -42,7 +43,13 @@ class Job:
         model, failures = self.prompter.model, []
         folder = OutputFolder(self.out, self.overlays) if self.out else None
         previews = bool(folder and self.overlays)
-        wanted = Wanted(model.spec.decode_size, self.bit_depth, previews, self.topic)
+        wanted = Wanted(
+            model.spec.decode_size,
+            self.bit_depth,
+            previews,
+            self.topic,
+            breast_words=self.breast_words,
+        )
         with ExitStack() as stack:
             inspect: Callable[[Frame], Result] = self.prompter
             recorder = None

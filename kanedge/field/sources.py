@@ -36,7 +36,7 @@ class LiveKind:
 def _dicom_frames(path: Path, wanted: Wanted) -> Frames:
     from kanedge.field.dicom.frames import dicom_frames
 
-    return dicom_frames(path, wanted.in_folder)
+    return dicom_frames(path, wanted)
 
 
 _STILL = FileKind(stills.is_still, stills.still_frames, long=False)

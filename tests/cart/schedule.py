@@ -8,8 +8,8 @@ from tests import dcmtk
 from tests.scanner import PATIENT
 
 
-def scheduled(*steps):
-    """Each step is a modality and a date."""
+def scheduled(*steps, declared="ISO_IR 100"):
+    """Each step is a modality and a date. Names are in Latin-1, whatever is `declared`."""
     Path("list/PACS").mkdir(parents=True)
     Path("list/PACS/lockfile").touch()
     for number, (modality, day) in enumerate(steps):
@@ -22,5 +22,6 @@ def scheduled(*steps):
             PATIENT | {"SpecificCharacterSet": "ISO_IR 100", "RequestedProcedureID": "RP1"}
         )
         entry.ScheduledProcedureStepSequence = [step]
-        entry.save_as(f"list/PACS/{number}.wl", implicit_vr=True)
+        entry.save_as(path := Path(f"list/PACS/{number}.wl"), implicit_vr=True)
+        path.write_bytes(path.read_bytes().replace(b"ISO_IR 100", declared.encode()))
     return dcmtk.Server("wlmscpfs", "-s", "-csk", "-dfr", "-dfp", "list")

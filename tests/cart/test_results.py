@@ -1,4 +1,5 @@
 from dataclasses import replace
+from pathlib import Path
 
 import highdicom as hd
 import numpy as np
@@ -89,6 +90,15 @@ def test_names_survive_in_any_character_set(charset, name, operator):
             e.value for e in back.iterall() if e.VR == "UI"
         ]
     assert str(back.VerifyingObserverSequence[0].VerifyingObserverName).startswith(operator)
+
+
+@pytest.mark.parametrize("encoding", ["latin-1", "utf-8"])
+def test_a_name_that_is_declared_as_utf_8_is_filed_as_it_was_meant(encoding):
+    source = image(SpecificCharacterSet="ISO_IR 192", PatientName="Müller^Agnès".encode(encoding))
+    scan = Scan(written(source, "a.dcm"))
+    assert "Müller".encode(encoding) in Path("a.dcm").read_bytes()
+    made = results(scan.header, scan.picture(), examined(scan), NURSE)
+    assert [dcmread(written(one, "b.dcm")).PatientName for one in made] == ["Müller^Agnès"] * 3
 
 
 @pytest.mark.parametrize(

@@ -366,6 +366,12 @@ def test_a_kill_while_a_stored_result_is_erased_does_not_repeat_it(start, pacs):
     assert sorted(result.Modality for result in pacs.received()) == ["OT", "SEG", "SR"]
 
 
+def test_a_worklists_latin_1_name_is_read_though_declared_as_utf_8(start):
+    with scheduled(("US", date.today()), declared="ISO_IR 192") as worklist:
+        (patient,) = start(worklist=worklist.address).worklist()
+    assert patient.name == "Müller^Agnès"
+
+
 def test_a_live_frame_is_filed_in_the_worklists_study(start, pacs):
     with scheduled(
         ("US", date.today()), ("MR", date.today()), ("US", date(2020, 1, 1))

@@ -217,6 +217,13 @@ def test_auto_box_leaves_other_anatomy_alone(cli):
     assert not liver["findings"] and liver["area_mm2"] is None and "anatomy" in liver["reason"]
 
 
+def test_auto_box_takes_a_clinics_own_word_for_a_breast(cli):
+    run = "run", "ultrasound", written(image(BodyPartExamined="RINTA"), "a.dcm"), "--auto-box"
+    for word, findings in ((" ", 0), ("rinta", 1)):
+        (line,) = cli(*run, "--json", "--breast-word", word).lines
+        assert len(line["findings"]) == findings
+
+
 def test_each_pane_of_a_dual_screen_gets_the_finding_that_it_gets_alone(cli):
     scan, screen = drawn_scan()[0], np.zeros((768, 1024, 3), np.uint8)
     screen[:50] = 30, 60, 140

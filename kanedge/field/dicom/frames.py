@@ -5,20 +5,20 @@ from collections.abc import Iterator
 from pathlib import Path
 
 from kanedge.field.dicom.scan import NotAnImage, Scan
-from kanedge.field.frames import Frame
+from kanedge.field.frames import Frame, Wanted
 from kanedge.runtime.photos import Photo
 
 
-def dicom_frames(path: Path, in_folder: bool) -> Iterator[Frame]:
+def dicom_frames(path: Path, wanted: Wanted) -> Iterator[Frame]:
     """In a folder, what is no image is passed over, and so are our own overlays."""
     try:
-        scan = Scan(path)
+        scan = Scan(path, wanted.breast_words)
     except NotAnImage:
-        if in_folder:
+        if wanted.in_folder:
             return
         raise
-    header = scan.header
-    if in_folder and (header.get("Manufacturer"), header.get("Modality")) == ("kanedge", "OT"):
+    maker = scan.header.get("Manufacturer"), scan.header.get("Modality")
+    if wanted.in_folder and maker == ("kanedge", "OT"):
         return
     # A file is often named after its patient or its UID.
     alias, looped = f"dicom-{secrets.token_hex(6)}", scan.frames > 1

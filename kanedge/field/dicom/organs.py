@@ -52,7 +52,7 @@ def _plain(text: str) -> str:
 
 def names_breast(text: str, own_words: Iterable[str] = ()) -> bool:
     """`own_words` may be codes, so they count anywhere in the text, digits included."""
-    if any(word.strip().casefold() in text.casefold() for word in own_words):
+    if any(word.strip().casefold() in text.casefold() for word in own_words if word.strip()):
         return True
     return bool(_BREAST.search(plain := _plain(text)) or _BREAST_WITHIN.search(plain))
 

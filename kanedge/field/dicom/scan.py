@@ -2,7 +2,7 @@
 
 import os
 import struct
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from itertools import accumulate
 from pathlib import Path
 from typing import Any, BinaryIO
@@ -16,6 +16,7 @@ from pydicom.pixels.utils import as_pixel_options
 from kanedge.arrays import Array, Rgb, Size
 from kanedge.errors import InputError
 from kanedge.field.dicom import tags
+from kanedge.field.dicom.charset import mend_text
 from kanedge.field.dicom.discretion import discreetly
 from kanedge.field.dicom.pictures import decode_jpeg, renderer
 
@@ -74,7 +75,7 @@ def _fragments(file: BinaryIO) -> int:
 class Scan:
     """Faults in the content raise `InputError`, whose text holds nothing of the patient's."""
 
-    def __init__(self, path: Path) -> None:
+    def __init__(self, path: Path, breast_words: Sequence[str] = ()) -> None:
         self._path = path
         with discreetly(_DAMAGED), path.open("rb") as file:
             if read_preamble(file, force=True):
@@ -84,6 +85,7 @@ class Scan:
             header = dcmread(file, defer_size="1 MB", stop_before_pixels=True, force=True)
             if not header.file_meta.get("TransferSyntaxUID"):
                 header.file_meta.TransferSyntaxUID = SYNTAXES[bool(header.original_encoding[0])]
+            mend_text(header)
             self.header: Dataset = header
             self._syntax = header.file_meta.TransferSyntaxUID
             if not header.get("Rows") or not header.get("Columns"):
@@ -93,7 +95,8 @@ class Scan:
             self._check_kind()
             self._find_pixels(file)
             self._render = renderer(header)
-            self.regions, self.other_anatomy = tags.regions(header), tags.other_anatomy(header)
+            self.regions = tags.regions(header)
+            self.other_anatomy = tags.other_anatomy(header, breast_words)
 
     def _check_kind(self) -> None:
         header = self.header
