@@ -103,6 +103,13 @@ def _grown(region: Array, reach: int) -> Array:
     return grown
 
 
+def _around(boxes: Sequence[Sequence[slice]], margin: int) -> tuple[slice, ...]:
+    return tuple(
+        slice(max(0, min(s.start for s in spans) - margin), max(s.stop for s in spans) + margin)
+        for spans in zip(*boxes, strict=True)
+    )
+
+
 def _numbered(region: Array, reach: int, fewest: float = 0) -> Array:
     """Each lesion of more than `fewest` voxels has a number of its own."""
     lesions = ndimage.label(_grown(region, reach), _TOUCHING)[0] * region
@@ -115,7 +122,7 @@ def _joined(lesions: Array, others: Array) -> Array:
     numbers = np.arange(last + 1)
     for number, box in enumerate(ndimage.find_objects(lesions), 1):
         if box:
-            wider = tuple(slice(max(0, span.start - 1), span.stop + 1) for span in box)
+            wider = _around([box], 1)
             touched = others[wider][_grown(lesions[wider] == number, 1)]
             if touched.any():
                 numbers[number] = last + touched[touched > 0].min()
@@ -147,12 +154,18 @@ def _compared(true: Array, found: Array, steps: Array, penalty: float) -> tuple[
 def _score(true: Array, found: Array, region: Region, steps: Array, penalty: float) -> RegionScore:
     pieces, voxel_mm3 = set(np.unique(found[found > 0]).tolist()), abs(np.linalg.det(steps))
     each, missed = [], 0
-    for number in np.unique(true[true > 0]):
-        lesion = true == number
-        matches = set(np.unique(found[_grown(lesion, region.reach)]).tolist()) - {0}
+    extents = ndimage.find_objects(found)
+    for number, box in enumerate(ndimage.find_objects(true), 1):
+        if not box:
+            continue
+        near = _around([box], region.reach)
+        lesion = true[near] == number
+        matches = set(np.unique(found[near][_grown(lesion, region.reach)]).tolist()) - {0}
         pieces -= matches
         if round(np.count_nonzero(lesion) * voxel_mm3, 3) > region.smallest_mm3:
-            each.append(_compared(lesion, np.isin(found, list(matches)), steps, penalty))
+            both = _around([box, *(extents[match - 1] for match in matches)], 1)
+            pair = true[both] == number, np.isin(found[both], list(matches))
+            each.append(_compared(*pair, steps, penalty))
             missed += not matches
     dice, distance = np.mean(each + [(0, penalty)] * len(pieces) or [(100, 0)], 0).tolist()
     whole = _compared(true > 0, found > 0, steps, penalty)

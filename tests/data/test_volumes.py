@@ -228,7 +228,7 @@ def test_hippocampus_fits_one_window_and_is_not_mirrored():
     shapes = np.array([nibabel.load(v.case.label).shape for v in dataset.volumes])
     assert (shapes <= size).all(1).mean() > 0.7 and np.prod(size) < 2 * shapes.prod(1).mean()
     labels = (v.grid.upright(dataset.read(v, ("image",))[1]) for v in dataset.volumes)
-    assert 1 not in safe_flips(labels, dataset.scheme.classes)
+    assert safe_flips(labels, dataset.scheme.classes) == (2,)
 
 
 def test_only_axes_that_mean_nothing_are_mirrored():
@@ -239,6 +239,11 @@ def test_only_axes_that_mean_nothing_are_mirrored():
         mask[z, 5, x], mask[other, 15, 19 - x] = 1, 2
     assert safe_flips(labels, ("background", "a", "b")) == (0, 2)
     assert safe_flips(labels, ("background", "left lung", "right lung")) == (0,)
+    pair = np.zeros((4, 20, 20, 20), np.uint8)
+    pair[:, 12, 12, 3] = 1
+    assert safe_flips(pair, ("background", "a")) == (2,)
+    pair[:, 13, 12, 16] = 2
+    assert safe_flips(pair, ("background", "a", "b")) == ()
 
 
 @pytest.mark.parametrize("shape", [(14, 20, 13), (40, 50, 45), (2, 30, 3)])

@@ -24,7 +24,8 @@ _ONE_SIDED = 0.8  # of scans
 def safe_flips(labels: Iterable[Mask], classes: Sequence[str]) -> tuple[int, ...]:
     """The axes along which no class keeps to one side of another, or of the volume's middle.
 
-    Mirroring any other axis would teach that front is back, or that left is right.
+    Mirroring any other would teach that front is back. But a body has two sides, and a model must
+    know both, so left to right is spared only where it would swap a pair, such as the kidneys.
     """
     centres = []
     for mask in labels:
@@ -37,8 +38,10 @@ def safe_flips(labels: Iterable[Mask], classes: Sequence[str]) -> tuple[int, ...
     gaps = each[..., :, None] - each[..., None, :]
     with np.errstate(invalid="ignore"):
         one_sided = (gaps > 0).sum(0) / np.isfinite(gaps).sum(0) >= _ONE_SIDED
-    sided = any(word in name for name in classes for word in ("left", "right"))
-    return tuple(a for a in range(3) if not one_sided[a].any() and not (sided and a == 2))
+    abreast = np.nansum(np.abs(gaps), 0).argmax(0) == 2
+    paired = (one_sided[2] & abreast)[1:, 1:].any()
+    sided = paired or any(word in name for name in classes for word in ("left", "right"))
+    return tuple(a for a in range(3) if not (sided if a == 2 else one_sided[a].any()))
 
 
 def corner_for(labels: Mask, sides: Sequence[int], rng: Generator) -> list[int]:
