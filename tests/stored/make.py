@@ -2,7 +2,7 @@
 
 When a release changes a format, run this in its checkout, and commit the new folder:
 
-    python -m tests.stored.make NAME...
+    python -m tests.stored.make RELEASE NAME...
 
 Never write a released folder again: its worth is that an earlier kanedge made it.
 """
@@ -118,8 +118,8 @@ def spool(out):
 
 
 if __name__ == "__main__":
-    release = Path(__file__).resolve().with_name(kanedge.__version__)
-    for name in sys.argv[1:]:
+    release = Path(__file__).resolve().with_name(sys.argv[1])
+    for name in sys.argv[2:]:
         with TemporaryDirectory() as scratch:
             os.chdir(scratch)
             (made := Path("made").resolve()).mkdir()
