@@ -12,7 +12,7 @@ if TYPE_CHECKING:
     from kanedge.exporting import export
     from kanedge.loading import load
 
-__version__ = "0.2.0"
+__version__ = "0.3.0"
 __all__ = ["CheckFailed", "InputError", "KanedgeError", "export", "load"]
 
 offline.turn_off_telemetry()
