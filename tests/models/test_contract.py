@@ -4,7 +4,6 @@ import numpy as np
 import onnx
 import pytest
 import torch
-from tests.signals import write_signals
 
 import kanedge
 from kanedge.bench import subjects
@@ -30,6 +29,7 @@ from kanedge.training.course import Design
 from kanedge.training.job import course_for
 from kanedge.training.loop import Schedule, Trainer
 from tests.samples import need, save
+from tests.signals import write_signals
 from tests.volumes import write_volumes
 
 SMALL = {"conv_widths": (8, 16), "kan_widths": (16, 24), "widths": (32, 40, 48)}
