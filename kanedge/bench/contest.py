@@ -7,6 +7,7 @@ from dataclasses import dataclass
 from multiprocessing import get_context
 from pathlib import Path
 from tempfile import TemporaryDirectory
+from typing import Any
 
 import numpy as np
 
@@ -93,6 +94,13 @@ def _speedup(scores: list[RouteScore], gpu: bool) -> float | None:
     return min(stock) / min(ours) if stock and ours else None
 
 
+def _runs(route: Route, worker: ProcessPoolExecutor, threads: int, given: tuple[Any, ...]) -> bool:
+    """A stock quantizer can write a graph that its own runtime refuses."""
+    if fault := worker.submit(routes.take_turn, route, threads, given, 0).exception():
+        say(f"Left out a setting of {route.name}, which cannot run: {fault}")
+    return not fault
+
+
 def _entrants(
     model: str, bundle: Path | None, data: Path | None, calibration: Path | None, scratch: Path
 ) -> tuple[list[Route], list[Rgb]]:
@@ -150,6 +158,7 @@ def benchmark(
         workers = {
             r: stack.enter_context(ProcessPoolExecutor(1, get_context("spawn"))) for r in entrants
         }
+        entrants = [r for r in entrants if r.ours or _runs(r, workers[r], threads, given)]
         times: dict[Route, list[float]] = {route: [] for route in entrants}
         for route in tracked(entrants * rounds, "timing"):
             turn = workers[route].submit(routes.take_turn, route, threads, given, _TURN_SECONDS)

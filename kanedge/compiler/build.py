@@ -84,8 +84,9 @@ class Builder:
     def _replay(self, stored: StoredGraph | None, gpu: bool = False) -> Verdict:
         if stored is None:
             raise InputError(
-                f"--int8 needs {self._model.spec.takes}, because this model has no stored ranges{' for GPUs' * gpu}. "
-                "Give --data with a labelled set, or --calibration with an unlabelled folder."
+                f"--int8 needs {self._model.spec.takes}, because this model has no stored ranges"
+                f"{' for GPUs' * gpu}. Give --data with a labelled set, or --calibration with an "
+                "unlabelled folder."
             )
         compiled = self._as_stored(stored, unpack(stored, self._graph), gpu)
         return Verdict(compiled, "stored choices", stored.real)

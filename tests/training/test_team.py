@@ -25,7 +25,8 @@ with joined() as team:
     torch.manual_seed(team.rank)
     network = torch.nn.Sequential(torch.nn.Conv2d(3, 8, 3, 1, 1), torch.nn.Conv2d(8, 3, 1))
     source = replace(dataset_source(dataset, spec), pooled=False)
-    trainer = Trainer(network, spec, [source], Schedule(None, 4, Pace(8 // team.size)), dict, team=team)
+    schedule = Schedule(None, 4, Pace(8 // team.size))
+    trainer = Trainer(network, spec, [source], schedule, dict, team=team)
     trainer.fit(Path(f"{team.size}.{team.rank}.resume"), "run")
     torch.save(network.state_dict(), f"{team.size}.{team.rank}.pt")
 """
