@@ -3,12 +3,10 @@
 from dataclasses import dataclass
 from pathlib import Path
 
-from kanedge.data.signal_sets import FEWEST_NORMAL, SignalSet, open_signals, signal_files
+from kanedge.data.signal_sets import FEWEST_NORMAL, KINDS, SignalSet, open_signals, signal_files
 from kanedge.errors import InputError
 from kanedge.files import list_files
 from kanedge.runtime.photos import PHOTO_SUFFIXES
-
-KINDS = {False: "normal", True: "abnormal", None: "unlabelled"}
 
 
 @dataclass(frozen=True)

@@ -69,7 +69,8 @@ def evaluate(
 
 def check(data: Path, json: bool) -> bool | None:
     """Whether the set passes. None where it holds no signals."""
-    from kanedge.audit.signals import KINDS, audit_signals
+    from kanedge.audit.signals import audit_signals
+    from kanedge.data.signal_sets import KINDS
 
     if not (report := audit_signals(data)):
         return None

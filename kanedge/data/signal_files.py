@@ -1,20 +1,27 @@
 """A file of signals: a beat in each row, or one recording."""
 
-import re
 from dataclasses import dataclass, field
 from pathlib import Path
 
 import numpy as np
 
 from kanedge.arrays import Array
-from kanedge.data.signal_text import MOST_OTHER_COLUMNS, Table, read_table
+from kanedge.data.signal_columns import (
+    is_empty,
+    is_index,
+    is_marker,
+    is_text,
+    parted,
+    rises,
+    unpadded,
+)
+from kanedge.data.signal_text import Table, are_times, read_table
 from kanedge.errors import InputError
+from kanedge.progress import say
 from kanedge.runtime.signals.spec import SHORTEST
 
 SUFFIXES = (".csv", ".tsv", ".txt", ".npy", ".wav")
 MAX_SAMPLES = 1 << 26
-_MOST_LABELS = 16
-_LABEL = re.compile(r"labels?|class|target|category|annotation|diagnosis|y")
 
 
 @dataclass(frozen=True)
@@ -30,74 +37,8 @@ class Signals:
     rate_hz: int | None = None
 
 
-def _name(table: Table, column: int) -> str:
-    return table.header[column] if table.header else "?"
-
-
-def _numbers_in(table: Table, column: int) -> Array:
-    values = table.values[:, column]
-    return values[np.isfinite(values)]
-
-
-def _is_text(table: Table, column: int) -> bool:
-    return len(table.words.get(column, ())) > len(_numbers_in(table, column))
-
-
-def _is_empty(table: Table, column: int) -> bool:
-    return column not in table.words and not len(_numbers_in(table, column))
-
-
-def _rises(table: Table, column: int) -> bool:
-    steps = np.diff(_numbers_in(table, column))
-    return len(steps) > 1 and bool((steps >= 0).all() and np.mean(steps > 0) > 0.9)
-
-
-def _holds_codes(table: Table, column: int) -> bool:
-    codes = np.unique(_numbers_in(table, column))
-    return 0 < len(codes) <= _MOST_LABELS and not (codes % 1).any() and abs(codes).max() < 100
-
-
-def _role(table: Table, column: int, inner: int, spare: int | None) -> str | None:
-    """What a column at one end is, if not samples. There are `spare` more than a beat has."""
-    if _LABEL.fullmatch(_name(table, column)):
-        return "label"
-    if _name(table, column) in ("", "id", "index", "unnamed: 0"):
-        return "other"
-    if spare != 0 and _is_empty(table, column):
-        return "other"
-    if _is_text(table, column):
-        few = len(set(table.words[column].values())) <= _MOST_LABELS
-        return None if spare == 0 else "label" if few else "other"
-    values = _numbers_in(table, column)
-    if (len(values) > _MOST_LABELS or (spare or 0) > 1) and _rises(table, column):
-        return "other" if spare != 0 and not (values % 1).any() else None
-    # Samples may be whole numbers too, or zeros that pad. Then their neighbours are alike.
-    unlike = not _holds_codes(table, inner) and (spare is None or values.any())
-    return "label" if _holds_codes(table, column) and ((spare or 0) > 0 or unlike) else None
-
-
-def _parted(table: Table, length: int | None) -> tuple[range, int | None]:
-    """The columns of samples, and that of the labels."""
-    columns, label = range(table.values.shape[1]), None
-    for _ in range(MOST_OTHER_COLUMNS):
-        spare = None if length is None else len(columns) - length
-        ends = [(columns[0], columns[1]), (columns[-1], columns[-2])]
-        roles = {end: _role(table, end, inner, spare) for end, inner in ends}
-        found = [end for end, role in roles.items() if role == "other"]
-        if not found and label is None:
-            found = [end for end, role in roles.items() if role == "label"]
-            found.sort(key=lambda end: not _LABEL.fullmatch(_name(table, end)))
-            label = found[0] if found else None
-        elif not found and (spare is None or spare > 0):  # Notes, beside the label.
-            found = [end for end in roles if _is_text(table, end)]
-        if not found:
-            break
-        columns = columns[1:] if found[0] == columns[0] else columns[:-1]
-    return columns, label
-
-
 def _beats(path: Path, table: Table, length: int | None) -> Signals:
-    columns, label = _parted(table, length)
+    columns, label = parted(table, length)
     samples, others = table.values[:, columns], table.values.shape[1] - len(columns)
     faults = {
         row: f"'{word[:20]}' in column {column + 1} is not a number"
@@ -108,10 +49,12 @@ def _beats(path: Path, table: Table, length: int | None) -> Signals:
     for row in range(len(samples)):
         if (count := max(0, table.widths.get(row, others + len(columns)) - others)) != wanted:
             faults[row] = f"wrong length: it has {count} samples{beside}, and a beat has {wanted}"
+        elif row in table.widths:
+            faults[row] = f"it has {table.widths[row]} cells, and other rows have another number"
     labels = None
     if label is not None:
         words, codes = table.words.get(label, {}), table.values[:, label].tolist()
-        labels = [words.get(row, f"{code:g}").casefold() for row, code in enumerate(codes)]
+        labels = [words.get(row, f"{code:g}") for row, code in enumerate(codes)]
     return Signals(path, samples, table.rows, labels, faults)
 
 
@@ -124,11 +67,30 @@ def _refuse_jumps(path: Path, table: Table, column: int) -> None:
         )
 
 
+def _starts_with_its_name(samples: Array, length: int | None) -> bool:
+    """pandas calls a column with no name 0. In a recording, only a 0 that stands out is that."""
+    if samples[0] != 0 or len(rest := samples[1:][np.isfinite(samples[1:])]) < 2:
+        return False
+    apart = not rest.min() <= 0 <= rest.max() and abs(rest[0]) > abs(np.diff(rest)).max()
+    return len(samples) != length and (len(samples) - 1 == length or bool(apart))
+
+
+def _mention_blank_rows(path: Path, rows: Array) -> None:
+    """Alone in its row, an empty cell is saved as a blank row, so it cannot be told from one."""
+    steps = np.diff(rows)
+    if len(steps) and len(after := np.flatnonzero(steps > steps.min())):
+        say(
+            f"{path}, row {rows[after[0]] + 1}: blank rows are passed over, and the samples around "
+            "them are joined. If they are missing samples, write NaN in them."
+        )
+
+
 def _column(path: Path, table: Table, length: int | None) -> Signals:
     """A recording that runs down the rows, perhaps beside its times and notes."""
     every = range(table.values.shape[1])
-    columns = [c for c in every if not _is_empty(table, c) and not _is_text(table, c)]
-    for column in [c for c in columns if _rises(table, c)]:
+    columns = [c for c in every if not is_empty(table, c) and not is_text(table, c)]
+    columns = [c for c in columns if not is_marker(table, c)] or columns
+    for column in [c for c in columns if rises(table, c)]:
         columns.remove(column)
         if columns:
             _refuse_jumps(path, table, column)
@@ -141,9 +103,13 @@ def _column(path: Path, table: Table, length: int | None) -> Signals:
         )
     samples = table.values[:, columns[0]].copy()
     for column, words in table.words.items():  # Such as a row of totals.
-        if column < table.values.shape[1] and not _is_text(table, column):
+        if column < table.values.shape[1] and not is_text(table, column):
             samples[list(words)] = np.nan
-    return Signals(path, samples, table.rows)
+    if len(every) > 1:
+        return Signals(path, samples, table.rows)
+    first = int(not table.header and _starts_with_its_name(samples, length))
+    _mention_blank_rows(path, table.rows[first:])
+    return Signals(path, samples[first:], table.rows[first:])
 
 
 def _from_table(path: Path, table: Table, length: int | None) -> Signals:
@@ -151,8 +117,10 @@ def _from_table(path: Path, table: Table, length: int | None) -> Signals:
     if width < SHORTEST:
         return _column(path, table, length)
     if count == 1 and width > 2 * (length or 512):
-        return Signals(path, table.values[0])
-    return _beats(path, table, length)
+        # A name or an index may come first, and a delimiter last.
+        first = int(0 in table.words or is_index(table, 0))
+        return Signals(path, table.values[0, first : width - is_empty(table, width - 1)])
+    return _beats(path, unpadded(table, length), length)
 
 
 def _check_size(path: Path, samples: int) -> None:
@@ -171,7 +139,8 @@ def _numpy(path: Path, length: int | None) -> Signals:
     table = np.array(values, np.float64)
     if table.ndim == 2 or (length and len(table) == length + 1):
         table = np.atleast_2d(table)
-        return _from_table(path, Table(table, np.arange(len(table)) + 1), length)
+        first = int(len(table) > 1 and are_times(table[0]))
+        return _from_table(path, Table(table[first:], np.arange(first, len(table)) + 1), length)
     return Signals(path, table)
 
 
@@ -195,7 +164,7 @@ def read_signals(path: Path, length: int | None = None) -> Signals:
     suffix = path.suffix.lower()
     try:
         if not path.is_file():
-            raise InputError(f"{path}: no such file")
+            raise InputError(f"{path}: {'not a file' if path.exists() else 'no such file'}")
         if suffix not in SUFFIXES:
             raise InputError(f"{path}: a signal's file ends in one of {', '.join(SUFFIXES)}")
         if suffix == ".wav":

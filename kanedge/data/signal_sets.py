@@ -19,6 +19,7 @@ from kanedge.runtime.signals.spec import SignalSpec
 DEFAULT_WINDOW, FEWEST_NORMAL = 256, 50
 _LONGEST_BEAT, _FEWEST_FILES = 1024, 16  # for short files of one length to be a beat each
 RESULTS = ".scores.csv"
+KINDS = {False: "normal", True: "abnormal", None: "unlabelled"}
 _CLASSES = "classes.txt"
 _NOTES = {"classes", "readme", "license", "licence", "notes"}
 _NORMAL = {"normal", "n", "healthy"}
@@ -145,14 +146,14 @@ def open_signals(path: Path, model: SignalSpec | int | None = None) -> SignalSet
         )
     rate = None if aligned else next(filter(None, rates), None)
     found = SignalSet(path, length, aligned, rate, [s.path for s in read], [], left_out)
-    labels = {label for signals in read for label in signals.labels or ()}
+    labels = {label.casefold() for signals in read for label in signals.labels or ()}
     normal = _normal_labels(folder, labels) if labels else set()
     for signals in read:
         folders = {part.casefold() for part in signals.path.relative_to(folder).parts[:-1]}
         filed = True if folders & _ABNORMAL else False if folders & _NORMAL else None
         split = _split(signals.path, folder) if path.is_dir() else None
         for index, (where, samples, fault) in enumerate(_windows(signals, length, aligned)):
-            label = signals.labels[index] if signals.labels else None
+            label = signals.labels[index].casefold() if signals.labels else None
             try:
                 if fault or (signals.samples.ndim == 2 and len(samples) != length):
                     raise InputError(fault or f"it has {len(samples)} samples, and not {length}")

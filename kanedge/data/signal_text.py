@@ -1,6 +1,7 @@
 """A table of numbers from CSV or UCR text, as spreadsheets and loggers save them."""
 
 import csv
+import json
 import math
 import re
 import unicodedata
@@ -14,8 +15,8 @@ from pathlib import Path
 import numpy as np
 
 from kanedge.arrays import Array
-from kanedge.data.text_files import read_text
 from kanedge.errors import InputError
+from kanedge.runtime.signals.spec import SHORTEST
 
 MAX_TEXT_BYTES = 256 << 20
 MOST_OTHER_COLUMNS = 3
@@ -122,6 +123,20 @@ def _numbers_columns(cells: list[str]) -> bool:
     return cells == ["", "0"] or (len(digits) >= max(8, len(cells) - 3) and digits in runs)
 
 
+def are_times(row: Array) -> bool:
+    """Whether a row rises evenly, give or take rounding, as the times above beats do."""
+    if len(row := row[np.isfinite(row)]) < SHORTEST:
+        return False
+    line, step = np.linspace(row[0], row[-1], len(row), retstep=True)
+    return bool(abs(row - line).max() < step / 2)
+
+
+def _is_setting(cells: list[str], values: list[float]) -> bool:
+    """A name and a number, as in "Sample rate,250,Hz"."""
+    named = cells[0].strip()[:1].isalpha() and cells[0].strip().casefold() not in {"nan", *_MISSING}
+    return named and math.isnan(values[0]) and np.isfinite(values).sum() == 1
+
+
 def _is_heading(values: list[float], words: dict[int, str], below: dict[int, str]) -> bool:
     """`below` is the text of a row of data, which may have a time or a label in words."""
     numbers = [value for value in values if value == value]
@@ -138,7 +153,9 @@ def _read(path: Path, text: str, length: int | None) -> Table:
     _refuse_doubtful_thousands(path, some)
     commas = not any(re.fullmatch(r"-?\d+\.\d+", cell) for cell in some[len(some) // 2 :])
     commas |= any(re.fullmatch(r"-?\d+,(?!\d{3}$)\d+", cell) for cell in some)
-    below = _numbers(sampled[len(sampled) // 2], commas)[1] if len(sampled) > 2 else {}
+    usual = max(sampled[len(sampled) // 2 :][:3], key=len)
+    usual_values, below = _numbers(usual, commas)
+    below = below if len(sampled) > 2 else {}
     flat, rows, widths = array("d"), array("q"), array("q")
     header: list[str] = []
     words: dict[int, dict[int, str]] = defaultdict(dict)
@@ -149,11 +166,15 @@ def _read(path: Path, text: str, length: int | None) -> Table:
             continue
         values, texts = _numbers(cells, commas)
         if not rows:
-            if len(cells) == len(header) > 1 and np.isnan(values).all():  # Units, or a subtitle.
-                header = cells if sum(map(bool, header)) == 1 else header
+            if usual[0] and _is_setting(cells, values) and not _is_setting(usual, usual_values):
+                header = []
+                continue
+            if texts and len(cells) == len(header) > 1 and np.isnan(values).all():
+                header = cells if sum(map(bool, header)) == 1 else header  # A subtitle, or units.
                 continue
             named = len(cells) == len(header) > 1 and all(header[1:])
-            if _numbers_columns(cells) or _is_heading(values, texts, texts if named else below):
+            numbered = _numbers_columns(cells) or are_times(np.array(values))
+            if numbered or _is_heading(values, texts, texts if named else below):
                 header = cells if len(cells) >= len(header) or len(cells) > 1 else header
                 continue
         for column, word in texts.items():
@@ -172,6 +193,8 @@ def _read(path: Path, text: str, length: int | None) -> Table:
     table = np.full((len(rows), width), np.nan)
     table[whole] = np.asarray(flat)[whole.repeat(widths)].reshape(-1, width)
     names = [cell.strip().casefold() for cell in header] if len(header) == width else []
+    if names.count("") > max(width // 2, MOST_OTHER_COLUMNS):  # A title, padded by a spreadsheet.
+        names = []
     odd = {row: widths[row] for row in np.flatnonzero(~whole).tolist()}
     return Table(table, np.asarray(rows), names, dict(words), odd)
 
@@ -180,7 +203,11 @@ def read_table(path: Path, length: int | None) -> Table:
     """`length` is a beat's, where a model has fixed it."""
     if path.stat().st_size > MAX_TEXT_BYTES:
         raise InputError(f"{path}: text is limited to {MAX_TEXT_BYTES >> 20} MiB. Use .npy or WAV.")
+    content = path.read_bytes()
+    # Excel's plain CSV is in the local code page, but its numbers are ASCII in all of them.
+    text = content.decode(json.detect_encoding(content), "replace")
+    del content
     try:
-        return _read(path, read_text(path), length)
+        return _read(path, text, length)
     except csv.Error as error:
         raise InputError(f"{path}: not CSV ({error})") from None

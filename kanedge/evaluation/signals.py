@@ -6,7 +6,7 @@ import numpy as np
 
 from kanedge.arrays import Array
 from kanedge.data.signal_damage import gap
-from kanedge.data.signal_sets import Example, stacked
+from kanedge.data.signal_sets import KINDS, Example, stacked
 from kanedge.errors import InputError
 from kanedge.runtime.signals.mending import filtered, interpolated, mirrored_spectrum
 from kanedge.runtime.signals.predictor import SignalPredictor
@@ -143,8 +143,7 @@ def generating(made: Array, real: Array) -> Generating:
 
 def evaluate_signals(predictor: SignalPredictor, examples: list[Example]) -> SignalEvaluation:
     scores, latents = scored(predictor, examples)
-    kinds = {"normal": False, "abnormal": True, "unlabelled": None}
-    groups = {name: [e for e in examples if e.abnormal is kind] for name, kind in kinds.items()}
+    groups = {name: [e for e in examples if e.abnormal is kind] for kind, name in KINDS.items()}
     real = stacked(some(groups["normal"] or groups["unlabelled"], _MOST_COMPARED))
     return SignalEvaluation(
         flagging(scores, examples, predictor.normal.threshold),

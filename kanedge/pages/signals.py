@@ -8,7 +8,7 @@ import numpy as np
 
 from kanedge.arrays import Array
 from kanedge.data.signal_damage import gap
-from kanedge.data.signal_sets import Example, SignalSet
+from kanedge.data.signal_sets import KINDS, Example, SignalSet
 from kanedge.evaluation.signals import GAP, NOISE, SignalEvaluation, scored, some
 from kanedge.pages import write_page
 from kanedge.runtime.signals.predictor import SignalPredictor
@@ -59,7 +59,7 @@ def _tasks(model: SignalPredictor, example: Example) -> list[Panel]:
     if np.ptp(z[~gaps]) > 1e-3:
         filled = model.fill(np.where(gaps, np.nan, z))
         panels.append(("A gap filled", [(_MADE, filled), (_TRUE, z)]))
-    return panels
+    return [(f"{task} ({KINDS[example.abnormal]})", lines) for task, lines in panels]
 
 
 def _ranked(model: SignalPredictor, pairs: list[tuple[float, Example]]) -> list[Panel]:

@@ -28,10 +28,10 @@ def saved(tmp_path, text, encoding="utf-8"):
     style=st.sampled_from([",.", ";.", ";,", "\t.", "\t,", " .", " ,"]),
     label=st.sampled_from(["none", "first", "last", "word"]),
     header=st.booleans(),
-    title=st.booleans(),
+    title=st.sampled_from(["none", "bare", "padded"]),
     blanks=st.booleans(),
     trailing=st.booleans(),
-    encoding=st.sampled_from(["utf-8", "utf-8-sig", "utf-16"]),
+    encoding=st.sampled_from(["utf-8", "utf-8-sig", "utf-16", "cp1252"]),
     length=st.sampled_from([None, 40]),
 )
 def test_beats_read_the_same_however_they_were_saved(
@@ -41,11 +41,12 @@ def test_beats_read_the_same_however_they_were_saved(
     rows = [[f"s{i}" for i in range(40)]] * header + BEATS.tolist()
     for row, name in zip(rows, ["label"] * header + list(names), strict=True):
         row[:] = {"none": row, "last": [*row, name]}.get(label, [name, *row]) + [""] * trailing
-    text = ["Ward 3, bed 12"] * title + lines(rows, *style)
+    titles = {"bare": ["Ward 3, bed 12"], "padded": ["Müller" + style[0] * (len(rows[0]) - 1)]}
+    text = titles.get(title, []) + lines(rows, *style)
     text = [part for line in text for part in [line, "", style[0] * 40][: 1 + 2 * blanks]]
     read = read_signals(saved(tmp_path_factory.mktemp("csv"), text, encoding), length)
     assert np.array_equal(read.samples, BEATS) and not read.faults
-    assert read.labels == (None if label == "none" else [str(name).lower() for name in names])
+    assert read.labels == (None if label == "none" else list(map(str, names)))
 
 
 @pytest.mark.parametrize(
@@ -58,6 +59,13 @@ def test_beats_read_the_same_however_they_were_saved(
         [f"2027-01-02 10:00:00.{i:03d},{value}" for i, value in enumerate(TRACE)],
         [",0", *lines(enumerate(TRACE))],
         lines([TRACE]),
+        lines([["ecg", *TRACE, ""]]),
+        lines([["", *range(200)], [0, *TRACE]]),
+        lines([(np.arange(200) / 360).round(3), TRACE]),
+        ["Name,Jane Doe", "Version,1.90", "", "Unit,µV", *lines(TRACE[:, None])],
+        ["Sample rate,250", "Gain,200", "time,ecg", *lines(enumerate(TRACE))],
+        ["note,ecg", f"start,{TRACE[0]}", *(f",{value}" for value in TRACE[1:])],
+        ["ecg,marker", *(f"{value},{int(i % 40 == 0)}" for i, value in enumerate(TRACE))],
     ],
 )
 def test_a_recording_is_a_column_or_a_row_with_or_without_its_times(tmp_path, text):
@@ -75,6 +83,52 @@ def test_the_index_and_numbered_header_of_pandas_are_not_samples(tmp_path):
     text = lines([["", *range(40)], *([i, *beat] for i, beat in enumerate(BEATS))])
     read = read_signals(saved(tmp_path, text), 40)
     assert np.array_equal(read.samples, BEATS) and read.labels is None
+
+
+def test_the_name_that_pandas_gives_a_column_is_not_a_sample(tmp_path):
+    counts = (TRACE * 200 + 1024).astype(int)
+    for samples in (BEATS[0], counts):
+        read = read_signals(saved(tmp_path, ["0", *map(str, samples)]), 40)
+        assert np.array_equal(read.samples, samples) and read.rows[0] == 2
+    assert len(read_signals(saved(tmp_path, ["0", *map(str, TRACE)]), 40).samples) == 201
+
+
+@pytest.mark.parametrize("length", [None, 40])
+@pytest.mark.parametrize(
+    "rows",
+    [
+        [np.arange(40) * 4, *BEATS],
+        [(np.arange(40) / 360 - 0.05).round(3), *BEATS],
+        [["Sample rate", 250], ["Patient", 1234], *BEATS],
+        [
+            ["patient", "onset", *(f"s{i}" for i in range(40))],
+            *([2, 0.81 * i + 1.5, *beat] for i, beat in enumerate(BEATS)),
+        ],
+    ],
+)
+def test_times_settings_and_ids_are_neither_beats_nor_samples(tmp_path, rows, length):
+    read = read_signals(saved(tmp_path, lines(rows)), length)
+    assert np.array_equal(read.samples, BEATS) and not read.faults and read.labels is None
+    assert read.rows[-1] == len(rows)
+
+
+@pytest.mark.parametrize("length", [None, 40])
+def test_a_long_row_in_a_spreadsheet_fails_alone(tmp_path, length):
+    rows = [[*beat, *[0.5 if i == 1 else ""] * 6] for i, beat in enumerate(BEATS)]
+    read = read_signals(saved(tmp_path, lines(rows)), length)
+    assert np.array_equal(read.samples, BEATS)
+    assert read.faults == {1: "wrong length: it has 46 samples, and a beat has 40"}
+
+
+def test_a_first_beat_of_nans_keeps_its_row(tmp_path):
+    read = read_signals(saved(tmp_path, lines([range(40), ["NaN"] * 40, *BEATS])), 40)
+    assert list(read.rows) == [2, 3, 4, 5, 6, 7] and np.isnan(read.samples[0]).all()
+
+
+def test_blank_rows_within_a_column_are_mentioned(tmp_path, capsys):
+    text = lines(TRACE[:, None])
+    read = read_signals(saved(tmp_path, [*text[:50], "", *text[50:]]), 40)
+    assert np.array_equal(read.samples, TRACE) and "row 51: blank" in capsys.readouterr().err
 
 
 def test_whole_counts_are_samples_and_not_labels(tmp_path):
