@@ -27,9 +27,9 @@ def scan(
     samples = np.asarray(samples, np.float64)
     for span in cut(predictor, samples, rate_hz):
         try:
+            _require_whole(samples, span)  # First, or a long gap would be called a pause.
             if span.fault:
                 raise InputError(span.fault)
-            _require_whole(samples, span)
             window = resampled(samples[span.start : span.end], predictor.spec.length)
             result = predictor.predict(window)
         except InputError as error:
@@ -42,10 +42,10 @@ def _mended(predictor: SignalPredictor, task: Task, samples: Array, span: Span) 
     window = samples[span.start : span.end]
     if task == "fill" and np.isfinite(window).all():
         return window
+    if span.fault or task != "fill":
+        _require_whole(samples, span)
     if span.fault:
         raise InputError(span.fault)
-    if task != "fill":
-        _require_whole(samples, span)
     guess = resampled(predictor.expected(resampled(window, predictor.spec.length)), len(window))
     if task == "fill":
         return bridged(window, guess, predictor.normal.usual_error)
