@@ -137,7 +137,10 @@ class Recorder:
         self.uplink.drain()
         backlog, left = self.outbox.backlog(self.destination), []
         if backlog.unsent:
-            cause = self.uplink.connection.fault or "sending has stalled"
+            stall = "sending has stalled"
+            if self.uplink.lacks_echo:
+                stall = f"check that the broker lets '{self.robot}' write and read its signal topic"
+            cause = self.uplink.connection.fault or stall
             left.append(f"{backlog.unsent} messages wait in the outbox for the next run: {cause}")
         elif backlog.awaiting_receipt and self.uplink.has_collector:
             left.append(

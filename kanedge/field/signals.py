@@ -171,8 +171,12 @@ class _Messages:
         # The model's name may be a patient's too, as one is often trained for each.
         self._recorder, self._model = recorder, model.rpartition("@")[2]
         self._waiting: list[Item] = []
+        self._alias = ""
 
     def write(self, reading: SignalReading) -> None:
+        if reading.alias != self._alias:
+            self._alias = reading.alias
+            say(f"Publishing the results of {reading.source} as {reading.alias}")
         message = SignalMessage(
             id=uuid.uuid4().hex,
             robot=self._recorder.robot,

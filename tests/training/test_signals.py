@@ -5,6 +5,7 @@ import io
 import re
 import subprocess
 import sys
+from pathlib import Path
 
 import numpy as np
 import pytest
@@ -20,6 +21,8 @@ from kanedge.compiler.scores import Limits, strain
 from kanedge.compiler.signal_gate import SignalGate
 from kanedge.errors import CheckFailed, InputError
 from kanedge.evaluation.signals import auroc, best_low_pass
+from kanedge.field.link import uplink
+from kanedge.field.link.outbox import Outbox
 from kanedge.models.autoencoders import AUTOENCODERS
 from kanedge.models.forward import TorchBackend
 from kanedge.runtime.signals.encoding import encoded, standardised
@@ -28,6 +31,7 @@ from kanedge.runtime.signals.recordings import mend, scan
 from kanedge.training.course import Design
 from kanedge.training.job import course_for, train
 from kanedge.training.loop import Schedule
+from tests.mosquitto import Mosquitto
 from tests.signals import drawn_beats, joined, write_beats, write_signals
 from tests.waiting import until
 
@@ -99,6 +103,24 @@ def test_no_name_or_sample_leaves_the_terminal(cli, bundle, mosquitto, tmp_path)
     sent = f"{messages} {file.name} {file.read_text()}"
     assert "Roe" not in sent and "Doe" not in sent and file.read_text().count("\n") == 6
     assert "127.0.0.1" not in cli("outbox").out
+    assert f"Roe.csv as {messages[0]['source']}" in done.err
+
+
+def test_results_that_the_access_list_denies_stay_in_the_outbox(
+    cli, bundle, mosquitto, tmp_path, monkeypatch
+):
+    shipped = (Path(__file__).parents[2] / "export/mosquitto.acl").read_text()
+    (acl := tmp_path / "acl").write_text(shipped.replace("%u/signal", "%u/other"))
+    np.save("beats.npy", BEATS)
+    broker = Mosquitto(tmp_path, f"allow_anonymous true\nacl_file {acl}")
+    link = "--mqtt", broker.url.replace("//", "//bed3@"), "--robot-id", "bed3"
+    with broker, monkeypatch.context() as patch:
+        patch.setattr(uplink, "_PATIENCE_SECONDS", 1.5)
+        said = cli("run", bundle, "beats.npy", *link).err
+    assert "40 messages wait" in said and "its signal topic" in said
+    acl.write_text(shipped)
+    with broker:
+        assert cli("outbox", *link).status == 0 and not Outbox().backlogs()
 
 
 def test_results_wait_for_a_broker_and_those_that_do_not_fit_are_counted(cli, bundle, mosquitto):
@@ -190,6 +212,8 @@ def test_a_gap_in_a_recording_is_an_error_until_it_is_filled(cli, bundle, model)
     assert "trace.csv, row 680, samples" in cli("run", bundle, "trace.csv").out
     filled, failed = mend(model, "fill", trace)
     assert not failed and abs(filled - NORMAL.ravel()).max() < 0.1
+    trace[678:900] = np.nan  # Long enough to look like a pause, which it is not known to be.
+    assert all("missing" in span.fault for span, result in scan(model, trace) if not result)
 
 
 def test_a_model_of_recordings_slides_its_window(tmp_path):

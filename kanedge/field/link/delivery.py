@@ -1,13 +1,14 @@
 """The rules for sending an outbox: each message once, and again until a collector has it.
 
 Brokers acknowledge messages and then lose them, so only a collector's receipt deletes one.
+No collector stores signals, so the receipt for one of those is the broker's echo of it.
 """
 
 import time
 from collections.abc import Callable
 
 from kanedge.field.link.broker import WINDOW
-from kanedge.field.link.outbox import Outbox
+from kanedge.field.link.outbox import Kind, Outbox
 from kanedge.field.link.queue import Item, Key
 
 HEARTBEAT_SECONDS = 10
@@ -31,9 +32,15 @@ class Delivery:
     def has_collector(self) -> bool:
         return bool(self._collectors)
 
+    @property
+    def unechoed(self) -> list[Key]:
+        return [key for key in list(self._flights) if key[1] == Kind.signal]
+
     def reconnected(self) -> None:
-        """Receipts may have been lost meanwhile, so every collector counts as new."""
+        """Receipts and echoes may have been lost, so collectors count as new and signals as due."""
         self._collectors.clear()
+        for key in self.unechoed:
+            del self._flights[key]
 
     def collector_said(self, session: str, online: bool) -> None:
         if not online:
@@ -44,7 +51,8 @@ class Delivery:
         self._collectors[session] = self._clock()
 
     def acknowledged(self, key: Key) -> None:
-        if key in self._flights:
+        # MQTT 3.1.1 acknowledges even what the access list denies.
+        if key in self._flights and key[1] != Kind.signal:
             self._flights[key] = self._clock()
             self._sent.add(key)
 
@@ -71,9 +79,11 @@ class Delivery:
         """Write down what has happened, then offer `send` what is due until it declines."""
         self._settle()
         if send and len(self._flights) < WINDOW:
+            room = WINDOW // 2 - len(self.unechoed)  # Denied signals must not hold up the rest.
             for item in self._outbox.unsent(self._destination, WINDOW):
                 key = item.id, item.kind
                 if key not in self._flights:
-                    if len(self._flights) >= WINDOW or not send(item):
+                    room -= (signal := item.kind is Kind.signal)
+                    if len(self._flights) >= WINDOW or (signal and room < 0) or not send(item):
                         break
                     self._flights[key] = None

@@ -13,7 +13,7 @@ from kanedge.errors import KanedgeError
 from kanedge.field.link.broker import Acknowledged, Broker, Connected, Connection, Event, Received
 from kanedge.field.link.budget import Budget
 from kanedge.field.link.delivery import Delivery
-from kanedge.field.link.messages import Control, Receipt, Stats, Status
+from kanedge.field.link.messages import Control, Receipt, SignalMessage, Stats, Status
 from kanedge.field.link.outbox import Kind, Outbox
 from kanedge.field.link.queue import DISK_FAULTS, UNADDRESSED, Item, Key
 from kanedge.field.link.topics import robot_topic
@@ -59,6 +59,10 @@ class Uplink:
     def has_collector(self) -> bool:
         return self.connection.up and self._delivery.has_collector
 
+    @property
+    def lacks_echo(self) -> bool:
+        return bool(self._delivery.unechoed)
+
     def set_state(self, state: Control) -> None:
         self._state = state
         self.connection.wake()
@@ -85,6 +89,10 @@ class Uplink:
             # An old connection's last will, or another process's goodbye, must not stand for us.
             if not message.retained and not Status.checked("status", message.payload).online:
                 self.connection.announce()
+        elif message.topic.endswith("/signal"):
+            self._budget.spend(message.topic, message.payload)
+            echo = SignalMessage.checked("signal", message.payload)
+            self._delivery.receipt((echo.id, Kind.signal))
         elif message.topic != self._topic("set"):
             self._budget.spend(message.topic, message.payload)
             receipt = Receipt.checked("receipt", message.payload)
@@ -99,9 +107,7 @@ class Uplink:
             case Connected():
                 self._greet()
             case Acknowledged(mid) if mid in self._mids:
-                # No collector stores signals, so the broker's word is all that they will get.
-                last = (key := self._mids.pop(mid))[1] is Kind.signal
-                (self._delivery.receipt if last else self._delivery.acknowledged)(key)
+                self._delivery.acknowledged(self._mids.pop(mid))
             case Received():
                 try:
                     self._read(event)
@@ -111,9 +117,10 @@ class Uplink:
     def _send(self, item: Item) -> bool:
         if not self._budget.allows(optional=item.kind is Kind.mask):
             return False
-        if item.robot not in self._listening:
-            self.connection.subscribe([self._topic("receipt", item.robot)])
-            self._listening.add(item.robot)
+        answer = self._topic("signal" if item.kind is Kind.signal else "receipt", item.robot)
+        if answer not in self._listening:
+            self.connection.subscribe([answer])
+            self._listening.add(answer)
         mid = self._publish(self._topic(item.kind.name, item.robot), item.payload)
         self._mids[mid] = item.id, item.kind
         self.sent += 1
