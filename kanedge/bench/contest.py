@@ -116,7 +116,7 @@ def _entrants(
     images = drawn_for(checkpoint.spec).images
     if data or calibration:
         found = evidence_for(checkpoint.spec, [data] if data else [], calibration)
-        images = spread(found.calibration, _STOCK_CALIBRATION)
+        images = spread(found.sets[0].images, _STOCK_CALIBRATION)
     if bundle is None and checkpoint.choices:
         bundle = export(path, scratch / "int8", int8=True, target=target).folder
     elif bundle is None and (data or calibration):

@@ -42,7 +42,7 @@ def given(spec: Spec, pixels: Array, frame: Size | None = None) -> tuple[Any, ..
 def decisions(model: AnyPredictor, pixels: Array) -> Array:
     """Each pixel's or voxel's class, or whether a window is an anomaly."""
     if isinstance(model, VolumePredictor):
-        return model.predict(*given(model.spec, pixels)).mask
+        return model.backend.logits(pixels).argmax(0)
     if isinstance(model, SignalPredictor):
         return np.array(model.predict(*given(model.spec, pixels)).anomaly)
     return model.run(pixels, model.spec.size).mask

@@ -10,7 +10,7 @@ from kanedge.bench import subjects
 from kanedge.bench.layers import built_layers
 from kanedge.compiler.emit_gpu import GpuEmitter, HalfEmitter
 from kanedge.compiler.emit_openvino import OpenVinoEmitter
-from kanedge.compiler.kinds import drawn_for
+from kanedge.compiler.kinds import drawn_for, evidence_for
 from kanedge.compiler.quantize import Plan, Quantizer
 from kanedge.compiler.search import RAMP_LOSSES, deployed, on_onnxruntime
 from kanedge.compiler.simplify import simplify
@@ -24,6 +24,7 @@ from kanedge.models.forward import TorchBackend
 from kanedge.runtime import backends
 from kanedge.runtime.backends import tensorrt_builder
 from kanedge.runtime.bundle import logit_gap
+from kanedge.runtime.kinds import predictor_for
 from kanedge.runtime.spec import Spec
 from kanedge.training.course import Design
 from kanedge.training.job import course_for
@@ -139,6 +140,15 @@ def test_fp32_bundle_gives_the_checkpoints_result_at_an_odd_size(model, tmp_path
         else:
             assert ours.mask.shape == given[0].shape[:-1]
             assert np.mean(ours.mask == theirs.mask) > 0.999
+
+
+def test_bench_can_compare_and_score_it(model, sets):
+    folder = sets["scans" if model.spec.prompted else model.spec.takes]
+    predictor = predictor_for(model.spec, TorchBackend(model.network, model.spec))
+    pixels = evidence_for(model.spec, [folder], None).sets[0].images[-1]
+    assert subjects.decisions(predictor, pixels).shape in ((), model.spec.shape[:-1])
+    found = subjects.accuracy(predictor, subjects.validation_set(model.spec, folder))
+    assert all(0 <= figure <= 100 for figure in subjects.headline(found).values())
 
 
 def test_integer_graph_follows_the_float_network(model, lowered):
