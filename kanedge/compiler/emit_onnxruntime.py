@@ -20,6 +20,19 @@ class OnnxRuntimeEmitter(TableEmitter):
         flat = self.out.node("Reshape", places, np.array([-1]))
         return self.channels_first(op, self.out.node("GatherElements", table, flat))
 
+    def emit(self, op: g.Op) -> str:
+        if not isinstance(op, g.Basis) or op.table is None or op.table.shape[1] > g.LEVELS:
+            return super().emit(op)
+        if self.examples[op.name].shape[2:-1] != (1,):
+            return super().emit(op)
+        # For one row, as a signal is, starting a node costs more than running it.
+        node, levels = self.out.node, self.to_last(self.stored[op.inputs[0]])
+        if (columns := op.table.shape[2]) > 1:
+            levels = node("Concat", *[levels] * columns, axis=3)
+        table = op.table.permute(1, 2, 0).reshape(1, 1, g.LEVELS, -1)
+        rows = node("Cast", levels, to=TensorProto.INT32)
+        return self.to_first(node("GatherElements", table, rows, axis=2))
+
     def _slices(self, op: g.Conv, grid: g.Grid) -> str:
         """(D, H, W, k * C): for each slice of the output, the k that its kernel reads."""
         node, (_, channels, _, *sides) = self.out.node, self.examples[op.inputs[0]].shape
