@@ -11,6 +11,8 @@ from kanedge.errors import InputError
 if TYPE_CHECKING:
     from kanedge.field.recorder import RecorderSettings
 
+_FEW = 20  # files of volumes or signals, which take less time than racing the back ends would
+
 
 def _numbers(texts: list[str] | None, option: str, form: str) -> list[list[float]]:
     rows = []
@@ -125,7 +127,8 @@ def run(
         if boxes or clicks or auto_box:
             raise InputError("this model takes no box or click")
         request = options.RunRequest(sources, out, json, csv, max_frames, link, overlay)
-        return _finish(kind.run(load(model, threads, backend, limits), request))
+        brief = len(sources) <= _FEW and not any(Path(source).is_dir() for source in sources)
+        return _finish(kind.run(load(model, threads, backend, limits, brief), request))
     given, words = Sources(sources), tuple(breast_word or ())
     predictor = load(model, threads, backend, limits, brief=given.brief)
     prompter = Prompter.checked(predictor, boxes, clicks, auto_box, threads, backend)
