@@ -41,5 +41,5 @@ $(INSTALLED): EXTRAS := dev
 $(FOR_DEMO): EXTRAS := demo,cart
 $(INSTALLED) $(FOR_DEMO): pyproject.toml constraints.txt
 	$(PYTHON) -m venv .venv
-	$(BIN)/pip install --quiet --no-compile --disable-pip-version-check -c constraints.txt -e '.[$(EXTRAS)]'
+	$(BIN)/pip install --quiet --disable-pip-version-check -c constraints.txt -e '.[$(EXTRAS)]'
 	touch $@
