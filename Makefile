@@ -33,7 +33,7 @@ installs: $(INSTALLED)
 
 # Retrains a shipped model: make leaf DATA=folder
 $(MODELS): $(INSTALLED)
-	$(BIN)/python -m kanedge.recipes $@ "$(or $(DATA),$(error give DATA=folder))"
+	$(BIN)/python -m kanedge.training.recipes $@ "$(or $(DATA),$(error give DATA=folder))"
 	$(BIN)/kanedge export runs/$@.safetensors --int8 --target all --out kanedge/shipped/$@/bundle
 	cp runs/$@.safetensors kanedge/shipped/$@/
 

@@ -15,8 +15,8 @@ import cv2
 import numpy as np
 import typer
 
-from kanedge.audit import audit
 from kanedge.progress import console
+from kanedge.tasks.images.audit import audit
 
 _SIDE, _COPY_EVERY = 96, 50
 

@@ -14,13 +14,13 @@ import typer
 from frame_path import in_turn
 
 import kanedge
-from kanedge.data.signal_sets import open_signals, stacked
-from kanedge.drawing.beats import draw_beat
-from kanedge.evaluation.signals import auroc, evaluate_signals
+from kanedge.data.synthetic.beats import draw_beat
 from kanedge.models.checkpoint import save_checkpoint
-from kanedge.training.course import Design
-from kanedge.training.job import course_for, train
+from kanedge.tasks.signals.dataset import open_signals, stacked
+from kanedge.tasks.signals.evaluation import auroc, evaluate_signals
+from kanedge.training.job import train, training_task_for
 from kanedge.training.loop import Schedule
+from kanedge.training.task import ModelConfig
 
 
 def draw_set(folder: Path) -> Path:
@@ -46,15 +46,18 @@ def best_pca(data: Path) -> dict[str, float]:
 
 
 def measure(name: str, data: Path, epochs: int, seed: int, scratch: Path, int8: bool) -> dict:
-    design, path = Design(name), scratch / f"{name}-{seed}.safetensors"
-    course, start = course_for(design, [data], seed), time.process_time()
-    save_checkpoint(train(course, Schedule(None, epochs, design.entry.pace, seed), path), path)
+    config, path = ModelConfig(name), scratch / f"{name}-{seed}.safetensors"
+    training_task, start = training_task_for(config, [data], seed), time.process_time()
+    save_checkpoint(
+        train(training_task, Schedule(None, epochs, config.entry.optimizer_config, seed), path),
+        path,
+    )
     seconds = time.process_time() - start
     bundle = kanedge.export(path, path.with_suffix(""), int8=int8, data=data)
     model = kanedge.load(bundle, threads=1, backend="onnxruntime")
     val = open_signals(data, model.spec).part("val")
     result = evaluate_signals(model, val)
-    learned = (p for p in course.model.network.parameters() if p.requires_grad)
+    learned = (p for p in training_task.model.network.parameters() if p.requires_grad)
     own = {
         "parameters": sum(p.numel() for p in learned),
         "training, s": seconds,

@@ -19,13 +19,13 @@ import psutil
 import simplejpeg
 import typer
 
-from kanedge.demo.scanner import PERIOD, RATE, DrawnScanner
+from kanedge.tools.demo.scanner import PERIOD, RATE, SyntheticScanner
 
 sys.path.append(str(Path(__file__).parents[1]))
 from tests.browser import chromium, visiting
+from tests.http_client import ask
 from tests.mjpeg import NetworkCamera
 from tests.waiting import until
-from tests.web import ask
 
 BITS, SQUARE, ROW = 8, 16, 500
 CYCLE = 2 * PERIOD  # frames, so a delay is known up to eight seconds
@@ -51,7 +51,7 @@ WATCH_DRAWING = f"""() => {{
 
 
 class NumberedCamera(NetworkCamera):
-    def __init__(self, scanner: DrawnScanner) -> None:
+    def __init__(self, scanner: SyntheticScanner) -> None:
         super().__init__(scanner.screen(0), RATE)
         self.sent: list[list[float]] = [[] for _ in range(CYCLE)]
         self._jpegs, (left, top) = [], scanner.area[:2]
@@ -92,7 +92,7 @@ def cart(video: str) -> Iterator[tuple[str, psutil.Popen]]:
                 process.terminate()
 
 
-def prepare(url: str, scanner: DrawnScanner) -> None:
+def prepare(url: str, scanner: SyntheticScanner) -> None:
     """Calibrate, and draw the box."""
     until(lambda: ask(url, "GET /api/live").packet[0]["view"])
     lines = ask(url, "POST /api/live/screen").packet[0]
@@ -105,7 +105,11 @@ def prepare(url: str, scanner: DrawnScanner) -> None:
 
 
 def with_a_client(
-    url: str, process: psutil.Popen, camera: NumberedCamera, scanner: DrawnScanner, seconds: float
+    url: str,
+    process: psutil.Popen,
+    camera: NumberedCamera,
+    scanner: SyntheticScanner,
+    seconds: float,
 ) -> dict[str, float]:
     seen, memory, facts = [], [], {"version": -1, "view": None}
     start, worked = time.monotonic(), sum(process.cpu_times()[:2])
@@ -138,7 +142,7 @@ def with_chromium(url: str, camera: NumberedCamera, seconds: float) -> dict[str,
 
 
 def main(quick: bool = False, minutes: float = 10, browser_minutes: float = 1) -> None:
-    scanner = DrawnScanner()
+    scanner = SyntheticScanner()
     with NumberedCamera(scanner) as camera, cart(camera.url) as (url, process):
         prepare(url, scanner)
         figures = with_a_client(url, process, camera, scanner, 2 if quick else 60 * minutes)

@@ -15,9 +15,9 @@ import typer
 from harness import KANEDGE
 from harness.results import result
 
-from kanedge.field.link.broker import broker_at
-from kanedge.field.link.outbox import Item, Kind, Outbox
-from kanedge.field.survey.store import open_survey, store
+from kanedge.fleet.broker import broker_at
+from kanedge.fleet.outbox import Item, Kind, Outbox
+from kanedge.fleet.survey.store import open_survey, store
 from tests.mosquitto import Mosquitto
 from tests.waiting import until
 

@@ -13,23 +13,23 @@ import numpy as np
 import torch
 
 import kanedge
-from kanedge.bench.layers import built_layers
-from kanedge.bench.routes import latencies, stock_input, stock_tensorrt
-from kanedge.bench.stock import stock_half
-from kanedge.compiler.emit_gpu import GpuEmitter, HalfEmitter
-from kanedge.compiler.kinds import drawn_for
-from kanedge.compiler.quantize import Plan, Quantizer
-from kanedge.compiler.search import RAMP_LOSSES, on_onnxruntime
-from kanedge.compiler.simplify import simplify
-from kanedge.compiler.symmetric import symmetric
-from kanedge.compiler.trace import trace
+from kanedge.compiler.frontend.trace import trace
+from kanedge.compiler.passes.simplify import simplify
+from kanedge.compiler.quantization.quantize import Plan, Quantizer
+from kanedge.compiler.quantization.search import RAMP_LOSSES, on_onnxruntime
+from kanedge.compiler.quantization.symmetric import symmetric
+from kanedge.compiler.targets.tensorrt import GpuEmitter, HalfEmitter
+from kanedge.compiler.validation.per_task import synthetic_for
 from kanedge.models import registry
 from kanedge.models.checkpoint import Checkpoint, load_checkpoint
 from kanedge.runtime import backends
 from kanedge.runtime.backends import cuda, tensorrt_builder
 from kanedge.runtime.bundle import logit_gap
-from kanedge.runtime.predictor import Predictor
-from kanedge.runtime.spec import spec_for
+from kanedge.tasks.images.predictor import ImagePredictor
+from kanedge.tasks.images.spec import spec_for
+from kanedge.tools.bench.baselines import baseline_half
+from kanedge.tools.bench.layers import built_layers
+from kanedge.tools.bench.routes import baseline_input, baseline_tensorrt, latencies
 
 
 def untrained_ukan(quick):
@@ -55,17 +55,21 @@ def timings(model, files, pixels, seconds):
     def median(call, given):
         return float(np.median(latencies(partial(call, given), seconds)))
 
-    stock = median(stock_tensorrt(files["stock"]), stock_input(pixels, model.spec).astype("f2"))
+    stock = median(
+        baseline_tensorrt(files["stock"]), baseline_input(pixels, model.spec).astype("f2")
+    )
     figures = {"ukan_stock_fp16_ms": stock}
     for name in backends.GPU_NAMES:
         kind = name[-4:]
         engine = backends.start(name, files[kind], 1)
         expected = on_onnxruntime(files[kind]).logits(pixels)
         assert logit_gap(engine.logits(pixels), expected) < 0.1 * logit_gap(expected, 0)
-        figures[f"ukan_{kind}_ms"] = median(Predictor(model.spec, engine).predict, pixels)
+        figures[f"ukan_{kind}_ms"] = median(ImagePredictor(model.spec, engine).predict, pixels)
         figures[f"ukan_{kind}_speedup"] = stock / figures[f"ukan_{kind}_ms"]
         leaf = kanedge.load("leaf", backend=name)
-        figures[f"leaf_{kind}_fps"] = 1000 / median(leaf.predict, drawn_for(leaf.spec).images[0])
+        figures[f"leaf_{kind}_fps"] = 1000 / median(
+            leaf.predict, synthetic_for(leaf.spec).images[0]
+        )
     return figures
 
 
@@ -82,8 +86,8 @@ def main():
     model = (
         load_checkpoint(options.checkpoint) if options.checkpoint else untrained_ukan(options.quick)
     )
-    images = drawn_for(model.spec).images
-    files = lowered(model, images) | {"stock": stock_half(model)}
+    images = synthetic_for(model.spec).images
+    files = lowered(model, images) | {"stock": baseline_half(model)}
     figures = {}
     if library == tensorrt_builder.RTX:
         for kind, file in files.items():

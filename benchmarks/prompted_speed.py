@@ -13,8 +13,8 @@ from transformers import Sam2Config, Sam2Model
 
 import kanedge
 from kanedge.arrays import Array, Box, Rgb
-from kanedge.data.boxes import box_around
-from kanedge.drawing.scans import draw_scan
+from kanedge.data.synthetic.scans import draw_scan
+from kanedge.tasks.prompted.boxes import box_around
 
 PEER = "facebook/sam2.1-hiera-tiny"
 MEMORY = """

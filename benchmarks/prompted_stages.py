@@ -13,15 +13,15 @@ from frame_path import in_turn
 from harness import write_scans
 
 import kanedge
-from kanedge.adaptation.bases import load_base
-from kanedge.adaptation.job import adapt
-from kanedge.adaptation.scans import boxed_scans
-from kanedge.compiler.evidence import spread
-from kanedge.compiler.scores import Limits
-from kanedge.data.dataset import open_dataset
-from kanedge.evaluation.prompted import evaluate_prompted
+from kanedge.compiler.validation.data import spread
+from kanedge.compiler.validation.scores import Limits
 from kanedge.models.forward import TorchBackend
-from kanedge.runtime.predictor import Predictor
+from kanedge.tasks.images.dataset import open_dataset
+from kanedge.tasks.images.predictor import ImagePredictor
+from kanedge.tasks.prompted.evaluation import evaluate_prompted
+from kanedge.training.adaptation.bases import load_base
+from kanedge.training.adaptation.job import adapt
+from kanedge.training.adaptation.scans import boxed_scans
 
 
 def remember(encoder: torch.nn.Module) -> dict[bytes, Any]:
@@ -47,7 +47,8 @@ def stages(
     seen = remember(base.network.sam.vision_encoder) if hasattr(base.network, "sam") else {}
     adapted = adapt(base, scans, 4, minutes, Limits())
     routes = {
-        n: Predictor(m.spec, TorchBackend(m.network, m.spec)) for n, m in adapted.stages.items()
+        n: ImagePredictor(m.spec, TorchBackend(m.network, m.spec))
+        for n, m in adapted.stages.items()
     }
     routes |= {"INT8": kanedge.load(bundle, threads=1)} if bundle else {}
     for name, route in routes.items():

@@ -14,16 +14,17 @@ import typer
 from harness import write_set
 
 from kanedge.arrays import Size
-from kanedge.data.dataset import Dataset, open_dataset
-from kanedge.evaluation import evaluate
 from kanedge.models.forward import TorchBackend
-from kanedge.runtime.predictor import Predictor
-from kanedge.runtime.spec import spec_for
+from kanedge.tasks.images.dataset import Dataset, open_dataset
+from kanedge.tasks.images.evaluation import evaluate
+from kanedge.tasks.images.predictor import ImagePredictor
+from kanedge.tasks.images.sources import dataset_source
+from kanedge.tasks.images.spec import spec_for
+from kanedge.tasks.images.training import untrained
 from kanedge.training import loop
-from kanedge.training.course import Design
-from kanedge.training.images import untrained
 from kanedge.training.loop import Schedule, Trainer
-from kanedge.training.sources import Source, dataset_source
+from kanedge.training.sources import Source
+from kanedge.training.task import ModelConfig
 
 MODELS = ("upkan", "upkan-nospline", "ukan")
 
@@ -36,13 +37,13 @@ def decoded(dataset: Dataset, size: Size) -> Source:
     return source
 
 
-def lesion_iou(design: Design, dataset: Dataset, source: Source, schedule: Schedule) -> float:
+def lesion_iou(config: ModelConfig, dataset: Dataset, source: Source, schedule: Schedule) -> float:
     """Of the set's last class, pooled over val."""
-    model = untrained(design, [dataset], schedule.seed)
+    model = untrained(config, [dataset], schedule.seed)
     trainer = Trainer(model.network, model.spec, [source], schedule, dict)
     with TemporaryDirectory() as folder:
         trainer.fit(Path(folder, "state"), "")
-    predictor = Predictor(model.spec, TorchBackend(model.network, model.spec))
+    predictor = ImagePredictor(model.spec, TorchBackend(model.network, model.spec))
     return [*evaluate(predictor, dataset, dataset.val).classes.values()][-1].iou or 0.0
 
 
@@ -70,10 +71,10 @@ def main(
         for dataset in map(open_dataset, data):
             source = decoded(dataset, sides)
             for name in MODELS[:2] if quick else MODELS:
-                design = Design(name, settings={"size": sides}, tile_scale=0)
+                config = ModelConfig(name, settings={"size": sides}, tile_scale=0)
                 budget = (None, 10) if quick else (minutes, None)
                 scores = [
-                    lesion_iou(design, dataset, source, Schedule(*budget, seed=seed))
+                    lesion_iou(config, dataset, source, Schedule(*budget, seed=seed))
                     for seed in range(2 if quick else seeds)
                 ]
                 figures[f"{dataset.name}, {name}, mean IoU"] = np.mean(scores)

@@ -11,7 +11,7 @@ from frame_path import in_turn
 from harness import run
 
 import kanedge
-from kanedge.drawing.texture import clouds, developed
+from kanedge.data.synthetic.texture import clouds, developed
 
 
 def main(quick: bool = False, model: str = "surface") -> None:

@@ -13,7 +13,7 @@ from torch import Tensor, nn
 
 from kanedge.layers import SplineKAN
 from kanedge.layers.kan import with_recursion
-from kanedge.models.architecture import Pace
+from kanedge.models.architecture import OptimizerConfig
 from kanedge.models.ukan import UKAN
 
 
@@ -32,7 +32,7 @@ def step(network: nn.Module, x: Tensor) -> tuple[float, float, float]:
     return 1000 * (time.perf_counter() - start), sum(kept.values()) / 1e6, loss.item()
 
 
-def main(quick: bool = False, batch_size: int = Pace.batch_size) -> None:
+def main(quick: bool = False, batch_size: int = OptimizerConfig.batch_size) -> None:
     torch.set_num_threads(1)
     torch.manual_seed(0)
     side, figures = 64 if quick else 256, {}

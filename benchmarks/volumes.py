@@ -12,7 +12,7 @@ from frame_path import in_turn
 from harness.processes import run
 
 import kanedge
-from kanedge.drawing.volumes import draw_head
+from kanedge.data.synthetic.volumes import draw_head
 
 SHAPE, ENDINGS = (182, 218, 182), ("t1n", "t1c", "t2w", "t2f", "seg")
 
@@ -31,18 +31,18 @@ def trained(folder: Path, quick: bool) -> dict[str, Path]:
     """The default network, with the window that large scans get. Quick, it has random weights."""
     out = folder / "model.safetensors"
     if quick:
+        from kanedge.io.nifti.modalities import SEQUENCES
         from kanedge.models.checkpoint import save_checkpoint
-        from kanedge.runtime.volumes.modalities import SEQUENCES
-        from kanedge.runtime.volumes.spec import VolumeSpec
-        from kanedge.training.course import Design
+        from kanedge.tasks.volumes.spec import VolumeSpec
+        from kanedge.training.task import ModelConfig
 
         spec = VolumeSpec(classes=tuple("abcde"), size=(32, 32, 32), modalities=SEQUENCES)
-        save_checkpoint(Design("ukan-se-3d").built(spec, 0), out)
+        save_checkpoint(ModelConfig("ukan-se-3d").built(spec, 0), out)
         return {"checkpoint": out}
     for seed in range(8):
         write_case(folder / "set" / f"case{seed}", (72, 80, 72), seed)
-    pace = "--epochs", 25, "--learning-rate", 0.012
-    run("train", folder / "set", "--model", "ukan-se-3d", "--out", out, *pace)
+    optimizer_config = "--epochs", 25, "--learning-rate", 0.012
+    run("train", folder / "set", "--model", "ukan-se-3d", "--out", out, *optimizer_config)
     run("export", out, "--int8", "--data", folder / "set", "--out", folder / "int8")
     return {"checkpoint": out, "INT8": folder / "int8"}
 

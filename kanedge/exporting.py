@@ -14,7 +14,7 @@ from kanedge.errors import InputError, require_extra
 if TYPE_CHECKING:
     from torch import nn
 
-    from kanedge.compiler.report import Report
+    from kanedge.compiler.validation.report import Report
     from kanedge.models.checkpoint import Checkpoint
     from kanedge.runtime.spec import Spec
 
@@ -43,7 +43,8 @@ def _model(model: str | Path | nn.Module, settings: dict[str, Any]) -> Checkpoin
     from torch import nn
 
     from kanedge.models.checkpoint import Checkpoint, load_checkpoint, refuse_non_finite
-    from kanedge.runtime.spec import Spec, spec_for
+    from kanedge.runtime.spec import Spec
+    from kanedge.tasks.images.spec import spec_for
 
     if isinstance(model, str | Path):
         checkpoint = load_checkpoint(shipped.locate(model, want_checkpoint=True), Spec)
@@ -76,14 +77,14 @@ def export(
 ) -> Exported:
     """Compile, calibrate, gate and write a bundle. Raises `CheckFailed` if the gate refuses.
 
-    A network maps (1, 3, H, W) to logits. Its `settings` are the fields of `ModelSpec`: `classes`,
+    A network maps (1, 3, H, W) to logits. Its `settings` are the fields of `ImageSpec`: `classes`,
     and where they differ from the defaults, `size`, `mean`, `std`, `host` and `lesion`.
     """
     require_extra("train", "Exporting")
     from kanedge.compiler.build import CPU_FP32, CPU_INT8, Builder
-    from kanedge.compiler.kinds import evidence_for
     from kanedge.compiler.package import package
-    from kanedge.compiler.scores import Limits
+    from kanedge.compiler.validation.per_task import calibration_data_for
+    from kanedge.compiler.validation.scores import Limits
     from kanedge.runtime.backends import GPU_FP16, GPU_INT8
     from kanedge.runtime.bundle import check_destination
 
@@ -104,7 +105,11 @@ def export(
 
     folders = [Path(path) for path in ([data] if isinstance(data, str | Path) else data)]
     unlabelled = Path(calibration) if calibration else None
-    evidence = evidence_for(checkpoint.spec, folders, unlabelled) if folders or unlabelled else None
+    evidence = (
+        calibration_data_for(checkpoint.spec, folders, unlabelled)
+        if folders or unlabelled
+        else None
+    )
     verdicts = dict(
         zip(kinds, Builder(checkpoint, limits).build(kinds, evidence, prune), strict=True)
     )

@@ -8,7 +8,7 @@ from matplotlib.figure import Figure
 
 from kanedge.errors import InputError
 from kanedge.files import write_whole
-from kanedge.runtime.photos import OWN_MARK, is_our_output
+from kanedge.io.photos import OWN_MARK, is_our_output
 
 
 def check_figure_destination(path: Path) -> None:

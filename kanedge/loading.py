@@ -10,12 +10,14 @@ from typing import Any
 
 from kanedge import shipped
 from kanedge.errors import CheckFailed, InputError, require_extra
+from kanedge.runtime.autotune import fastest_first
 from kanedge.runtime.backends import cuda, tensorrt_builder
+from kanedge.runtime.backends.base import Backend
 from kanedge.runtime.bundle import GRAPH, Bundle, open_bundle
-from kanedge.runtime.kinds import predictor_for
-from kanedge.runtime.predictor import Backend, Predictor
-from kanedge.runtime.race import fastest_first
-from kanedge.runtime.spec import ModelSpec, Spec
+from kanedge.runtime.spec import Spec
+from kanedge.tasks.images.predictor import ImagePredictor
+from kanedge.tasks.images.spec import ImageSpec
+from kanedge.tasks.registry import predictor_for
 
 
 def _default_threads() -> int:
@@ -112,7 +114,7 @@ def load(
 ) -> Any:
     """Load a shipped model's name, a bundle folder or a checkpoint.
 
-    It gives a `Predictor`, a `VolumePredictor` or a `SignalPredictor`, by what the model takes.
+    It gives an `ImagePredictor`, a `VolumePredictor` or a `SignalPredictor`.
 
     A bundle runs on the first back end that passes its self-check: TensorRT in INT8, then in FP16,
     then the CPU's, fastest first. `backend` names one. `brief` says that the job is too short to be
@@ -132,8 +134,8 @@ def load(
     return predictor_for(spec.updated(grade_limits=grade_limits), engine, f"{name}@{digest[:8]}")
 
 
-def load_for_images(*arguments: Any, **options: Any) -> Predictor:
+def load_for_images(*arguments: Any, **options: Any) -> ImagePredictor:
     """As `load`, for a caller that has only images to give."""
-    predictor: Predictor = load(*arguments, **options)
-    predictor.spec.as_kind(ModelSpec)
+    predictor: ImagePredictor = load(*arguments, **options)
+    predictor.spec.as_kind(ImageSpec)
     return predictor

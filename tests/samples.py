@@ -9,8 +9,8 @@ import numpy as np
 import pytest
 from PIL import Image
 
-from kanedge.drawing.leaves import draw_leaves
-from kanedge.drawing.scans import draw_scan
+from kanedge.data.synthetic.leaves import draw_leaves
+from kanedge.data.synthetic.scans import draw_scan
 
 CLASSES = ("background", "leaf", "lesion")
 

@@ -11,7 +11,7 @@ import pydicom
 from pydicom import Dataset, FileMetaDataset, uid
 from pydicom.encaps import encapsulate
 
-from kanedge.drawing.scans import draw_scan
+from kanedge.data.synthetic.scans import draw_scan
 
 PATIENT = {
     "PatientName": "Müller^Agnès",

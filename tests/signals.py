@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from kanedge.drawing.beats import draw_beat
+from kanedge.data.synthetic.beats import draw_beat
 
 
 def drawn_beats(count, length=64, seed=0, every=4):

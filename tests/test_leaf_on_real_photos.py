@@ -7,12 +7,13 @@ import pytest
 import torch
 
 from kanedge import shipped
-from kanedge.data.dataset import open_dataset
-from kanedge.models.architecture import Pace
+from kanedge.models.architecture import OptimizerConfig
 from kanedge.models.checkpoint import load_checkpoint
-from kanedge.recipes.leaf import train_leaf
-from kanedge.training import images, job
+from kanedge.tasks.images import training
+from kanedge.tasks.images.dataset import open_dataset
+from kanedge.training import job
 from kanedge.training.loop import Schedule
+from kanedge.training.recipes.leaf import train_leaf
 from tests.samples import real_data
 
 
@@ -45,8 +46,8 @@ def test_calibration_on_another_domain_is_refused(cli):
 
 def test_the_recipe_builds_the_shipped_design_from_pretrained_weights(leaf, tmp_path, monkeypatch):
     monkeypatch.setattr(job, "with_checked_choices", lambda model, _: model)
-    monkeypatch.setattr(images, "_MOST_VALIDATED", 2)
-    schedule = Schedule(minutes=0.05, pace=Pace(12), early_size=(256, 256))
+    monkeypatch.setattr(training, "_MOST_VALIDATED", 2)
+    schedule = Schedule(minutes=0.05, optimizer_config=OptimizerConfig(12), early_size=(256, 256))
     train_leaf(real_data(""), tmp_path / "leaf.safetensors", schedule)
     model = load_checkpoint(tmp_path / "leaf.safetensors")
     assert model.spec.model_dump(exclude={"familiar"}) == leaf.spec.model_dump(exclude={"familiar"})

@@ -8,14 +8,14 @@ import pytest
 
 import kanedge
 from kanedge import shipped
-from kanedge.data.dataset import open_scored
-from kanedge.evaluation.prompted import mask_dice
-from kanedge.finder import Finder
+from kanedge.cart.detector import Detector
+from kanedge.io.photos import read_photo
 from kanedge.models.checkpoint import load_checkpoint
-from kanedge.recipes import surface, ultrasound
-from kanedge.runtime.photos import read_photo
-from kanedge.training.course import Design
-from kanedge.training.images import untrained
+from kanedge.tasks.images.dataset import open_scored
+from kanedge.tasks.images.training import untrained
+from kanedge.tasks.prompted.evaluation import mask_dice
+from kanedge.training.recipes import surface, ultrasound
+from kanedge.training.task import ModelConfig
 from tests.samples import real_data
 
 
@@ -39,7 +39,7 @@ def test_ultrasound_is_small_and_has_four_channels():
 
 
 def test_the_finder_outlines_lesions_and_passes_over_most_normal_scans_and_all_photos():
-    finder, model = Finder(1, backend="onnxruntime"), kanedge.load("ultrasound", 1, "onnxruntime")
+    finder, model = Detector(1, backend="onnxruntime"), kanedge.load("ultrasound", 1, "onnxruntime")
     found = [(rgb, truth, finder.propose(rgb)) for rgb, truth in pairs("busi")]
     dice = [mask_dice(t, model.predict(rgb, box).mask > 0) if box else 0 for rgb, t, box in found]
     false = np.mean([finder.propose(rgb) is not None for rgb, _ in pairs("busi-normal")])
@@ -67,7 +67,7 @@ def test_the_recipes_start_from_the_shipped_designs(name):
     else:
         (small,) = ultrasound.lesion_sets(real_data(""), ("bus-uclm",))
         assert small.val and all("train" in e.image.parts for e in small.examples)
-        fresh = untrained(Design("bayes-sam"), [small], 0)
+        fresh = untrained(ModelConfig("bayes-sam"), [small], 0)
     learned = {"familiar": True, "prompting": {"interval"}}
     ours = load_checkpoint(shipped.locate(name, want_checkpoint=True)).spec
     assert fresh.spec.model_dump(exclude=learned) == ours.model_dump(exclude=learned)

@@ -7,9 +7,9 @@ import nibabel
 import numpy as np
 from nibabel.orientations import axcodes2ornt, io_orientation, ornt_transform
 
-from kanedge.drawing.volumes import draw_head
-from kanedge.runtime.volumes.predictor import VolumePredictor
-from kanedge.runtime.volumes.spec import VolumeSpec
+from kanedge.data.synthetic.volumes import draw_head
+from kanedge.tasks.volumes.predictor import VolumePredictor
+from kanedge.tasks.volumes.spec import VolumeSpec
 
 BRATS_2024 = ("background", "netc", "snfh", "et", "rc")
 NEW_NAMES, OLD_NAMES = ("-t1n", "-t1c", "-t2w", "-t2f"), ("_t1", "_t1ce", "_t2", "_flair")

@@ -10,9 +10,9 @@ import numpy as np
 from harness.jobs import frame, job, leaves, photos, scans
 from harness.processes import Cost, python, run
 from harness.results import result
-from kanedge.field.survey.store import open_survey, store
+from kanedge.fleet.survey.store import open_survey, store
 from tests import scanner
-from tests.field.test_bags import Bag
+from tests.io.test_bags import Bag
 from tests.mjpeg import NetworkCamera
 from tests.samples import write_video
 

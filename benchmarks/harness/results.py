@@ -3,8 +3,8 @@
 import uuid
 from datetime import datetime, timezone
 
-from kanedge.field.link.messages import Severity
-from kanedge.field.position import Position
+from kanedge.fleet.messages import Severity
+from kanedge.io.position import Position
 
 
 def result(number: int, robot: str = "r") -> Severity:

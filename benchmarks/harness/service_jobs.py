@@ -9,14 +9,14 @@ from pathlib import Path
 from harness.jobs import frame, job, photos
 from harness.processes import Cost, cost_so_far, run, serving
 from harness.results import result
-from kanedge.field.link.broker import broker_at
-from kanedge.field.link.outbox import Item, Kind, Outbox
-from kanedge.field.survey.store import open_survey
+from kanedge.fleet.broker import broker_at
+from kanedge.fleet.outbox import Item, Kind, Outbox
+from kanedge.fleet.survey.store import open_survey
 from tests import dcmtk, scanner
+from tests.http_client import ask
 from tests.mosquitto import Mosquitto
 from tests.ros.ros_process import Ros
 from tests.waiting import until
-from tests.web import ask
 
 _PATIENCE_SECONDS = 300
 

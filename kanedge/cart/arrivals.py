@@ -15,7 +15,7 @@ from pynetdicom.dsutils import create_file_meta, encode_file_meta
 from pynetdicom.pdu_primitives import P_DATA
 
 from kanedge.cart.spool import Spool
-from kanedge.field.link.queue import DISK_FAULTS
+from kanedge.io.queue import DISK_FAULTS
 
 _LONGEST_PDU = 1 << 24  # bytes, which is far more than we ask senders to keep to
 

@@ -7,9 +7,9 @@ import numpy as np
 
 from kanedge.arrays import Rgb
 from kanedge.cart.wording import DATUMS, ORIGINS, caution
-from kanedge.field.examination import Examination
-from kanedge.field.overlay import TARGET_COLOURS
-from kanedge.measure.lengths import Measures
+from kanedge.metrics.lengths import Measures
+from kanedge.tasks.images.overlay import TARGET_COLOURS
+from kanedge.tasks.prompted.examination import Examination
 
 _OUTLINE, _CALIPER = TARGET_COLOURS[:2]
 _TEXT = (235, 235, 235)

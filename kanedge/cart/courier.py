@@ -12,7 +12,7 @@ from pynetdicom.association import Association
 from kanedge.cart.outgoing import SOP_CLASSES
 from kanedge.cart.peers import Peer, Unreachable
 from kanedge.cart.spool import Spool
-from kanedge.field.link.queue import Item
+from kanedge.io.queue import Item
 
 _BATCH = 12
 _LONGEST_PAUSE, _LONGEST_REFUSAL = 8, 300  # seconds

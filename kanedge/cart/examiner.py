@@ -3,29 +3,29 @@
 from collections.abc import Sequence
 
 from kanedge.arrays import Rgb
+from kanedge.cart.detector import Detector
 from kanedge.errors import InputError
-from kanedge.field.examination import Examination, Origin, from_result
-from kanedge.field.prompting import outline, propose
-from kanedge.finder import Finder
-from kanedge.measure.scale import Region
+from kanedge.io.photos import Photo
+from kanedge.metrics.scale import Region
 from kanedge.runtime.backends import GPU_FP16, NAMES, passed_over
-from kanedge.runtime.photos import Photo
-from kanedge.runtime.predictor import Predictor
-from kanedge.runtime.prompts import Boxes, Click
+from kanedge.tasks.images.predictor import ImagePredictor
+from kanedge.tasks.prompted.examination import Examination, Origin, from_result
+from kanedge.tasks.prompted.prompting import outline, propose
+from kanedge.tasks.prompted.prompts import Boxes, Click
 
 
 def _photo(rgb: Rgb) -> Photo:
     return Photo(rgb, (rgb.shape[1], rgb.shape[0]))
 
 
-def _finder_beside(model: Predictor) -> Finder:
+def _finder_beside(model: ImagePredictor) -> Detector:
     """On the model's back end. From INT8, or after a step down, it may step down by itself."""
     chosen = model.backend.name in (*NAMES, GPU_FP16) and not passed_over(model.backend)
-    return Finder(threads=1, backend=model.backend.name if chosen else None)
+    return Detector(threads=1, backend=model.backend.name if chosen else None)
 
 
 class Examiner:
-    def __init__(self, model: Predictor, finder: Finder | None) -> None:
+    def __init__(self, model: ImagePredictor, finder: Detector | None) -> None:
         if not model.spec.prompted:
             raise InputError("the cart needs a model that takes a box, such as ultrasound")
         self.stepped_down = bool(passed_over(model.backend))

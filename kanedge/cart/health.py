@@ -4,10 +4,10 @@ import time
 from collections.abc import Callable
 
 from kanedge.cart.worker import Worker
-from kanedge.field.link.broker import Broker, Connected, Connection
-from kanedge.field.link.messages import Stats
-from kanedge.field.link.topics import robot_topic
-from kanedge.field.link.uplink import Values
+from kanedge.fleet.broker import Broker, Connected, Connection
+from kanedge.fleet.messages import Stats
+from kanedge.fleet.topics import robot_topic
+from kanedge.fleet.uplink import Values
 
 _EVERY_SECONDS = 5
 

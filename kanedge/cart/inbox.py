@@ -14,10 +14,10 @@ from kanedge.cart.settings import CartSettings
 from kanedge.cart.spool import STALE, Spool
 from kanedge.cart.stills import frame_of_loop
 from kanedge.errors import InputError
-from kanedge.field.dicom.discretion import discreetly
-from kanedge.field.dicom.scan import Scan
-from kanedge.field.examination import Examination
-from kanedge.runtime.prompts import Boxes, Click
+from kanedge.io.dicom.redaction import discreetly
+from kanedge.io.dicom.scan import Scan
+from kanedge.tasks.prompted.examination import Examination
+from kanedge.tasks.prompted.prompts import Boxes, Click
 
 _log = logging.getLogger("kanedge.cart")
 

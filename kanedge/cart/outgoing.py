@@ -6,7 +6,7 @@ from enum import IntEnum
 
 from pydicom import Dataset, uid
 
-from kanedge.field.link.queue import Item
+from kanedge.io.queue import Item
 
 
 class Kind(IntEnum):

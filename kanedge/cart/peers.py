@@ -15,7 +15,7 @@ from pynetdicom.association import Association
 from kanedge.cart.addresses import Network, checked_host, endpoint, network
 from kanedge.cart.typed import tidied
 from kanedge.errors import InputError
-from kanedge.field.dicom.discretion import silence_libraries
+from kanedge.io.dicom.redaction import silence_libraries
 
 ANSWER_SECONDS = 30
 _CONNECT_SECONDS = 5

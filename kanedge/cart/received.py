@@ -8,9 +8,9 @@ import numpy as np
 from pydantic import TypeAdapter
 
 from kanedge.arrays import Size
-from kanedge.field.examination import Examination, Lesion
-from kanedge.measure.lengths import Measures
-from kanedge.measure.scale import Region
+from kanedge.metrics.lengths import Measures
+from kanedge.metrics.scale import Region
+from kanedge.tasks.prompted.examination import Examination, Lesion
 
 _MEASURES, _REGIONS = TypeAdapter(Measures), TypeAdapter(tuple[Region, ...])
 

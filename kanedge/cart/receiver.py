@@ -17,9 +17,9 @@ from kanedge.cart.received import Received
 from kanedge.cart.settings import CartSettings
 from kanedge.cart.spool import Spool
 from kanedge.errors import InputError
-from kanedge.field.dicom.discretion import discreetly
-from kanedge.field.dicom.scan import SYNTAXES, NotAnImage, Scan, TooLarge
-from kanedge.field.link.queue import DISK_FAULTS
+from kanedge.io.dicom.redaction import discreetly
+from kanedge.io.dicom.scan import SYNTAXES, NotAnImage, Scan, TooLarge
+from kanedge.io.queue import DISK_FAULTS
 
 OUT_OF_RESOURCES, WRONG_KIND, CANNOT_UNDERSTAND = 0xA700, 0xA900, 0xC000
 _VERIFICATION = "1.2.840.10008.1.1"

@@ -10,8 +10,8 @@ from pydicom.sr.coding import Code
 import kanedge
 from kanedge.cart.identity import new_uid
 from kanedge.cart.wording import ORIGINS, caution
-from kanedge.field.examination import CHECK, Examination
-from kanedge.measure.lengths import Measures
+from kanedge.metrics.lengths import Measures
+from kanedge.tasks.prompted.examination import CHECK, Examination
 
 SCHEME = "99KANEDGE"
 """Our own codes, for what the standard has none for."""

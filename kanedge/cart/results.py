@@ -16,7 +16,7 @@ from kanedge.cart.capture import annotated
 from kanedge.cart.identity import copy_attributes, join_study, new_series, new_uid
 from kanedge.cart.typed import checked_name
 from kanedge.cart.wording import ORIGINS, caution
-from kanedge.field.examination import Examination
+from kanedge.tasks.prompted.examination import Examination
 
 
 @dataclass(frozen=True)

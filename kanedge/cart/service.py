@@ -9,6 +9,7 @@ from typing import Any
 
 from kanedge.arrays import Rgb
 from kanedge.cart.courier import Courier
+from kanedge.cart.detector import Detector
 from kanedge.cart.examiner import Examiner
 from kanedge.cart.health import Heartbeat
 from kanedge.cart.inbox import Inbox
@@ -22,14 +23,13 @@ from kanedge.cart.stills import ultrasound_image
 from kanedge.cart.worker import Worker
 from kanedge.cart.worklist import worklist
 from kanedge.errors import InputError
-from kanedge.field.dicom.discretion import discreetly
-from kanedge.field.examination import Examination
-from kanedge.field.link.broker import broker_at
-from kanedge.field.link.queue import DISK_FAULTS, UNADDRESSED
-from kanedge.field.link.topics import robot_name
-from kanedge.field.link.uplink import Values
-from kanedge.finder import Finder
-from kanedge.runtime.predictor import Predictor
+from kanedge.fleet.broker import broker_at
+from kanedge.fleet.topics import robot_name
+from kanedge.fleet.uplink import Values
+from kanedge.io.dicom.redaction import discreetly
+from kanedge.io.queue import DISK_FAULTS, UNADDRESSED
+from kanedge.tasks.images.predictor import ImagePredictor
+from kanedge.tasks.prompted.examination import Examination
 
 _log = logging.getLogger("kanedge.cart")
 
@@ -45,7 +45,7 @@ class Cart:
     """It runs from when it is made until it is closed. Any thread may call it."""
 
     def __init__(
-        self, model: Predictor, settings: CartSettings, finder: Finder | None = None
+        self, model: ImagePredictor, settings: CartSettings, finder: Detector | None = None
     ) -> None:
         s = self.settings = settings
         pacs, self._worklist, self._tls = s.pacs_peer, s.worklist_peer, s.outgoing_tls()

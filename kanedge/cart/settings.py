@@ -12,8 +12,8 @@ from kanedge.cart.addresses import checked_host
 from kanedge.cart.peers import Peer, Sender, checked_title
 from kanedge.cart.typed import checked_text, tidied
 from kanedge.errors import InputError
-from kanedge.field.link.queue import UNADDRESSED
-from kanedge.field.link.topics import DEFAULT_PREFIX
+from kanedge.fleet.topics import DEFAULT_PREFIX
+from kanedge.io.queue import UNADDRESSED
 
 
 @dataclass(frozen=True)

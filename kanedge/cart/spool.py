@@ -18,8 +18,8 @@ from pydicom import Dataset
 from kanedge.cart.outgoing import Kind, queued
 from kanedge.cart.received import Received
 from kanedge.errors import InputError
-from kanedge.field.database import Schema, transaction
-from kanedge.field.link.queue import TABLES, Queue, add
+from kanedge.io.database import Schema, transaction
+from kanedge.io.queue import TABLES, Queue, add
 
 _REMEMBERED_SECONDS = 30 * 86400
 _SCHEMA = Schema(

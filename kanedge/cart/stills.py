@@ -11,8 +11,8 @@ from pydicom.uid import ExplicitVRLittleEndian, UltrasoundImageStorage
 from kanedge.arrays import Rgb
 from kanedge.cart.identity import copy_attributes, join_study, new_series
 from kanedge.cart.patients import Patient
-from kanedge.field.dicom.tags import CENTIMETRES, other_anatomy
-from kanedge.measure.scale import Region
+from kanedge.io.dicom.tags import CENTIMETRES, other_anatomy
+from kanedge.metrics.scale import Region
 
 _TWO_DIMENSIONAL = _TISSUE = 1
 _LOSS = "LossyImageCompression LossyImageCompressionRatio LossyImageCompressionMethod"

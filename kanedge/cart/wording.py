@@ -1,6 +1,6 @@
 """What the page, the capture and the report all say of a result, in the same words."""
 
-from kanedge.field.examination import CHECK, CUT_OFF, OTHER_ANATOMY, UNFAMILIAR
+from kanedge.tasks.prompted.examination import CHECK, CUT_OFF, OTHER_ANATOMY, UNFAMILIAR
 
 ORIGINS = {
     "operator": "Drawn by the operator",

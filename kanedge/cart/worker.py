@@ -4,7 +4,7 @@ import logging
 import threading
 from collections.abc import Callable
 
-from kanedge.field.link.queue import DISK_FAULTS
+from kanedge.io.queue import DISK_FAULTS
 
 
 class Worker:

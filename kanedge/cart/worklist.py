@@ -11,8 +11,8 @@ from kanedge.cart.identity import new_uid
 from kanedge.cart.patients import ORDER_KEYWORDS, Patient
 from kanedge.cart.peers import Peer
 from kanedge.errors import InputError
-from kanedge.field.dicom.charset import mend_text
-from kanedge.field.dicom.discretion import discreetly
+from kanedge.io.dicom.charset import mend_text
+from kanedge.io.dicom.redaction import discreetly
 
 MOST_STEPS = 1000
 _PENDING = (0xFF00, 0xFF01)

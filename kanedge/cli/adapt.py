@@ -33,7 +33,7 @@ def adapt(
     require_extra("train", "Adapting")
     import torch
 
-    from kanedge.adaptation.folder import adapt_folder, report_path
+    from kanedge.training.adaptation.folder import adapt_folder, report_path
 
     if threads:
         torch.set_num_threads(threads)

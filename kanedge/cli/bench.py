@@ -30,9 +30,9 @@ def bench(
 ) -> None:
     """Time a model beside the stock routes for the same weights."""
     require_extra("bench", "Benchmarking")
-    from kanedge.bench.contest import benchmark
-    from kanedge.bench.plot import write_plot
     from kanedge.figures import check_figure_destination
+    from kanedge.tools.bench.benchmark import benchmark
+    from kanedge.tools.bench.plot import write_plot
 
     if plot:
         check_figure_destination(plot)

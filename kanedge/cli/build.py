@@ -14,7 +14,7 @@ def build(
     json: options.Json = False,
 ) -> None:
     """Build and check a bundle's TensorRT engines on this GPU, ahead of their first use."""
-    from kanedge.field.prompting import build_with_finder
+    from kanedge.tasks.prompted.prompting import build_with_finder
 
     built = list(build_with_finder(model, fresh))
     if json:

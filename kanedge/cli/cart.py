@@ -93,7 +93,7 @@ def cart(
     from kanedge.cart.service import Cart
     from kanedge.cart.settings import CartSettings
     from kanedge.loading import load_for_images
-    from kanedge.studio.server import until_signal
+    from kanedge.web.server import until_signal
 
     settings = CartSettings(
         host=host,

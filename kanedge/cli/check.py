@@ -4,16 +4,18 @@ from typing import TYPE_CHECKING, Annotated
 
 import typer
 
-from kanedge.cli import options, signals, tables, volumes
+from kanedge.cli import options, tables
+from kanedge.tasks.signals import commands
+from kanedge.tasks.volumes import commands as volumes
 
 if TYPE_CHECKING:
-    from kanedge.audit import Audit
+    from kanedge.tasks.images.audit import Audit
 
 _MOST_OF_A_KIND = 20
 
 
 def _show(report: "Audit") -> None:
-    from kanedge.audit.findings import abridged
+    from kanedge.data.audit import abridged
 
     dataset, splits = report.dataset, report.census.sizes
     counts = ", ".join(f"{count} {split}" for split, count in splits.items())
@@ -42,15 +44,15 @@ def check(
     json: options.Json = False,
 ) -> None:
     """Audit a data set before training on it."""
-    from kanedge.audit import audit
-    from kanedge.pages import page_path
-    from kanedge.pages.check import write_audit
     from kanedge.progress import say
+    from kanedge.reports import page_path
+    from kanedge.tasks.images.audit import audit
+    from kanedge.tasks.images.audit.page import write_audit
 
     page = page_path(out, "check") if out else None
     if (passed := volumes.check(data, json, page)) is not None:
         raise typer.Exit(int(not passed))
-    if (passed := signals.check(data, json)) is not None:
+    if (passed := commands.check(data, json)) is not None:
         if page:
             say(f"{page} was not written: signals have no contact sheet")
         raise typer.Exit(int(not passed))

@@ -17,8 +17,8 @@ def collect(
     group: Annotated[str | None, typer.Option(help="Share the work with this group.")] = None,
 ) -> None:
     """Store a fleet's results in a survey, until stopped."""
-    from kanedge.field.link.broker import broker_at
-    from kanedge.field.survey.collector import Collector
+    from kanedge.fleet.broker import broker_at
+    from kanedge.fleet.survey.collector import Collector
 
     collector = Collector(
         broker_at(mqtt, mqtt_prefix, mqtt_ca_file, mqtt_password_file), out, group

@@ -31,8 +31,8 @@ def demo(
 
 def _cart(out: Path, stay: bool) -> None:
     require_extra("cart", "The cart's demo")
-    from kanedge.demo.cart import cart_demo
-    from kanedge.studio.server import until_signal
+    from kanedge.tools.demo.cart import cart_demo
+    from kanedge.web.server import until_signal
 
     with cart_demo(out) as shown:
         print("A drawn scanner's video was calibrated, boxed, followed, frozen and accepted.")
@@ -54,14 +54,14 @@ def _cart(out: Path, stay: bool) -> None:
 
 
 def _field(out: Path) -> None:
-    from kanedge.demo.leaves import measure_drawn_leaves
-    from kanedge.demo.survey import survey_drawn_field
     from kanedge.exporting import export
     from kanedge.loading import load_for_images
+    from kanedge.tools.demo.leaves import measure_synthetic_leaves
+    from kanedge.tools.demo.survey import survey_synthetic_field
 
     exported, picture = export("leaf", out / "bundle", int8=True), out / "kanedge-demo.png"
     model = load_for_images(exported, threads=1, brief=True)
-    specimens = measure_drawn_leaves(model, exported.report.predict_ms, picture)
+    specimens = measure_synthetic_leaves(model, exported.report.predict_ms, picture)
     tables.show(
         ["grade", "true %", "measured %"],
         [
@@ -69,6 +69,6 @@ def _field(out: Path) -> None:
             for s in specimens
         ],
     )
-    results, page = survey_drawn_field(model, out / "survey")
+    results, page = survey_synthetic_field(model, out / "survey")
     print(f"The picture is {picture}\nThe map of {results} results is {page}")
     print(f"Now try your own photos: kanedge run {exported.folder} PHOTOS --out results")

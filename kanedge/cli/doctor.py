@@ -8,7 +8,7 @@ from kanedge.cli import options
 
 def doctor(json: options.Json = False) -> None:
     """Show what this device has, what is missing, and the command that mends it."""
-    from kanedge.doctor import examine
+    from kanedge.tools.doctor import examine
 
     checks = examine()
     if json:

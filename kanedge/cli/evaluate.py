@@ -4,15 +4,17 @@ from typing import TYPE_CHECKING, Annotated
 
 import typer
 
-from kanedge.cli import options, signals, tables, volumes
+from kanedge.cli import options, tables
 from kanedge.errors import InputError
+from kanedge.tasks.signals import commands
+from kanedge.tasks.volumes import commands as volumes
 
 if TYPE_CHECKING:
-    from kanedge.evaluation.assessment import Assessment
+    from kanedge.tasks.images.evaluation.assessment import Assessment
 
 
 def _show(scores: "Assessment") -> None:
-    from kanedge.pages.score_tables import score_tables
+    from kanedge.tasks.images.evaluation.tables import score_tables
 
     for table in score_tables(scores.study, scores.prompted):
         print(table.title)
@@ -50,15 +52,15 @@ def evaluate(
     backend: options.Backend = None,
 ) -> None:
     """Score a model on a labelled set, as it would run on a device."""
-    from kanedge.evaluation.assessment import assess
     from kanedge.loading import load
-    from kanedge.pages import page_path
-    from kanedge.pages.eval import write_scores
     from kanedge.progress import say
+    from kanedge.reports import page_path
+    from kanedge.tasks.images.evaluation.assessment import assess
+    from kanedge.tasks.images.report import write_scores
 
     page = page_path(out, "eval") if out else None
     predictor = load(model, threads, backend, brief=True)
-    if kind := {"volumes": volumes, "signals": signals}.get(predictor.spec.takes):
+    if kind := {"volumes": volumes, "signals": commands}.get(predictor.spec.takes):
         if repeats:
             raise InputError("--repeats is for models of images")
         raise typer.Exit(bool(kind.evaluate(predictor, model, data, page, json, held_out)))

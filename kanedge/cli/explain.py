@@ -29,12 +29,12 @@ def explain(
     import torch
 
     from kanedge import shipped
-    from kanedge.data.dataset import open_scored
-    from kanedge.data.provenance import unseen
     from kanedge.explain.page import explain, write_explanation
     from kanedge.explain.samples import Samples
     from kanedge.models.checkpoint import load_checkpoint
-    from kanedge.pages import page_path
+    from kanedge.reports import page_path
+    from kanedge.tasks.images.dataset import open_scored
+    from kanedge.tasks.images.provenance import unseen
 
     if box and (not image or image.is_dir()):
         raise InputError("--box is for one photo. Give it after the model.")

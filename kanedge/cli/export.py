@@ -7,7 +7,7 @@ import typer
 from kanedge.cli import options, tables
 
 if TYPE_CHECKING:
-    from kanedge.compiler.report import GraphReport
+    from kanedge.compiler.validation.report import GraphReport
 
 
 def export(

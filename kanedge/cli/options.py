@@ -10,7 +10,7 @@ import typer
 from kanedge.errors import InputError
 
 if TYPE_CHECKING:
-    from kanedge.field.recorder import RecorderSettings
+    from kanedge.fleet.recorder import RecorderSettings
 
 Model = Annotated[
     str,

@@ -20,7 +20,7 @@ def outbox(
     mqtt_password_file: options.MqttPasswordFile = "",
 ) -> None:
     """Show what waits in the outbox, or send it."""
-    from kanedge.field.recorder import Recorder, RecorderSettings
+    from kanedge.fleet.recorder import Recorder, RecorderSettings
 
     if take_over and not mqtt:
         raise InputError("--take-over needs --mqtt, the broker that gets the backlog")

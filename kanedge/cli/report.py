@@ -14,6 +14,6 @@ def report(
     ] = None,
 ) -> None:
     """Turn a survey into an offline map, GeoJSON and CSV."""
-    from kanedge.field.survey.report import write_report
+    from kanedge.fleet.survey.report import write_report
 
     print(f"Wrote {write_report(survey, out, area)}")

@@ -5,11 +5,13 @@ from typing import TYPE_CHECKING, Annotated, Any
 
 import typer
 
-from kanedge.cli import options, signals, volumes
+from kanedge.cli import options
 from kanedge.errors import InputError
+from kanedge.tasks.signals import commands
+from kanedge.tasks.volumes import commands as volumes
 
 if TYPE_CHECKING:
-    from kanedge.field.recorder import RecorderSettings
+    from kanedge.fleet.recorder import RecorderSettings
 
 _FEW = 20  # files of volumes or signals, which take less time than racing the back ends would
 
@@ -35,7 +37,7 @@ def _link(url: str | None, **settings: Any) -> "RecorderSettings | None":
         return None
     if not url.strip():
         raise InputError("--mqtt is empty. Give mqtt://HOST or mqtts://USER@HOST.")
-    from kanedge.field.recorder import RecorderSettings
+    from kanedge.fleet.recorder import RecorderSettings
 
     return RecorderSettings(mqtt_url=url, **given)
 
@@ -98,12 +100,12 @@ def run(
     masks: Annotated[bool | None, typer.Option(help="--no-masks sends only results.")] = None,
 ) -> None:
     """Measure photos, folders, video, DICOM, volumes, signals, a camera or a stream."""
-    from kanedge.field import formats
-    from kanedge.field.job import Job
-    from kanedge.field.prompting import Prompter
-    from kanedge.field.sources import Sources
-    from kanedge.field.table import table
+    from kanedge.io.sources import Sources
     from kanedge.loading import load, takes
+    from kanedge.tasks.images.run import writers
+    from kanedge.tasks.images.run.job import Job
+    from kanedge.tasks.images.run.table import table
+    from kanedge.tasks.prompted.prompting import Prompter
 
     if json and csv:
         raise InputError("give --json or --csv, not both")
@@ -123,7 +125,7 @@ def run(
         every_s=every_s,
         masks=masks,
     )
-    if kind := {"volumes": volumes, "signals": signals}.get(takes(model)):
+    if kind := {"volumes": volumes, "signals": commands}.get(takes(model)):
         if boxes or clicks or auto_box:
             raise InputError("this model takes no box or click")
         request = options.RunRequest(sources, out, json, csv, max_frames, link, overlay)
@@ -132,10 +134,10 @@ def run(
     given, words = Sources(sources), tuple(breast_word or ())
     predictor = load(model, threads, backend, limits, brief=given.brief)
     prompter = Prompter.checked(predictor, boxes, clicks, auto_box, threads, backend)
-    rows = partial(formats.csv_rows, dicom=given.has_dicom) if csv else table
+    rows = partial(writers.csv_rows, dicom=given.has_dicom) if csv else table
     writer = partial(rows, sys.stdout, per_leaf, predictor.spec.prompted)
     job = Job(given, prompter, out, overlay, bit_depth, topic, max_frames, link, words)
-    failures = job.run(partial(formats.json_lines, sys.stdout) if json else writer)
+    failures = job.run(partial(writers.json_lines, sys.stdout) if json else writer)
     # A service keeps only standard error, and needs the cause. A scan's must stay out of logs.
     cause = f". The last: {failures[-1].error}" if failures and not given.has_dicom else ""
     return _finish(len(failures), cause)

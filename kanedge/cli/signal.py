@@ -35,10 +35,10 @@ def signal(
     backend: options.Backend = None,
 ) -> None:
     """Reconstruct, denoise, fill or generate signals. `run` flags anomalies."""
-    from kanedge.field import signal_tasks as tasks
     from kanedge.loading import load
     from kanedge.progress import say
-    from kanedge.runtime.signals.spec import SignalSpec
+    from kanedge.tasks.signals import processing as tasks
+    from kanedge.tasks.signals.spec import SignalSpec
 
     if (source is None) != (task is Task.generate):
         raise InputError("generate takes no SOURCE, and each other task needs one")

@@ -31,8 +31,8 @@ def studio(
     """Try a model in the browser, on photos or a camera."""
     require_extra("studio", "The studio")
     from kanedge.loading import load_for_images
-    from kanedge.studio import app
-    from kanedge.studio.server import until_signal
+    from kanedge.web.server import until_signal
+    from kanedge.web.studio import app
 
     if tls_key and not tls_cert:
         raise InputError("--tls-key needs --tls-cert")

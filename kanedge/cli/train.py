@@ -70,9 +70,9 @@ def train(
     from kanedge import shipped
     from kanedge.models.checkpoint import check_destination, load_checkpoint
     from kanedge.runtime.spec import Spec
-    from kanedge.training.course import Design
-    from kanedge.training.job import course_for, curves_path, fit
+    from kanedge.training.job import curves_path, fit, training_task_for
     from kanedge.training.loop import Schedule
+    from kanedge.training.task import ModelConfig
 
     if threads:
         torch.set_num_threads(threads)
@@ -87,8 +87,10 @@ def train(
     starts = [shipped.locate(start, want_checkpoint=True)] if start else []
     check_destination(out, starts)
     base = load_checkpoint(starts[0], Spec) if starts else None
-    design = Design(model, _architecture_options(option or []), settings, base, tile_scale)
-    schedule = Schedule(minutes, epochs, design.pace(as_published, batch_size, learning_rate), seed)
-    if fit(course := course_for(design, data, seed), schedule, out):
+    config = ModelConfig(model, _architecture_options(option or []), settings, base, tile_scale)
+    schedule = Schedule(
+        minutes, epochs, config.optimizer_config(as_published, batch_size, learning_rate), seed
+    )
+    if fit(training_task := training_task_for(config, data, seed), schedule, out):
         print(f"Wrote {out} and {curves_path(out)}")
-        raise typer.Exit(int(course.left_out))
+        raise typer.Exit(int(training_task.left_out))

@@ -10,12 +10,9 @@ import torch
 from kanedge.arrays import Rgb
 from kanedge.compiler import graph as g
 from kanedge.compiler.choices import Choices, StoredGraph, pack, unpack, weights_digest
-from kanedge.compiler.emit_gpu import GpuEmitter, HalfEmitter, beyond_half
-from kanedge.compiler.evidence import Evidence, spread
-from kanedge.compiler.kinds import AnyGate, AnyScore, drawn_for, gate_for
-from kanedge.compiler.report import Basis
-from kanedge.compiler.scores import Limits, strain
-from kanedge.compiler.search import (
+from kanedge.compiler.frontend.trace import trace
+from kanedge.compiler.passes.simplify import simplify
+from kanedge.compiler.quantization.search import (
     RAMP_LOSSES,
     Compiled,
     IntegerSearch,
@@ -23,16 +20,19 @@ from kanedge.compiler.search import (
     on_onnxruntime,
     pruned,
 )
-from kanedge.compiler.simplify import simplify
-from kanedge.compiler.symmetric import symmetric
-from kanedge.compiler.trace import trace
+from kanedge.compiler.quantization.symmetric import symmetric
+from kanedge.compiler.targets.tensorrt import GpuEmitter, HalfEmitter, beyond_half
+from kanedge.compiler.validation.data import CalibrationData, spread
+from kanedge.compiler.validation.per_task import AnyGate, AnyScore, gate_for, synthetic_for
+from kanedge.compiler.validation.report import Basis
+from kanedge.compiler.validation.scores import Limits, strain
 from kanedge.errors import CheckFailed, InputError, KanedgeError
 from kanedge.models.checkpoint import Checkpoint
 from kanedge.models.forward import TorchBackend
 from kanedge.progress import say
 from kanedge.runtime.backends import GPU_FP16, GPU_INT8
+from kanedge.runtime.backends.base import Backend
 from kanedge.runtime.bundle import logit_gap
-from kanedge.runtime.predictor import Backend
 from kanedge.runtime.spec import S, Spec
 
 CPU_INT8, CPU_FP32 = "cpu-int8", "cpu-fp32"
@@ -47,7 +47,7 @@ class Verdict:
     stored_scores: Sequence[AnyScore]
 
 
-def _basis(evidence: Evidence) -> Basis:
+def _basis(evidence: CalibrationData) -> Basis:
     return "unlabelled images" if evidence.sets[0].truths is None else "labelled images"
 
 
@@ -62,7 +62,7 @@ class Builder:
 
     @cached_property
     def _drawn_gate(self) -> AnyGate:
-        return gate_for(self._model.spec, self._reference, [drawn_for(self._model.spec)])
+        return gate_for(self._model.spec, self._reference, [synthetic_for(self._model.spec)])
 
     def on_drawn(self, backend: Backend) -> AnyScore:
         return self._drawn_gate.judge(backend)[0]
@@ -136,7 +136,7 @@ class Builder:
 
     @torch.no_grad()
     def build(
-        self, kinds: list[str], evidence: Evidence | None, prune: bool = False
+        self, kinds: list[str], evidence: CalibrationData | None, prune: bool = False
     ) -> Iterator[Verdict]:
         """A graph of each kind in turn. They share one calibration."""
         if evidence is None:
@@ -177,7 +177,9 @@ def _stored(builder: Builder, compiled: Compiled) -> dict[str, Any]:
     }
 
 
-def with_checked_choices(model: Checkpoint[S], evidence: Callable[[], Evidence]) -> Checkpoint[S]:
+def with_checked_choices(
+    model: Checkpoint[S], evidence: Callable[[], CalibrationData]
+) -> Checkpoint[S]:
     """The model with a record of the INT8 exports that pass on the evidence, if there are any."""
     passed: list[dict[str, Any]] = []
     try:

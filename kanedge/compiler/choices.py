@@ -14,8 +14,8 @@ from safetensors.torch import load, save
 from torch import Tensor, nn
 
 from kanedge.compiler import graph as g
-from kanedge.compiler.calibrate import Histogram
-from kanedge.compiler.kinds import AnyScore
+from kanedge.compiler.quantization.calibrate import Histogram
+from kanedge.compiler.validation.per_task import AnyScore
 from kanedge.runtime.spec import Record, Spec
 
 _KINDS = {

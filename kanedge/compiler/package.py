@@ -9,18 +9,20 @@ from typing import Any
 import numpy as np
 
 from kanedge.arrays import Array, Rgb
-from kanedge.compiler import report
 from kanedge.compiler.build import CPU_INT8, Verdict
-from kanedge.compiler.emit_onnxruntime import OnnxRuntimeEmitter
-from kanedge.compiler.emit_openvino import OpenVinoEmitter
-from kanedge.compiler.kinds import drawn_for
-from kanedge.compiler.scores import Limits
-from kanedge.compiler.search import on_onnxruntime
+from kanedge.compiler.quantization.search import on_onnxruntime
+from kanedge.compiler.targets.onnxruntime import OnnxRuntimeEmitter
+from kanedge.compiler.targets.openvino import OpenVinoEmitter
+from kanedge.compiler.validation import report
+from kanedge.compiler.validation.per_task import synthetic_for
+from kanedge.compiler.validation.scores import Limits
 from kanedge.models.checkpoint import Checkpoint
 from kanedge.models.forward import TorchBackend
 from kanedge.runtime import backends, bundle
-from kanedge.runtime.predictor import Backend, Predictor
-from kanedge.runtime.spec import ModelSpec, Spec
+from kanedge.runtime.backends.base import Backend
+from kanedge.runtime.spec import Spec
+from kanedge.tasks.images.predictor import ImagePredictor
+from kanedge.tasks.images.spec import ImageSpec
 
 # Shares of the logits' size. A GPU may add in FP16 or TF32, where onnxruntime adds in FP32.
 _LEAST_STRAY, _LEAST_GPU_STRAY = 2e-3, 1e-2
@@ -28,8 +30,8 @@ _LEAST_STRAY, _LEAST_GPU_STRAY = 2e-3, 1e-2
 
 def _milliseconds(spec: Spec, engine: Backend, pixels: Rgb) -> float:
     call: Callable[[Rgb], object] = engine.logits
-    if isinstance(spec, ModelSpec):
-        call = partial(Predictor(spec, engine).run, size=spec.size)
+    if isinstance(spec, ImageSpec):
+        call = partial(ImagePredictor(spec, engine).run, size=spec.size)
     times = []
     for _ in range(9):
         start = time.perf_counter()
@@ -83,7 +85,7 @@ def package(
         files[graphs["openvino"]] = OpenVinoEmitter(graph).onnx()
 
     engine = backends.start("onnxruntime", files[names[cpu]], 1)
-    pixels = drawn_for(spec).images[0]
+    pixels = synthetic_for(spec).images[0]
     exact = TorchBackend(model.network, spec).logits(pixels)
     on_cpu = _expected(engine.logits(pixels), exact, _LEAST_STRAY)
     on_gpu = {

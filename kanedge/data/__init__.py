@@ -1,1 +1,1 @@
-"""Labelled images: folder layouts, mask codings, splits and augmentation."""
+"""What tasks share about data: label formats, splits, audit findings and synthetic inputs."""

@@ -9,7 +9,7 @@ from pathlib import Path, PureWindowsPath
 from kanedge.data.layout import split_named
 from kanedge.data.listing import Listing
 from kanedge.data.text_files import Row, folded
-from kanedge.runtime.photos import PHOTO_SUFFIXES
+from kanedge.io.photos import PHOTO_SUFFIXES
 
 _Key = tuple[str, ...]
 _ROWS_TRIED = 200

@@ -12,7 +12,7 @@ from kanedge.data.masks import looks_like_mask
 from kanedge.data.text_files import folded
 from kanedge.errors import InputError
 from kanedge.files import list_files
-from kanedge.runtime.photos import PHOTO_SUFFIXES
+from kanedge.io.photos import PHOTO_SUFFIXES
 
 _LABEL_SUFFIXES = {".json", ".txt", ".yaml", ".yml", ".csv", ".tsv", ".xml"}
 FOREIGN_SUFFIXES = (".heic", ".heif", ".avif", ".gif", ".jp2", ".jxl")

@@ -12,8 +12,8 @@ from PIL import Image
 from kanedge.arrays import Array, Size
 from kanedge.data.masks import MOST_INDICES, Colour, picture_of, values_of
 from kanedge.errors import InputError
-from kanedge.measure.metrics import IGNORE
-from kanedge.runtime.photos import open_image, refuse_stack, upright_size
+from kanedge.io.photos import open_image, refuse_stack, upright_size
+from kanedge.metrics.segmentation import IGNORE
 
 SAME_COLOUR = 24  # JPEG moves a flat colour by less than this.
 _FEW_COLOURS, _MOST_COLOURS = 8, 256

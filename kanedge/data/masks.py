@@ -11,8 +11,8 @@ from PIL import Image, ImageOps
 
 from kanedge.arrays import Array, Mask, Size
 from kanedge.errors import InputError
-from kanedge.measure.metrics import IGNORE
-from kanedge.runtime.photos import open_image
+from kanedge.io.photos import open_image
+from kanedge.metrics.segmentation import IGNORE
 
 Colour = tuple[int, int, int]
 MOST_INDICES = 32  # Without a class list, higher values are taken for grey levels.

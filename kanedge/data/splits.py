@@ -7,7 +7,7 @@ import numpy as np
 from kanedge.arrays import Array, Mask
 from kanedge.data.duplicates import PRINT_SIZE, find_copies, fingerprint, join
 from kanedge.data.example import Example
-from kanedge.runtime.photos import read_photo
+from kanedge.io.photos import read_photo
 
 _VAL_SHARE = 0.15
 

@@ -6,8 +6,8 @@ from pathlib import Path
 from kanedge.arrays import Size
 from kanedge.data.listing import Listing
 from kanedge.errors import InputError
+from kanedge.io.photos import Photo, decode, is_marked, open_image
 from kanedge.progress import say
-from kanedge.runtime.photos import Photo, decode, is_marked, open_image
 
 
 def photos_to_learn_from(folder: Path) -> list[Path]:

@@ -9,12 +9,12 @@ import torch
 from torch import Tensor, nn
 
 from kanedge.arrays import Array
-from kanedge.evaluation.match import ClassMatch
 from kanedge.explain.curves import LayerCurves
 from kanedge.explain.samples import Samples
 from kanedge.layers import KANLayer
-from kanedge.measure.metrics import class_score, overlap
-from kanedge.runtime.predictor import Predictor
+from kanedge.metrics.segmentation import class_score, overlap
+from kanedge.tasks.images.evaluation.match import ClassMatch
+from kanedge.tasks.images.predictor import ImagePredictor
 
 Lines = tuple[Tensor, Tensor]
 
@@ -48,7 +48,7 @@ def splines_off(layer: KANLayer, lines: Lines | None = None) -> Iterator[None]:
 
 
 def ablate(
-    model: Predictor, layers: Mapping[str, tuple[KANLayer, LayerCurves]], samples: Samples
+    model: ImagePredictor, layers: Mapping[str, tuple[KANLayer, LayerCurves]], samples: Samples
 ) -> Ablation:
     """`model` runs the network that holds `layers`. Nothing is trained again."""
     changes: dict[str, list[tuple[KANLayer, Lines | None]]] = {

@@ -6,14 +6,14 @@ import cv2
 import numpy as np
 import torch
 
-from kanedge.adaptation.channels import Channel, rank_channels
 from kanedge.arrays import Array, Rgb
 from kanedge.explain.samples import Samples
 from kanedge.models.forward import through_trunk
 from kanedge.models.sam.bayes import BayesSAM
-from kanedge.pages.pictures import data_uri, fitted
-from kanedge.runtime.prompts import part, prompts, view, window
-from kanedge.runtime.spread import sigmoid_moments
+from kanedge.reports.pictures import data_uri, fitted
+from kanedge.tasks.prompted.moments import sigmoid_moments
+from kanedge.tasks.prompted.prompts import part, prompts, view, window
+from kanedge.training.adaptation.channels import Channel, rank_channels
 
 _FOR, _AGAINST, _SIDE = (181, 35, 46), (42, 111, 176), 200
 

@@ -16,9 +16,9 @@ from kanedge.models import registry
 from kanedge.models.checkpoint import Checkpoint
 from kanedge.models.forward import TorchBackend
 from kanedge.models.sam.bayes import BayesSAM
-from kanedge.pages import write_page
 from kanedge.progress import say, tracked
-from kanedge.runtime.predictor import Predictor
+from kanedge.reports import write_page
+from kanedge.tasks.images.predictor import ImagePredictor
 
 
 @dataclass(frozen=True)
@@ -87,7 +87,7 @@ def _report(name: str, seen: Seen, curves: LayerCurves, count: int) -> LayerRepo
 @torch.no_grad()
 def explain(checkpoint: Checkpoint, samples: Samples, curves_shown: int = 8) -> Explanation:
     network, spec, images = checkpoint.network, checkpoint.spec, 0
-    model = Predictor(spec, TorchBackend(network, spec))
+    model = ImagePredictor(spec, TorchBackend(network, spec))
     with watching(network) as records:
         for sample in samples:
             model.predict_photo(sample.photo, sample.box)

@@ -8,17 +8,17 @@ from typing import Any
 import numpy as np
 
 from kanedge.arrays import Mask, Rgb
-from kanedge.compiler.evidence import spread
-from kanedge.compiler.image_evidence import drawn_set
-from kanedge.data.boxes import box_around, darkest_box
-from kanedge.data.dataset import Dataset
+from kanedge.compiler.validation.data import spread
+from kanedge.data.synthetic.scans import draw_scan
 from kanedge.data.unlabelled import photos_to_learn_from, read_each, refuse_doubt
-from kanedge.drawing.scans import draw_scan
 from kanedge.errors import InputError
-from kanedge.evaluation.cases import MARGIN_PX, read_case
-from kanedge.runtime.photos import Photo, read_photo
-from kanedge.runtime.prompts import Boxes, prompts
-from kanedge.runtime.spec import ModelSpec
+from kanedge.io.photos import Photo, read_photo
+from kanedge.tasks.images.calibration import synthetic_set
+from kanedge.tasks.images.dataset import Dataset
+from kanedge.tasks.images.evaluation.cases import MARGIN_PX, read_case
+from kanedge.tasks.images.spec import ImageSpec
+from kanedge.tasks.prompted.boxes import box_around, darkest_box
+from kanedge.tasks.prompted.prompts import Boxes, prompts
 
 MOST_IMAGES = 50
 _DRAWN_SCANS, _MORE_BOXES = 24, 23
@@ -38,7 +38,7 @@ def _drawn(rgb: Rgb, box: Boxes = None) -> Sample:
 
 @dataclass(frozen=True)
 class Samples:
-    spec: ModelSpec
+    spec: ImageSpec
     image: Path | None = None
     """A photo, or a folder of them."""
     dataset: Dataset | None = None
@@ -89,4 +89,4 @@ class Samples:
             for rgb, mask in (draw_scan((384, 320), rng) for _ in range(_DRAWN_SCANS)):
                 yield _drawn(rgb, box_around(mask > 0, MARGIN_PX))
         elif self.drawn:
-            yield from map(_drawn, drawn_set(self.spec.size).images)
+            yield from map(_drawn, synthetic_set(self.spec.size).images)

@@ -6,11 +6,12 @@ from typing import Any
 
 from torch import nn
 
-from kanedge.runtime.spec import ModelSpec, Spec
+from kanedge.runtime.spec import Spec
+from kanedge.tasks.images.spec import ImageSpec
 
 
 @dataclass(frozen=True)
-class Pace:
+class OptimizerConfig:
     """How the optimizer goes. The rate rises in a line, and then falls along a cosine."""
 
     batch_size: int = 8
@@ -35,11 +36,11 @@ class Architecture:
     """
 
     network: Callable[..., nn.Module]
-    kind: type[Spec] = ModelSpec
+    kind: type[Spec] = ImageSpec
     settings: dict[str, Any] = field(default_factory=dict)
     """Fields of the spec where it departs from the defaults."""
-    pace: Pace = field(default_factory=Pace)
-    published: Pace | None = None
+    optimizer_config: OptimizerConfig = field(default_factory=OptimizerConfig)
+    published: OptimizerConfig | None = None
     """Its paper's pace."""
     weighs_classes: bool = True
     """Whether rare classes count for more in its loss."""

@@ -9,8 +9,8 @@ import torch
 from torch import Tensor, nn
 
 from kanedge.layers import Channels, ReLU, Reshape, Shuffle, SplineKAN
-from kanedge.models.architecture import Architecture, Pace
-from kanedge.runtime.signals.spec import BLOCK, SHORTEST, SignalSpec, padded
+from kanedge.models.architecture import Architecture, OptimizerConfig
+from kanedge.tasks.signals.spec import BLOCK, SHORTEST, SignalSpec, padded
 
 _GRID, _SPAN = 5, (-3.0, 3.0)
 
@@ -109,7 +109,7 @@ AUTOENCODERS = {
     name + "-variational" * variational: Architecture(
         partial(Autoencoder, convolutional="c" in name, kan="k" in name, variational=variational),
         SignalSpec,
-        pace=Pace(batch_size=32, learning_rate=8e-3),
+        optimizer_config=OptimizerConfig(batch_size=32, learning_rate=8e-3),
     )
     for name in ("ae", "kae", "cae", "kcae")
     for variational in (False, True)

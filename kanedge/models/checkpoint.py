@@ -16,12 +16,13 @@ from kanedge.errors import InputError
 from kanedge.files import write_whole
 from kanedge.models import registry
 from kanedge.progress import say
-from kanedge.runtime.kinds import StoredSpec
-from kanedge.runtime.spec import ModelSpec, Record, Spec
+from kanedge.runtime.spec import Record, Spec
+from kanedge.tasks.images.spec import ImageSpec
+from kanedge.tasks.registry import StoredSpec
 
 FORMAT = 3
 """Format 2 is the same, but knows only images, and format 1 no prompts or tiles."""
-S_co = TypeVar("S_co", bound=Spec, default=ModelSpec, covariant=True)
+S_co = TypeVar("S_co", bound=Spec, default=ImageSpec, covariant=True)
 _KEY = "kanedge"
 
 
@@ -109,7 +110,7 @@ def read_checkpoint(path: Path) -> tuple[dict[str, Tensor], Header]:
     return tensors, Header.checked(str(path), values)
 
 
-def load_checkpoint(path: Path, kind: type[S_co] = ModelSpec) -> Checkpoint[S_co]:  # type: ignore[assignment]
+def load_checkpoint(path: Path, kind: type[S_co] = ImageSpec) -> Checkpoint[S_co]:  # type: ignore[assignment]
     """A model of images, unless `kind` says otherwise. `Spec` takes any."""
     tensors, header = read_checkpoint(path)
     spec = header.spec.as_kind(kind)

@@ -16,7 +16,8 @@ from kanedge.arrays import Size
 from kanedge.errors import InputError
 from kanedge.models import registry
 from kanedge.models.checkpoint import Checkpoint, refuse_non_finite
-from kanedge.runtime.spec import class_name, spec_for
+from kanedge.runtime.spec import class_name
+from kanedge.tasks.images.spec import spec_for
 
 Triple = tuple[float, float, float]
 _IMAGENET_MEAN, _IMAGENET_STD = (0.485, 0.456, 0.406), (0.229, 0.224, 0.225)

@@ -8,7 +8,7 @@ from typing import Any
 from torch import nn
 
 from kanedge.errors import InputError
-from kanedge.models.architecture import Architecture, Pace
+from kanedge.models.architecture import Architecture, OptimizerConfig
 from kanedge.models.autoencoders import AUTOENCODERS
 from kanedge.models.sam.compact import CompactSAM
 from kanedge.models.sam.published import PublishedSAM
@@ -16,20 +16,21 @@ from kanedge.models.ukabs import UKABS, CompactUKABS
 from kanedge.models.ukan import UKAN
 from kanedge.models.ukan_3d import UKAN3D, CompactUKAN3D
 from kanedge.models.upkan import UPKAN, CompactUPKAN
-from kanedge.runtime.spec import Prompting, Spec
-from kanedge.runtime.volumes.spec import VolumeSpec
+from kanedge.runtime.spec import Spec
+from kanedge.tasks.images.spec import Prompting
+from kanedge.tasks.volumes.spec import VolumeSpec
 
 _UKABS = Architecture(
     UKABS,
     settings={"lesion": ()},
-    published=Pace(8, 1e-4, warm_up=0, last=0.1, decay=0, muon=False),
+    published=OptimizerConfig(8, 1e-4, warm_up=0, last=0.1, decay=0, muon=False),
     weighs_classes=False,
 )
 _UKAN_3D = Architecture(
     UKAN3D,
     VolumeSpec,
-    pace=Pace(batch_size=2, learning_rate=6e-3),
-    published=Pace(2, 1e-2, warm_up=0.1, first=0.5, last=0.5, decay=1e-4, muon=False),
+    optimizer_config=OptimizerConfig(batch_size=2, learning_rate=6e-3),
+    published=OptimizerConfig(2, 1e-2, warm_up=0.1, first=0.5, last=0.5, decay=1e-4, muon=False),
     weighs_classes=False,
 )
 ARCHITECTURES: dict[str, Architecture] = {

@@ -15,11 +15,10 @@ from kanedge.arrays import Array, Mask, Rgb
 from kanedge.errors import CheckFailed, InputError, KanedgeError
 from kanedge.files import whole_folder
 from kanedge.runtime import backends
-from kanedge.runtime.backends.base import BaseEngine
-from kanedge.runtime.kinds import StoredSpec
-from kanedge.runtime.predictor import segment
-from kanedge.runtime.result import class_mask, resize_logits
+from kanedge.runtime.backends.base import BaseEngine, segment
 from kanedge.runtime.spec import Record
+from kanedge.tasks.images.result import class_mask, resize_logits
+from kanedge.tasks.registry import StoredSpec
 
 FORMAT = 3
 """Format 2 is the same, but knows only images, and format 1 no prompts, tiles or GPU graphs."""

@@ -9,8 +9,8 @@ import torch
 from torch import Tensor
 from torch.utils import data
 
+from kanedge.training.distributed import DistributedContext
 from kanedge.training.sources import Source
-from kanedge.training.team import Team
 
 
 class Batch(NamedTuple):
@@ -26,11 +26,16 @@ class Batches(data.Dataset[Batch]):
     """A team's members each make their own part of the batch that one process would make."""
 
     def __init__(
-        self, sources: list[Source], size: tuple[int, ...], count: int, seed: int, team: Team
+        self,
+        sources: list[Source],
+        size: tuple[int, ...],
+        count: int,
+        seed: int,
+        world: DistributedContext,
     ) -> None:
         self._sources, self._size, self._seed = sources, size, seed
-        self._count = count * team.size
-        self._places = np.arange(team.rank, self._count, team.size)
+        self._count = count * world.size
+        self._places = np.arange(world.rank, self._count, world.size)
         shares = np.array([source.share for source in sources])
         self._edges = np.cumsum(shares / shares.sum())[:-1]
 

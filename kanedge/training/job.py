@@ -7,32 +7,38 @@ from pathlib import Path
 from typing import Any
 
 from kanedge.compiler.build import with_checked_choices
-from kanedge.compiler.evidence import Evidence
+from kanedge.compiler.validation.data import CalibrationData
 from kanedge.figures import check_figure_destination
 from kanedge.models.checkpoint import Checkpoint, keep_earlier, save_checkpoint
-from kanedge.runtime.signals.spec import SignalSpec
-from kanedge.runtime.spec import ModelSpec, S, Spec
-from kanedge.runtime.volumes.spec import VolumeSpec
-from kanedge.training import images, signals, volumes
-from kanedge.training.course import Course, Design
+from kanedge.runtime.spec import S, Spec
+from kanedge.tasks.images import training
+from kanedge.tasks.images.spec import ImageSpec
+from kanedge.tasks.signals import training as signals
+from kanedge.tasks.signals.spec import SignalSpec
+from kanedge.tasks.volumes import training as volumes
+from kanedge.tasks.volumes.spec import VolumeSpec
 from kanedge.training.curves import write_curves
+from kanedge.training.distributed import DistributedContext, joined
 from kanedge.training.loop import Schedule, Trainer
-from kanedge.training.team import Team, joined
+from kanedge.training.task import ModelConfig, TrainingTask
 
-_COURSES: dict[type[Spec], Callable[[Design, Sequence[Path], int], Course]] = {
-    ModelSpec: images.course,
-    VolumeSpec: volumes.course,
-    SignalSpec: signals.course,
+_COURSES: dict[type[Spec], Callable[[ModelConfig, Sequence[Path], int], TrainingTask]] = {
+    ImageSpec: training.training_task,
+    VolumeSpec: volumes.training_task,
+    SignalSpec: signals.training_task,
 }
 
 
-def course_for(design: Design, folders: Sequence[Path], seed: int) -> Course:
-    return _COURSES[design.entry.kind](design, folders, seed)
+def training_task_for(config: ModelConfig, folders: Sequence[Path], seed: int) -> TrainingTask:
+    return _COURSES[config.entry.kind](config, folders, seed)
 
 
-def _run_name(course: Course, schedule: Schedule) -> str:
+def _run_name(training_task: TrainingTask, schedule: Schedule) -> str:
     """The same for the same command on the same files, wherever they have moved."""
-    model, files = course.model, [(path.name, path.stat().st_size) for path in course.files]
+    model, files = (
+        training_task.model,
+        [(path.name, path.stat().st_size) for path in training_task.files],
+    )
     digest = hashlib.sha256(repr((model.architecture, model.spec, schedule, files)).encode())
     for tensor in model.network.state_dict().values():
         digest.update(tensor.numpy().tobytes())
@@ -44,22 +50,33 @@ def curves_path(out: Path) -> Path:
 
 
 def train(
-    course: Course, schedule: Schedule, out: Path, team: Team | None = None
+    training_task: TrainingTask,
+    schedule: Schedule,
+    out: Path,
+    world: DistributedContext | None = None,
 ) -> Checkpoint[Any]:
     """Fit the weights and all else that is learned."""
     check_figure_destination(curves_path(out))
-    model = course.model
+    model = training_task.model
     trainer = Trainer(
-        model.network, model.spec, course.sources, schedule, course.validate, course.objective, team
+        model.network,
+        model.spec,
+        training_task.sources,
+        schedule,
+        training_task.validate,
+        training_task.objective,
+        world,
     )
-    history = trainer.fit(out.with_suffix(".resume"), _run_name(course, schedule))
-    if team and not team.leads:
+    history = trainer.fit(out.with_suffix(".resume"), _run_name(training_task, schedule))
+    if world and not world.leads:
         return model
     write_curves(history, curves_path(out))
-    return replace(course.finished(), choices=None)
+    return replace(training_task.finished(), choices=None)
 
 
-def store(model: Checkpoint[S], evidence: Callable[[], Evidence], out: Path) -> Checkpoint[S]:
+def store(
+    model: Checkpoint[S], evidence: Callable[[], CalibrationData], out: Path
+) -> Checkpoint[S]:
     """Write a trained model, with the record that lets it export with no data at hand."""
     keep_earlier(out)
     save_checkpoint(model, out)
@@ -69,8 +86,8 @@ def store(model: Checkpoint[S], evidence: Callable[[], Evidence], out: Path) -> 
     return model
 
 
-def fit(course: Course, schedule: Schedule, out: Path) -> Checkpoint[Any] | None:
+def fit(training_task: TrainingTask, schedule: Schedule, out: Path) -> Checkpoint[Any] | None:
     """Train and store. Under `torchrun`, only the first process stores, and the others get None."""
-    with joined() as team:
-        model = train(course, schedule, out, team)
-    return store(model, course.evidence, out) if team.leads else None
+    with joined() as world:
+        model = train(training_task, schedule, out, world)
+    return store(model, training_task.evidence, out) if world.leads else None

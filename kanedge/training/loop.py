@@ -14,16 +14,16 @@ from torch import nn
 
 from kanedge.arrays import Size
 from kanedge.errors import CheckFailed, InputError
-from kanedge.models.architecture import Pace
+from kanedge.models.architecture import OptimizerConfig
 from kanedge.models.checkpoint import read_tensors, write_tensors
 from kanedge.models.forward import normalise
 from kanedge.progress import console, say
 from kanedge.runtime.spec import Spec
 from kanedge.training.batches import Batch, Batches
+from kanedge.training.distributed import DistributedContext, alone
 from kanedge.training.loss import Segmenting
 from kanedge.training.optimizer import Optimizer
 from kanedge.training.sources import Source
-from kanedge.training.team import Team, alone
 
 _REPORTS = 12
 _SAVE_SECONDS = 20
@@ -33,7 +33,7 @@ _SAVE_SECONDS = 20
 class Schedule:
     minutes: float | None = None
     epochs: int | None = None
-    pace: Pace = field(default_factory=Pace)
+    optimizer_config: OptimizerConfig = field(default_factory=OptimizerConfig)
     """Its batch size is for each process."""
     seed: int = 0
     early_size: Size | None = None
@@ -42,9 +42,12 @@ class Schedule:
     def __post_init__(self) -> None:
         if (self.minutes is None) == (self.epochs is None):
             raise InputError("give --minutes or --epochs, not both")
-        if not 0 < (self.minutes or self.epochs or 0) < math.inf or not self.pace.learning_rate > 0:
+        if (
+            not 0 < (self.minutes or self.epochs or 0) < math.inf
+            or not self.optimizer_config.learning_rate > 0
+        ):
             raise InputError("the budget and the learning rate must be above 0")
-        if self.pace.batch_size < 2 or not 0 <= self.seed < 2**32:
+        if self.optimizer_config.batch_size < 2 or not 0 <= self.seed < 2**32:
             raise InputError("the batch size must be at least 2, and the seed from 0 to 2**32")
 
 
@@ -66,20 +69,20 @@ class Trainer:
         schedule: Schedule,
         validate: Callable[[], dict[str, float]],
         objective: nn.Module | None = None,
-        team: Team | None = None,
+        world: DistributedContext | None = None,
     ) -> None:
-        """`objective` is as a `Course` has it. By default, the network learns to segment."""
-        self._team = team or alone()
-        self._device = self._team.device
+        """`objective` is as a `TrainingTask` has it. By default, the network learns to segment."""
+        self._world = world or alone()
+        self._device = self._world.device
         layout = torch.channels_last if len(spec.size) == 2 else torch.channels_last_3d
         self._network, self._spec = network, spec
         self._schedule, self._validate = schedule, validate
         self._lay_out(layout).to(self._device)
         self._sources = sources
         self._loss = (objective or Segmenting(sources)).to(self._device)
-        each_step = schedule.pace.batch_size * self._team.size
+        each_step = schedule.optimizer_config.batch_size * self._world.size
         self._epoch_steps = math.ceil(sum(s.count for s in sources) / each_step)
-        self._optimizer = Optimizer(network, schedule.pace)
+        self._optimizer = Optimizer(network, schedule.optimizer_config)
         self._at = _Position()
 
     def _lay_out(self, layout: torch.memory_format) -> nn.Module:
@@ -99,7 +102,11 @@ class Trainer:
         schedule, full = self._schedule, self._spec.size
         for size, until in ((schedule.early_size or full, 0.5), (full, math.inf)):
             batches = Batches(
-                self._sources, size, schedule.pace.batch_size, schedule.seed, self._team
+                self._sources,
+                size,
+                schedule.optimizer_config.batch_size,
+                schedule.seed,
+                self._world,
             )
             stream = batches.starting_at(self._at.step, workers)
             while self._done < until:
@@ -135,7 +142,7 @@ class Trainer:
     def _resume(self, path: Path, content: bytes, run: str) -> None:
         with TemporaryDirectory() as folder:
             (copied := Path(folder, path.name)).write_bytes(content)
-            tensors, header = read_tensors(path if self._team.leads else copied)
+            tensors, header = read_tensors(path if self._world.leads else copied)
         if header.get("run") != run:
             raise InputError(
                 f"{path} holds an unfinished run with other data or settings. "
@@ -153,12 +160,12 @@ class Trainer:
 
     def fit(self, state: Path, run: str) -> list[dict[str, float]]:
         """Train to the end of the budget, going on from `state` if it is this `run`'s."""
-        team = self._team
-        if team.leaders(run.encode()) != run.encode():
-            raise InputError(f"process {team.rank} has other data or settings than process 0")
-        if content := team.leaders(state.read_bytes() if team.leads and state.exists() else b""):
+        world = self._world
+        if world.leaders(run.encode()) != run.encode():
+            raise InputError(f"process {world.rank} has other data or settings than process 0")
+        if content := world.leaders(state.read_bytes() if world.leads and state.exists() else b""):
             self._resume(state, content, run)
-        network = team.in_step(self._network.train())
+        network = world.in_step(self._network.train())
         batches = self._batches()
         columns = TextColumn("training"), BarColumn(), TaskProgressColumn(), TimeRemainingColumn()
         start = time.monotonic() - self._at.seconds
@@ -167,9 +174,9 @@ class Trainer:
             task = bar.add_task("", total=1)
             while self._done < 1:
                 loss = self._step(network, next(batches))
-                loss, now = team.sum(loss / team.size, (time.monotonic() - start) * team.leads)
+                loss, now = world.sum(loss / world.size, (time.monotonic() - start) * world.leads)
                 self._at.seconds = now
-                if not team.leads:
+                if not world.leads:
                     continue
                 losses.append(loss)
                 due = self._done * _REPORTS >= len(self._at.history) + 1 and now >= next_report

@@ -8,7 +8,7 @@ from torch import Tensor, nn
 from torch.nn import functional as F
 
 from kanedge.errors import InputError
-from kanedge.measure.metrics import IGNORE
+from kanedge.metrics.segmentation import IGNORE
 from kanedge.training.sources import Source
 
 _DICE_SMOOTHING = 1e-3  # of one image's pixels

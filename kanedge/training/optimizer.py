@@ -9,7 +9,7 @@ from typing import Any
 import torch
 from torch import Tensor, nn
 
-from kanedge.models.architecture import Pace
+from kanedge.models.architecture import OptimizerConfig
 
 _MOMENTUM = 0.95
 _FEWEST = 16  # A matrix with a shorter side has too few directions to even out.
@@ -28,25 +28,35 @@ def _orthogonalised(matrix: Tensor) -> Tensor:
     return x
 
 
-def rate_at(pace: Pace, done: float) -> float:
-    if done < pace.warm_up:
-        return pace.learning_rate * (pace.first + (1 - pace.first) * done / pace.warm_up)
-    fall = (1 + math.cos(math.pi * (done - pace.warm_up) / (1 - pace.warm_up))) / 2
-    return pace.learning_rate * (pace.last + (1 - pace.last) * fall)
+def rate_at(optimizer_config: OptimizerConfig, done: float) -> float:
+    if done < optimizer_config.warm_up:
+        return optimizer_config.learning_rate * (
+            optimizer_config.first + (1 - optimizer_config.first) * done / optimizer_config.warm_up
+        )
+    fall = (
+        1 + math.cos(math.pi * (done - optimizer_config.warm_up) / (1 - optimizer_config.warm_up))
+    ) / 2
+    return optimizer_config.learning_rate * (
+        optimizer_config.last + (1 - optimizer_config.last) * fall
+    )
 
 
 class Optimizer(torch.optim.AdamW):
-    def __init__(self, network: nn.Module, pace: Pace) -> None:
-        self._pace = pace
+    def __init__(self, network: nn.Module, optimizer_config: OptimizerConfig) -> None:
+        self._pace = optimizer_config
         learned = [p for p in network.parameters() if p.requires_grad]
         filters = [p for p in learned if p.dim() > 1]
-        mixing = {p for p in filters if pace.muon and min(len(p), p[0].numel()) >= _FEWEST}
+        mixing = {
+            p for p in filters if optimizer_config.muon and min(len(p), p[0].numel()) >= _FEWEST
+        }
         groups: list[dict[str, Any]] = [
             {"params": [p for p in filters if p in mixing]},
             {"params": [p for p in filters if p not in mixing]},
             {"params": [p for p in learned if p.dim() <= 1], "weight_decay": 0.0},
         ]
-        super().__init__(groups, betas=(0.9, 0.99), weight_decay=pace.decay, foreach=True)
+        super().__init__(
+            groups, betas=(0.9, 0.99), weight_decay=optimizer_config.decay, foreach=True
+        )
 
     @torch.no_grad()
     def advance(self, done: float) -> None:

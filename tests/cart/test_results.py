@@ -9,10 +9,10 @@ from pydicom import dcmread
 from kanedge.cart.patients import Patient
 from kanedge.cart.results import Verifier, results
 from kanedge.cart.stills import frame_of_loop, ultrasound_image
-from kanedge.field.dicom.scan import Scan
-from kanedge.field.examination import Examination, Lesion
-from kanedge.measure.lengths import measure
-from kanedge.measure.scale import Region, Scale, scale_for
+from kanedge.io.dicom.scan import Scan
+from kanedge.metrics.lengths import measure
+from kanedge.metrics.scale import Region, Scale, scale_for
+from kanedge.tasks.prompted.examination import Examination, Lesion
 from tests import dcmtk
 from tests.samples import need
 from tests.scanner import drawn_scan, image, jpeg_loop, real_files, region, source_of, written

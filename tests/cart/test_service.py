@@ -22,7 +22,7 @@ from kanedge.cart.service import Cart
 from kanedge.cart.settings import CartSettings
 from kanedge.cart.spool import Spool
 from kanedge.errors import InputError
-from kanedge.measure.scale import Region, Scale
+from kanedge.metrics.scale import Region, Scale
 from tests import dcmtk
 from tests.cart.schedule import scheduled
 from tests.dcmtk import Pacs, storescu

@@ -5,9 +5,8 @@ import torch
 from torch import nn
 from torch.nn import functional as F
 
-from kanedge.compiler.image_evidence import drawn_set
-from kanedge.compiler.simplify import simplify
-from kanedge.compiler.trace import trace
+from kanedge.compiler.frontend.trace import trace
+from kanedge.compiler.passes.simplify import simplify
 from kanedge.layers import (
     BernsteinKAN,
     ChannelNorm,
@@ -19,12 +18,13 @@ from kanedge.layers import (
 )
 from kanedge.models.forward import TorchBackend, normalise
 from kanedge.runtime.bundle import logit_gap
-from kanedge.runtime.result import resize_logits
-from kanedge.runtime.spec import spec_for
+from kanedge.tasks.images.calibration import synthetic_set
+from kanedge.tasks.images.result import resize_logits
+from kanedge.tasks.images.spec import spec_for
 from tests.samples import CLASSES, settled
 
 SPEC = spec_for(CLASSES, size=(48, 32), mean=(0.2, 0.5, 0.7), std=(0.2, 0.3, 0.25))
-IMAGES = drawn_set(SPEC.size).images
+IMAGES = synthetic_set(SPEC.size).images
 
 
 class Functional(nn.Module):

@@ -11,18 +11,18 @@ from torch import nn
 
 import kanedge
 from kanedge import shipped
-from kanedge.compiler import quantize, search
-from kanedge.compiler.evidence import JudgedSet
-from kanedge.compiler.gate import Gate
-from kanedge.compiler.scores import Limits, strain
-from kanedge.data.dataset import open_dataset
-from kanedge.drawing.scenery import sky
-from kanedge.drawing.texture import developed
+from kanedge.compiler.quantization import quantize, search
+from kanedge.compiler.validation.data import ValidationSet
+from kanedge.compiler.validation.scores import Limits, strain
+from kanedge.data.synthetic.scenery import sky
+from kanedge.data.synthetic.texture import developed
 from kanedge.layers import SplineKAN, conv_norm
 from kanedge.models.checkpoint import load_checkpoint, save_checkpoint
-from kanedge.runtime.spec import spec_for
+from kanedge.tasks.images.dataset import open_dataset
+from kanedge.tasks.images.gate import Gate
+from kanedge.tasks.images.sources import dataset_source
+from kanedge.tasks.images.spec import spec_for
 from kanedge.training.loop import Schedule, Trainer
-from kanedge.training.sources import dataset_source
 from tests.samples import CLASSES, leaf_photo, save
 
 OWN = {"classes": CLASSES, "size": (64, 64)}
@@ -166,7 +166,7 @@ def test_export_replaces_a_bundle_and_nothing_else(cli):
 
 def test_labels_that_lack_a_class_do_not_excuse_losing_it(leaf):
     spec, pixels = leaf.spec.updated(host=(), lesion=()), leaf_photo(leaf.spec.size)[0]
-    gate = Gate(spec, leaf.backend, [JudgedSet("empty", [pixels], [0 * pixels[..., 0]])])
+    gate = Gate(spec, leaf.backend, [ValidationSet("empty", [pixels], [0 * pixels[..., 0]])])
     blind = SimpleNamespace(
         logits=lambda _: np.eye(3, dtype="f")[0, :, None, None].repeat(128, 1).repeat(160, 2)
     )

@@ -12,19 +12,19 @@ from torch import nn
 
 import kanedge
 from kanedge import shipped
-from kanedge.bench.layers import built_layers
 from kanedge.compiler import graph as g
-from kanedge.compiler.emit_gpu import GpuEmitter, HalfEmitter, beyond_half
-from kanedge.compiler.quantize import Plan, Quantizer
-from kanedge.compiler.search import on_onnxruntime
-from kanedge.compiler.simplify import simplify
-from kanedge.compiler.symmetric import symmetric
-from kanedge.compiler.trace import trace
+from kanedge.compiler.frontend.trace import trace
+from kanedge.compiler.passes.simplify import simplify
+from kanedge.compiler.quantization.quantize import Plan, Quantizer
+from kanedge.compiler.quantization.search import on_onnxruntime
+from kanedge.compiler.quantization.symmetric import symmetric
+from kanedge.compiler.targets.tensorrt import GpuEmitter, HalfEmitter, beyond_half
 from kanedge.layers import ChannelNorm, CoarseToFineKAN, conv_norm
 from kanedge.models.checkpoint import load_checkpoint, save_checkpoint
 from kanedge.runtime.backends import GPU_NAMES, tensorrt_builder
 from kanedge.runtime.bundle import open_bundle
-from kanedge.runtime.result import class_mask
+from kanedge.tasks.images.result import class_mask
+from kanedge.tools.bench.layers import built_layers
 from tests.compiler.networks import IMAGES, NETWORKS, SPEC, error, prepared
 from tests.samples import need
 

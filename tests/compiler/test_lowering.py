@@ -7,14 +7,14 @@ from torch import nn
 import kanedge
 from kanedge import shipped
 from kanedge.compiler import graph as g
-from kanedge.compiler.emit_onnxruntime import OnnxRuntimeEmitter
-from kanedge.compiler.emit_openvino import OpenVinoEmitter
-from kanedge.compiler.equalize import equalize
-from kanedge.compiler.lowrank import ConvFactors, with_splits
-from kanedge.compiler.prune import prune
-from kanedge.compiler.quantize import Plan, Quantizer
-from kanedge.compiler.simplify import simplify
-from kanedge.compiler.trace import trace
+from kanedge.compiler.frontend.trace import trace
+from kanedge.compiler.passes.equalize import equalize
+from kanedge.compiler.passes.lowrank import ConvFactors, with_splits
+from kanedge.compiler.passes.prune import prune
+from kanedge.compiler.passes.simplify import simplify
+from kanedge.compiler.quantization.quantize import Plan, Quantizer
+from kanedge.compiler.targets.onnxruntime import OnnxRuntimeEmitter
+from kanedge.compiler.targets.openvino import OpenVinoEmitter
 from kanedge.layers import CoarseToFineKAN, conv_norm
 from kanedge.models.forward import normalise
 from kanedge.runtime import backends

@@ -5,15 +5,15 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 from torch import nn
 
-from kanedge.compiler.emit_onnxruntime import OnnxRuntimeEmitter
-from kanedge.compiler.quantize import Plan, Quantizer
-from kanedge.compiler.simplify import simplify
-from kanedge.compiler.trace import trace
+from kanedge.compiler.frontend.trace import trace
+from kanedge.compiler.passes.simplify import simplify
+from kanedge.compiler.quantization.quantize import Plan, Quantizer
+from kanedge.compiler.targets.onnxruntime import OnnxRuntimeEmitter
 from kanedge.layers import Shuffle
 from kanedge.models.forward import TorchBackend
 from kanedge.runtime import backends
 from kanedge.runtime.bundle import logit_gap
-from kanedge.runtime.volumes.spec import VolumeSpec
+from kanedge.tasks.volumes.spec import VolumeSpec
 
 
 def each_axis(low, high):

@@ -4,8 +4,8 @@ import numpy as np
 import pytest
 
 from kanedge import InputError
-from kanedge.adaptation.scans import boxed_scans
-from kanedge.data.dataset import open_boxed, open_dataset
+from kanedge.tasks.images.dataset import open_boxed, open_dataset
+from kanedge.training.adaptation.scans import boxed_scans
 from tests.labels import labelme, shape, texture, write
 from tests.samples import save
 

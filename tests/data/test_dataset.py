@@ -4,8 +4,8 @@ import pytest
 from PIL import Image
 
 from kanedge import InputError
-from kanedge.data.dataset import open_dataset
 from kanedge.data.unlabelled import photos_to_learn_from
+from kanedge.tasks.images.dataset import open_dataset
 from tests.samples import leaf_photo, save
 
 RGB, TRUTH = leaf_photo((160, 128), (25.0,))

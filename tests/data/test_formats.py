@@ -13,9 +13,9 @@ from pycocotools.coco import COCO
 
 from kanedge import InputError
 from kanedge.data import mask_survey
-from kanedge.data.dataset import open_dataset, open_scored
 from kanedge.data.formats.coco import _run_lengths
-from kanedge.runtime.photos import read_photo
+from kanedge.io.photos import read_photo
+from kanedge.tasks.images.dataset import open_dataset, open_scored
 from tests.labels import labelme, shape, texture, write
 from tests.samples import real_data, save
 

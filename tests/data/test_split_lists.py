@@ -3,9 +3,9 @@ from pathlib import Path
 import pytest
 
 from kanedge import InputError
-from kanedge.data.dataset import open_dataset
 from kanedge.data.formats import find_examples
 from kanedge.data.listing import Listing
+from kanedge.tasks.images.dataset import open_dataset
 from tests.labels import texture, write
 from tests.samples import save
 

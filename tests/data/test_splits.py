@@ -5,9 +5,9 @@ import numpy as np
 import pytest
 from scipy.sparse.csgraph import connected_components
 
-from kanedge.data.dataset import open_dataset
 from kanedge.data.duplicates import duplicate_groups
 from kanedge.data.splits import hold_out
+from kanedge.tasks.images.dataset import open_dataset
 from tests.labels import labelme, shape, texture, write
 from tests.samples import real_data
 

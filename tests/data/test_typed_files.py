@@ -7,9 +7,9 @@ import numpy as np
 import pytest
 
 from kanedge import InputError
-from kanedge.data.dataset import open_dataset
 from kanedge.data.formats import find_examples
 from kanedge.data.listing import Listing
+from kanedge.tasks.images.dataset import open_dataset
 from tests.labels import labelme, shape, texture, write
 from tests.samples import save
 

@@ -6,8 +6,8 @@ import numpy as np
 import pytest
 
 from kanedge import shipped
-from kanedge.compiler.kinds import drawn_for
-from kanedge.compiler.search import on_onnxruntime
+from kanedge.compiler.quantization.search import on_onnxruntime
+from kanedge.compiler.validation.per_task import synthetic_for
 from kanedge.runtime.backends import GPU_NAMES, cuda
 from kanedge.runtime.bundle import logit_gap, open_bundle
 
@@ -24,7 +24,7 @@ def engine(request, bundle):
 
 def test_the_engine_gives_what_the_gate_saw(bundle, engine):
     gated = on_onnxruntime(bundle.read(bundle.manifest.graphs[engine.name]))
-    for pixels in drawn_for(bundle.manifest.spec).images:
+    for pixels in synthetic_for(bundle.manifest.spec).images:
         (logits, mask), (expected, expected_mask) = engine.segment(pixels), gated.segment(pixels)
         assert logit_gap(logits, expected) < 0.05 * logit_gap(expected, 0)
         assert np.mean(mask == expected_mask) > 0.995
@@ -35,7 +35,7 @@ def test_it_replays_a_cuda_graph_where_the_bindings_are_installed(engine):
 
 
 def test_threads_get_their_own_frames_results(bundle, engine):
-    frames = drawn_for(bundle.manifest.spec).images
+    frames = synthetic_for(bundle.manifest.spec).images
     alone = [engine.logits(pixels) for pixels in frames]
     with ThreadPoolExecutor(4) as pool:
         together = list(pool.map(engine.logits, frames * 20))

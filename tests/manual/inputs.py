@@ -9,9 +9,9 @@ import cv2
 import numpy as np
 import torch
 
-from kanedge.field.link.outbox import Item, Kind, Outbox
+from kanedge.fleet.outbox import Item, Kind, Outbox
 from tests import scanner
-from tests.field.test_bags import Bag
+from tests.io.test_bags import Bag
 from tests.models.test_published_ukan import Published
 from tests.samples import leaf_photo, save, write_scans, write_set, write_video
 from tests.signals import write_beats, write_recording, write_signals

@@ -37,8 +37,8 @@ def test_each_stored_format_has_its_version():
     versions = {
         "checkpoint": module("models.checkpoint").FORMAT,
         "bundle": module("runtime.bundle").FORMAT,
-        "outbox": module("field.link.outbox")._SCHEMA.version,
-        "survey": module("field.survey.store")._SCHEMA.version,
+        "outbox": module("fleet.outbox")._SCHEMA.version,
+        "survey": module("fleet.survey.store")._SCHEMA.version,
         "spool": module("cart.spool")._SCHEMA.version,
     }
     listed = first_cells("Stored formats")

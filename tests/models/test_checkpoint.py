@@ -4,7 +4,7 @@ import torch
 from kanedge import InputError, shipped
 from kanedge.models import registry
 from kanedge.models.checkpoint import load_checkpoint, read_tensors, write_tensors
-from kanedge.runtime.spec import spec_for
+from kanedge.tasks.images.spec import spec_for
 from tests.samples import CLASSES
 
 LEAF = shipped.locate("leaf", want_checkpoint=True)

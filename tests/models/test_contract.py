@@ -6,17 +6,15 @@ import pytest
 import torch
 
 import kanedge
-from kanedge.bench import subjects
-from kanedge.bench.layers import built_layers
-from kanedge.compiler.emit_gpu import GpuEmitter, HalfEmitter
-from kanedge.compiler.emit_openvino import OpenVinoEmitter
-from kanedge.compiler.kinds import drawn_for, evidence_for
-from kanedge.compiler.quantize import Plan, Quantizer
-from kanedge.compiler.search import RAMP_LOSSES, deployed, on_onnxruntime
-from kanedge.compiler.simplify import simplify
-from kanedge.compiler.symmetric import symmetric
-from kanedge.compiler.trace import trace
-from kanedge.drawing.scans import draw_scan
+from kanedge.compiler.frontend.trace import trace
+from kanedge.compiler.passes.simplify import simplify
+from kanedge.compiler.quantization.quantize import Plan, Quantizer
+from kanedge.compiler.quantization.search import RAMP_LOSSES, deployed, on_onnxruntime
+from kanedge.compiler.quantization.symmetric import symmetric
+from kanedge.compiler.targets.openvino import OpenVinoEmitter
+from kanedge.compiler.targets.tensorrt import GpuEmitter, HalfEmitter
+from kanedge.compiler.validation.per_task import calibration_data_for, synthetic_for
+from kanedge.data.synthetic.scans import draw_scan
 from kanedge.layers import SplineKAN
 from kanedge.models import registry
 from kanedge.models.checkpoint import load_checkpoint, save_checkpoint
@@ -24,11 +22,13 @@ from kanedge.models.forward import TorchBackend
 from kanedge.runtime import backends
 from kanedge.runtime.backends import tensorrt_builder
 from kanedge.runtime.bundle import logit_gap
-from kanedge.runtime.kinds import predictor_for
 from kanedge.runtime.spec import Spec
-from kanedge.training.course import Design
-from kanedge.training.job import course_for
+from kanedge.tasks.registry import predictor_for
+from kanedge.tools.bench import subjects
+from kanedge.tools.bench.layers import built_layers
+from kanedge.training.job import training_task_for
 from kanedge.training.loop import Schedule, Trainer
+from kanedge.training.task import ModelConfig
 from tests.samples import need, save
 from tests.signals import write_signals
 from tests.volumes import write_volumes
@@ -68,14 +68,16 @@ def model(request, sets, tmp_path_factory):
     options = {k: v for k, v in SMALL.items() if k in registry.with_defaults(name, {})}
     settings = {"size": (128, 64), "mean": (0.4, 0.5, 0.3)} if takes == "images" else {}
     options |= SMALL_BY_NAME.get(name, {})
-    design = Design(name, options, settings, tile_scale=0 if takes == "images" else None)
-    course = course_for(design, [sets["scans" if "prompting" in entry.settings else takes]], 0)
-    network, spec = course.model.network, course.model.spec
-    schedule = Schedule(epochs=8, pace=entry.pace)
-    trainer = Trainer(network, spec, course.sources, schedule, dict, course.objective)
+    config = ModelConfig(name, options, settings, tile_scale=0 if takes == "images" else None)
+    training_task = training_task_for(
+        config, [sets["scans" if "prompting" in entry.settings else takes]], 0
+    )
+    network, spec = training_task.model.network, training_task.model.spec
+    schedule = Schedule(epochs=8, optimizer_config=entry.optimizer_config)
+    trainer = Trainer(network, spec, training_task.sources, schedule, dict, training_task.objective)
     history = trainer.fit(tmp_path_factory.mktemp("contract") / "state", "contract")
     assert history[-1]["loss"] < history[0]["loss"]
-    return course.finished() if takes == "signals" else course.model
+    return training_task.finished() if takes == "signals" else training_task.model
 
 
 @pytest.fixture(scope="module")
@@ -83,7 +85,7 @@ def lowered(model):
     """The CPU's integer graph, and the ONNX files for a GPU."""
     classes = len(model.spec.classes)
     graph = simplify(trace(model.network, model.spec), classes)
-    quantizer = Quantizer(graph, drawn_for(model.spec).images)
+    quantizer = Quantizer(graph, synthetic_for(model.spec).images)
     integers = quantizer.quantized(Plan({layer.name: 99 for layer in quantizer.kan_layers}))
     recast = symmetric(integers, quantizer.calibration.histograms, RAMP_LOSSES[0])
     files = {"int8": GpuEmitter(recast, classes).onnx(), "fp16": HalfEmitter(graph, classes).onnx()}
@@ -95,7 +97,7 @@ def noise(model, count):
 
 
 def error(backend, model):
-    pixels, planes = drawn_for(model.spec).images[0], len(model.spec.classes) or None
+    pixels, planes = synthetic_for(model.spec).images[0], len(model.spec.classes) or None
     exact = TorchBackend(model.network, model.spec).logits(pixels)[:planes]
     return logit_gap(backend.logits(pixels)[:planes], exact) / logit_gap(exact, 0)
 
@@ -128,7 +130,7 @@ def test_checkpoint_gives_back_the_same_model(model, tmp_path):
 def test_fp32_bundle_gives_the_checkpoints_result_at_an_odd_size(model, tmp_path):
     save_checkpoint(model, tmp_path / "m.safetensors")
     spec, bundle = model.spec, kanedge.export(tmp_path / "m.safetensors")
-    pixels = drawn_for(spec).images[1]
+    pixels = synthetic_for(spec).images[1]
     if spec.takes == "volumes":
         pixels = np.concatenate([pixels, pixels])[:41, :27]
     given = subjects.given(spec, pixels, (199, 97) if spec.takes == "images" else None)
@@ -145,7 +147,7 @@ def test_fp32_bundle_gives_the_checkpoints_result_at_an_odd_size(model, tmp_path
 def test_bench_can_compare_and_score_it(model, sets):
     folder = sets["scans" if model.spec.prompted else model.spec.takes]
     predictor = predictor_for(model.spec, TorchBackend(model.network, model.spec))
-    pixels = evidence_for(model.spec, [folder], None).sets[0].images[-1]
+    pixels = calibration_data_for(model.spec, [folder], None).sets[0].images[-1]
     assert subjects.decisions(predictor, pixels).shape in ((), model.spec.shape[:-1])
     found = subjects.accuracy(predictor, subjects.validation_set(model.spec, folder))
     assert all(0 <= figure <= 100 for figure in subjects.headline(found).values())

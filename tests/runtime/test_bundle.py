@@ -7,7 +7,7 @@ import pytest
 
 import kanedge
 from kanedge import loading, shipped
-from kanedge.runtime import bundle, race
+from kanedge.runtime import autotune, bundle
 
 
 @pytest.fixture
@@ -58,9 +58,9 @@ def test_loading_steps_past_a_back_end_that_fails(folder, monkeypatch, caplog):
 
 def test_back_ends_are_timed_once_and_the_faster_is_used(folder, monkeypatch, tmp_path):
     monkeypatch.setenv("XDG_CACHE_HOME", str(tmp_path))
-    assert 0 < race._seconds_apart(bundle.open_bundle(folder), "openvino", 1) < float("inf")
+    assert 0 < autotune._seconds_apart(bundle.open_bundle(folder), "openvino", 1) < float("inf")
     seconds = {"onnxruntime": 2, "openvino": 1}
-    monkeypatch.setattr(race, "_seconds_apart", lambda _, name, threads: seconds.pop(name))
+    monkeypatch.setattr(autotune, "_seconds_apart", lambda _, name, threads: seconds.pop(name))
     assert kanedge.load(folder, brief=True).backend.name == "onnxruntime"
     assert [kanedge.load(folder).backend.name for _ in range(2)] == ["openvino"] * 2
 

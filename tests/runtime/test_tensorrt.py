@@ -14,15 +14,15 @@ import pytest
 
 import kanedge
 from kanedge import shipped
-from kanedge.bench.routes import stock_input, stock_tensorrt
-from kanedge.bench.stock import stock_half
 from kanedge.cart.service import Cart
 from kanedge.cart.settings import CartSettings
-from kanedge.field.inspector import WARN, Inspector, Settings
+from kanedge.fleet.inspector import WARN, Inspector, Settings
 from kanedge.models.checkpoint import load_checkpoint
 from kanedge.runtime.backends import cuda, engine_cache, tensorrt_builder
 from kanedge.runtime.backends.tensorrt_engine import Session
 from kanedge.runtime.bundle import open_bundle
+from kanedge.tools.bench.baselines import baseline_half
+from kanedge.tools.bench.routes import baseline_input, baseline_tensorrt
 from tests.runtime import stand_in_gpu
 from tests.samples import leaf_photo, need, save
 
@@ -249,5 +249,5 @@ def test_with_no_gpu_only_a_bundle_made_for_one_says_so(monkeypatch, caplog, cli
 
 def test_the_stock_fp16_export_runs_through_the_same_session(device, leaf):
     model, pixels = load_checkpoint(shipped.locate("leaf", True)), leaf_photo(leaf.spec.size)[0]
-    logits = stock_tensorrt(stock_half(model))(stock_input(pixels, model.spec))[0]
+    logits = baseline_tensorrt(baseline_half(model))(baseline_input(pixels, model.spec))[0]
     assert np.mean(logits.argmax(0) == leaf.backend.logits(pixels).argmax(0)) > 0.995

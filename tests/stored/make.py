@@ -31,9 +31,9 @@ def run(line):
     return subprocess.run(command, stdout=subprocess.PIPE, text=True, check=True).stdout
 
 
-def model(out, data, source, design, target="cpu"):
+def model(out, data, source, config, target="cpu"):
     """A checkpoint, its INT8 bundle, an input, and what each of the two made of it."""
-    run(f"train {data} {design} --out model.safetensors")
+    run(f"train {data} {config} --out model.safetensors")
     run(f"export model.safetensors --int8 --target {target} --out bundle")
     shutil.copy("model.safetensors", out)
     shutil.copy(source, out)
@@ -45,10 +45,10 @@ def model(out, data, source, design, target="cpu"):
             shutil.copy(mask, out / f"{name}-mask{''.join(Path(mask).suffixes)}")
 
 
-def leaves(out, design, target="cpu"):
+def leaves(out, config, target="cpu"):
     samples.save(Path("input.png"), samples.leaf_photo((128, 112), (25.0,))[0])
-    design += " --epochs 60 --learning-rate 0.01 --grade-limits 2,9,40"
-    model(out, samples.write_set(Path("leaves")), "input.png", design, target)
+    config += " --epochs 60 --learning-rate 0.01 --grade-limits 2,9,40"
+    model(out, samples.write_set(Path("leaves")), "input.png", config, target)
 
 
 def upkan(out):
@@ -64,16 +64,16 @@ def volumes(out):
 
     data = write_volumes(Path("heads"), 12, 3)
     shutil.copy(data / "val/images/head_12.nii.gz", "input.nii.gz")
-    design = "--model ukan-se-3d --option widths=24,8,8 --option kan_layers=1"
-    design += " --epochs 30 --learning-rate 0.012"
-    model(out, data, "input.nii.gz", design)
+    config = "--model ukan-se-3d --option widths=24,8,8 --option kan_layers=1"
+    config += " --epochs 30 --learning-rate 0.012"
+    model(out, data, "input.nii.gz", config)
 
 
 def signals(out):
     from tests.signals import write_beats, write_signals
 
-    design = "--model kcae --option width=8 --epochs 60"
-    model(out, write_signals(Path("beats")), write_beats(Path("input.txt"), 4), design)
+    config = "--model kcae --option width=8 --epochs 60"
+    model(out, write_signals(Path("beats")), write_beats(Path("input.txt"), 4), config)
 
 
 def fleet(out):

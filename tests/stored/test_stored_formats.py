@@ -19,8 +19,8 @@ import kanedge
 from kanedge.cart import spool
 from kanedge.cart.service import Cart
 from kanedge.cart.settings import CartSettings
-from kanedge.field.link import outbox
-from kanedge.field.survey import store
+from kanedge.fleet import outbox
+from kanedge.fleet.survey import store
 from kanedge.models import checkpoint
 from kanedge.runtime import bundle
 from tests import dcmtk

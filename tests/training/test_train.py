@@ -10,10 +10,10 @@ from torch.nn import functional as F
 import kanedge
 from kanedge.models.checkpoint import load_checkpoint
 from kanedge.training import job, loop
-from kanedge.training.course import Design
 from kanedge.training.loss import SegmentationLoss
 from kanedge.training.optimizer import Optimizer, rate_at
 from kanedge.training.sources import Source, allowed_classes
+from kanedge.training.task import ModelConfig
 from tests.samples import CLASSES, leaf_photo, save, write_set
 
 
@@ -154,15 +154,18 @@ def test_eval_takes_test_where_there_is_no_val_and_never_our_own_masks(cli, tmp_
 
 
 def test_the_published_schedule_of_ukan_se_has_its_papers_rates():
-    pace = Design("ukan-se-3d").pace(True, None, None)
-    rates = [rate_at(pace, epoch / 100) for epoch in (0, 10, 55, 100)]
+    optimizer_config = ModelConfig("ukan-se-3d").optimizer_config(True, None, None)
+    rates = [rate_at(optimizer_config, epoch / 100) for epoch in (0, 10, 55, 100)]
     assert rates == pytest.approx([0.005, 0.01, 0.0075, 0.005])
 
 
 def test_as_published_takes_steps_of_plain_adam(train, drawn):
     """Muon would even out the update, where Adam's first moves each weight by the whole rate."""
-    network, pace = torch.nn.Linear(32, 32), Design("ukabs").pace(True, None, None)
-    before, optimizer = network.weight.clone(), Optimizer(network, pace)
+    network, optimizer_config = (
+        torch.nn.Linear(32, 32),
+        ModelConfig("ukabs").optimizer_config(True, None, None),
+    )
+    before, optimizer = network.weight.clone(), Optimizer(network, optimizer_config)
     network(torch.randn(4, 32)).square().sum().backward()
     optimizer.advance(0)
     assert (network.weight - before).abs().detach() == pytest.approx(1e-4, rel=0.01)

@@ -10,8 +10,8 @@ from kanedge.arrays import Array, Box
 from kanedge.cart.live.follower import Follower
 from kanedge.cart.live.shot import View
 from kanedge.cart.service import Cart
-from kanedge.field.examination import UNFAMILIAR, Examination, Origin
-from kanedge.runtime.prompts import Boxes, Click
+from kanedge.tasks.prompted.examination import UNFAMILIAR, Examination, Origin
+from kanedge.tasks.prompted.prompts import Boxes, Click
 
 _PATIENCE_S = 0.5  # for a lesion that is hidden for a moment. Nothing is shown meanwhile.
 _PROPOSE_EVERY_S = 0.25

@@ -8,8 +8,8 @@ from pathlib import Path
 from kanedge.cart.live.session import Session
 from kanedge.cart.live.shot import MAX_SIDE, Shot
 from kanedge.errors import InputError
-from kanedge.field import video
-from kanedge.field.frames import Frame
+from kanedge.io import video
+from kanedge.io.frames import Frame
 
 _USUAL_SCREEN = (1920, 1080)
 

@@ -10,7 +10,7 @@ from kanedge.cart.live.igtl_connection import Connection
 from kanedge.cart.live.session import Session
 from kanedge.cart.live.shot import View
 from kanedge.errors import InputError
-from kanedge.studio.server import listen
+from kanedge.web.server import listen
 
 MAX_CALLERS = 4
 

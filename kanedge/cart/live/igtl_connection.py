@@ -19,7 +19,7 @@ from kanedge.cart.live.session import STALE_S, Session
 from kanedge.cart.live.shot import View
 from kanedge.cart.worker import Worker
 from kanedge.errors import InputError
-from kanedge.studio.server import log_unexpected
+from kanedge.web.server import log_unexpected
 
 MAX_BODY = 64 * 10**6
 _MAX_BOX_BODY = 10**5

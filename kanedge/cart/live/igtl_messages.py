@@ -11,8 +11,8 @@ from pyigtl import ImageMessage, MessageBase, PointMessage, StringMessage
 from kanedge.arrays import Array, Rgb
 from kanedge.cart.live.shot import MAX_SIDE, Placing, Shot, View
 from kanedge.errors import InputError
-from kanedge.measure.scale import Scale
-from kanedge.runtime.prompts import Boxes
+from kanedge.metrics.scale import Scale
+from kanedge.tasks.prompted.prompts import Boxes
 
 MASK, SCAN, RESULT, ERROR = (f"kanedge_{name}" for name in ("mask", "scan", "result", "error"))
 _OFF_PLANE = 5  # pixels

@@ -6,7 +6,7 @@ import cv2
 
 from kanedge.arrays import Array, Rgb
 from kanedge.cart.patients import Patient
-from kanedge.runtime.texture import thumbnail
+from kanedge.tasks.images.texture import thumbnail
 
 _DIFFERENT = 16  # grey levels
 _STANDING = 3  # frames alike, which make a frozen picture

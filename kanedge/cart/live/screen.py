@@ -11,9 +11,9 @@ from kanedge.cart.live.leftovers import glimpse
 from kanedge.cart.live.scan_area import ScanArea
 from kanedge.cart.live.shot import Shot, View
 from kanedge.errors import InputError
-from kanedge.measure.scale import Region
-from kanedge.runtime.prompts import part
-from kanedge.runtime.resize import squash
+from kanedge.io.resize import squash
+from kanedge.metrics.scale import Region
+from kanedge.tasks.prompted.prompts import part
 
 
 class Screen:

@@ -21,7 +21,7 @@ from kanedge.cart.live.session import Session
 from kanedge.cart.service import Cart
 from kanedge.errors import InputError
 from kanedge.files import write_whole
-from kanedge.studio.server import new_token, serving
+from kanedge.web.server import new_token, serving
 
 _PAGE = Path(__file__).with_name("page")
 _LOOPBACK = "127.0.0.1"

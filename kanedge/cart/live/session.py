@@ -18,10 +18,10 @@ from kanedge.cart.patients import Patient
 from kanedge.cart.service import Cart
 from kanedge.cart.worker import Worker
 from kanedge.errors import InputError
-from kanedge.field.dicom.organs import may_be_another_organ
-from kanedge.field.examination import Origin
-from kanedge.runtime.prompts import Boxes, Click, prompts
-from kanedge.studio.server import log_unexpected
+from kanedge.io.dicom.organs import may_be_another_organ
+from kanedge.tasks.prompted.examination import Origin
+from kanedge.tasks.prompted.prompts import Boxes, Click, prompts
+from kanedge.web.server import log_unexpected
 
 STALE_S = 1.0
 VISIT_IDLE_S = 1800.0

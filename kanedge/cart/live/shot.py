@@ -6,10 +6,10 @@ from dataclasses import dataclass, field
 from functools import cached_property
 
 from kanedge.arrays import Array, Rgb
-from kanedge.field.examination import Examination
-from kanedge.measure.scale import Region, Scale
-from kanedge.runtime.prompts import Click
-from kanedge.studio.pictures import jpeg
+from kanedge.metrics.scale import Region, Scale
+from kanedge.tasks.prompted.examination import Examination
+from kanedge.tasks.prompted.prompts import Click
+from kanedge.web.studio.pictures import jpeg
 
 MAX_SIDE = 4096
 

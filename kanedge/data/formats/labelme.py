@@ -19,7 +19,7 @@ from kanedge.data.formats.shapes import blamed, checked_box, checked_points
 from kanedge.data.listing import Listing
 from kanedge.data.text_files import read_json
 from kanedge.errors import InputError
-from kanedge.runtime.photos import open_image, upright_size
+from kanedge.io.photos import open_image, upright_size
 
 _LINE_WIDTH, _POINT_RADIUS = 10, 5  # LabelMe's own.
 

@@ -11,7 +11,7 @@ from kanedge.data.listing import Listing
 from kanedge.data.masks import looks_like_mask
 from kanedge.data.text_files import folded
 from kanedge.errors import InputError
-from kanedge.runtime.photos import is_our_output
+from kanedge.io.photos import is_our_output
 
 FORMAT = "masks"
 _Files = dict[tuple[str, ...], list[Path]]

@@ -14,7 +14,7 @@ from kanedge.data.layout import split_named
 from kanedge.data.listing import Listing
 from kanedge.data.text_files import read_lines, read_rows
 from kanedge.errors import InputError
-from kanedge.runtime.photos import PHOTO_SUFFIXES
+from kanedge.io.photos import PHOTO_SUFFIXES
 
 _LIST_FOLDERS = ("splits", "split", "lists", "imagesets")
 _PAST_THE_IMAGE = re.compile(

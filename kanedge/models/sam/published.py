@@ -9,7 +9,7 @@ from torch.nn import functional as F
 
 from kanedge.errors import require_extra
 from kanedge.models.sam.bayes import BayesSAM
-from kanedge.runtime.prompts import NO_CLICK
+from kanedge.tasks.prompted.prompts import NO_CLICK
 
 
 def _box(plane: Tensor) -> Tensor:

@@ -4,8 +4,7 @@ import importlib
 from importlib.util import find_spec
 
 from kanedge.errors import InputError, how_to_install
-from kanedge.runtime.backends.base import BaseEngine
-from kanedge.runtime.predictor import Backend
+from kanedge.runtime.backends.base import Backend, BaseEngine
 
 NAMES = ("onnxruntime", "openvino")
 """For CPUs. Each is also the name of the package that it needs. The first is always installed."""

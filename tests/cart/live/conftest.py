@@ -3,7 +3,7 @@ import pytest
 import kanedge
 from kanedge.cart.service import Cart
 from kanedge.cart.settings import CartSettings
-from kanedge.demo.scanner import DrawnScanner
+from kanedge.tools.demo.scanner import SyntheticScanner
 
 
 @pytest.fixture(scope="session")
@@ -13,7 +13,7 @@ def model():
 
 @pytest.fixture(scope="session")
 def scanner():
-    return DrawnScanner()
+    return SyntheticScanner()
 
 
 class Pointing:

@@ -3,7 +3,7 @@ import numpy as np
 import pytest
 
 from kanedge.cart.live.follower import Follower
-from kanedge.data.boxes import box_around
+from kanedge.tasks.prompted.boxes import box_around
 from tests.samples import real_data
 
 

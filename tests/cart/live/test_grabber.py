@@ -1,7 +1,7 @@
 from kanedge.cart.live.serving import LiveSettings, live_half
+from tests.http_client import ask
 from tests.mjpeg import NetworkCamera
 from tests.waiting import until
-from tests.web import ask
 
 
 def test_video_that_stops_is_reported_without_its_password_and_opened_again(cart, scanner):

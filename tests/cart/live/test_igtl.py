@@ -10,8 +10,8 @@ from pyigtl import ImageMessage, MessageBase, OpenIGTLinkClient, PointMessage, S
 from kanedge.cart.live.serving import LiveSettings, live_half
 from kanedge.cart.live.shot import Shot
 from kanedge.errors import InputError
-from kanedge.measure.lengths import measure
-from kanedge.measure.scale import Scale
+from kanedge.metrics.lengths import measure
+from kanedge.metrics.scale import Scale
 from tests.waiting import until
 
 TILTED = np.array([[0, 0, 1, 5], [0.06, 0, 0, -20], [0, -0.08, 0, 33], [0, 0, 0, 1]])

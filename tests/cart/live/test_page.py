@@ -14,15 +14,15 @@ from PIL import Image
 from playwright.sync_api import expect
 from pydicom import dcmread
 
-from kanedge.demo.scanner import SCREEN, DrawnScanner
+from kanedge.tools.demo.scanner import SCREEN, SyntheticScanner
 from tests import dcmtk
 from tests.browser import DESKTOP, PHONE, chromium, drag, on_screen, overflows, visiting
 from tests.cart.schedule import scheduled
+from tests.http_client import ask
 from tests.mjpeg import NetworkCamera
 from tests.samples import need
 from tests.scanner import PATIENT, SECRETS, drawn_scan, image, jpeg_loop, written
 from tests.waiting import until
-from tests.web import ask
 
 
 @pytest.fixture(scope="module")
@@ -132,7 +132,7 @@ def test_live_video_is_calibrated_corrected_and_filed_for_the_worklists_patient(
         assert reported(filed["SR"], "long axis") == (pytest.approx(shown, abs=0.051), "mm")
         assert not any(secret in "".join(asked) for secret in SECRETS)
 
-        camera.show(DrawnScanner(depth_mm=50).screen(10))
+        camera.show(SyntheticScanner(depth_mm=50).screen(10))
         expect(page.locator("#state")).to_contain_text("Calibration lapsed")
         drag(page, scanner.size, scanner.box(10))
         expect(page.locator("#result")).to_contain_text("Below image top")

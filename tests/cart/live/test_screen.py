@@ -12,9 +12,9 @@ from kanedge.cart.live.calibration import Line
 from kanedge.cart.live.scan_area import find_scan_area
 from kanedge.cart.live.screen import Screen
 from kanedge.cart.live.shot import Shot
-from kanedge.demo.scanner import DrawnScanner
 from kanedge.errors import InputError
-from kanedge.runtime.prompts import part
+from kanedge.tasks.prompted.prompts import part
+from kanedge.tools.demo.scanner import SyntheticScanner
 from tests.samples import real_data
 
 
@@ -106,7 +106,7 @@ def narrower(scanner):
 
 def relabelled(scanner):
     rgb = scanner.screen(9)
-    rgb[200:240, :200] = DrawnScanner(depth_mm=80).screen(9)[200:240, :200]
+    rgb[200:240, :200] = SyntheticScanner(depth_mm=80).screen(9)[200:240, :200]
     return rgb
 
 
@@ -114,7 +114,7 @@ def relabelled(scanner):
 @pytest.mark.parametrize(
     "change",
     [
-        lambda _: DrawnScanner(depth_mm=45).screen(9),
+        lambda _: SyntheticScanner(depth_mm=45).screen(9),
         narrower,
         relabelled,
         lambda scanner: cv2.resize(scanner.screen(9), (1920, 1080)),
@@ -160,7 +160,7 @@ def test_a_calibration_that_cannot_be_trusted_is_refused(scanner):
     for message, lines in faults.items():
         with pytest.raises(InputError, match=message):
             screen.calibrate(lines)
-    scale_of(screen, DrawnScanner(depth_mm=50).screen(1))
+    scale_of(screen, SyntheticScanner(depth_mm=50).screen(1))
     with pytest.raises(InputError, match="has changed"):
         screen.calibrate([Line(ends=ends, mm=40)])
 

@@ -10,9 +10,9 @@ from kanedge.cart.live.calibration import Line
 from kanedge.cart.live.session import Session
 from kanedge.cart.live.shot import Shot
 from kanedge.cart.patients import Patient
-from kanedge.demo.scanner import DrawnScanner
 from kanedge.errors import InputError
-from kanedge.runtime.prompts import part
+from kanedge.tasks.prompted.prompts import part
+from kanedge.tools.demo.scanner import SyntheticScanner
 from tests.waiting import until
 
 
@@ -155,7 +155,7 @@ def test_an_unfamiliar_scan_gets_no_automatic_outline_and_a_drawn_one_is_marked(
 
 def test_new_geometry_drops_the_box(bench):
     bench.outlined()
-    view = bench.show(DrawnScanner(area=(300, 100, 960, 660)).screen(1))
+    view = bench.show(SyntheticScanner(area=(300, 100, 960, 660)).screen(1))
     assert view.examination is None and view.rgb.shape[1] == 660
 
 

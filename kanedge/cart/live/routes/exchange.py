@@ -8,8 +8,8 @@ from starlette.requests import Request
 from kanedge.cart.patients import Patient
 from kanedge.cart.wording import DATUMS, ORIGINS, caution
 from kanedge.errors import InputError
-from kanedge.field.examination import Examination
-from kanedge.studio.prompt import Prompt
+from kanedge.tasks.prompted.examination import Examination
+from kanedge.web.studio.prompt import Prompt
 
 
 class Order(Prompt):

@@ -9,8 +9,8 @@ from starlette.routing import Route
 from kanedge.cart.live.routes.exchange import Order, found, number
 from kanedge.cart.received import Received
 from kanedge.cart.service import Cart
-from kanedge.studio.pictures import jpeg
-from kanedge.studio.server import packet, route
+from kanedge.web.server import packet, route
+from kanedge.web.studio.pictures import jpeg
 
 _MOST_LISTED = 200
 

@@ -13,7 +13,7 @@ from kanedge.cart.patients import Patient
 from kanedge.cart.service import Cart
 from kanedge.errors import InputError
 from kanedge.runtime.spec import Record
-from kanedge.studio.server import route
+from kanedge.web.server import route
 
 
 class _Typed(Record):

@@ -15,8 +15,8 @@ from kanedge.cart.live.session import STALE_S, Session
 from kanedge.cart.typed import millimetres
 from kanedge.errors import InputError
 from kanedge.runtime.spec import Record
-from kanedge.studio.pictures import jpeg
-from kanedge.studio.server import packet, route
+from kanedge.web.server import packet, route
+from kanedge.web.studio.pictures import jpeg
 
 _HEARTBEAT_S = 0.25
 

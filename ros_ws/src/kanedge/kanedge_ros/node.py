@@ -8,7 +8,7 @@ from rclpy.parameter import Parameter
 from std_srvs.srv import SetBool
 
 from kanedge.errors import InputError
-from kanedge.field.inspector import ERROR, WARN, Health
+from kanedge.fleet.inspector import ERROR, WARN, Health
 from kanedge.redact import redact
 from kanedge.runtime.backends import passed_over
 from kanedge_ros import parameters

@@ -11,10 +11,10 @@ from sensor_msgs.msg import Image
 from std_msgs.msg import Header
 
 from kanedge.arrays import Array, Rgb
-from kanedge.field.inspector import Health
-from kanedge.field.overlay import overlay
+from kanedge.fleet.inspector import Health
 from kanedge.redact import redact
-from kanedge.runtime.result import Result
+from kanedge.tasks.images.overlay import overlay
+from kanedge.tasks.images.result import Result
 
 
 def image_message(header: Header, pixels: Array, encoding: str) -> Image:

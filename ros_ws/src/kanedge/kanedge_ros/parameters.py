@@ -10,7 +10,7 @@ from rcl_interfaces.msg import ParameterDescriptor
 from rclpy.node import Node
 
 from kanedge.errors import InputError
-from kanedge.field.inspector import Settings
+from kanedge.fleet.inspector import Settings
 from kanedge_ros.spelling import misspelling
 
 

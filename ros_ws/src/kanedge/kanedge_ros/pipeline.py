@@ -12,10 +12,10 @@ from rclpy.qos import QoSProfile, ReliabilityPolicy
 from sensor_msgs.msg import CompressedImage, Image, NavSatFix, NavSatStatus
 from std_msgs.msg import Header
 
-from kanedge.field.frames import Failure, Frame, Wanted
-from kanedge.field.inspector import Inspector
-from kanedge.field.position import PositionTracker
-from kanedge.field.ros_images import photo_of, stamp_of, unix_time
+from kanedge.fleet.inspector import Inspector
+from kanedge.io.frames import Failure, Frame, Wanted
+from kanedge.io.position import PositionTracker
+from kanedge.io.ros_images import photo_of, stamp_of, unix_time
 from kanedge.redact import redact
 from kanedge_ros.camera import Camera
 from kanedge_ros.outputs import Outputs

@@ -4,10 +4,10 @@ import threading
 import time
 from collections.abc import Callable, Iterator
 
-from kanedge.field.drawn_drive import drawn_drive
-from kanedge.field.frames import Failure, Frame, Wanted
-from kanedge.field.sources import Sources
+from kanedge.io.frames import Failure, Frame, Wanted
+from kanedge.io.sources import Sources
 from kanedge.redact import redact
+from kanedge.tools.demo.drive import synthetic_drive
 
 DEMO = "demo"
 _PHOTO_SECONDS = 0.1
@@ -40,7 +40,7 @@ class Player:
 
     def _items(self) -> Iterator[Frame | Failure]:
         while self._sources is None:
-            yield from drawn_drive()
+            yield from synthetic_drive()
         yield from self._once()
         # A camera that was unplugged may come back.
         while self._live and not self._closed.wait(_RETRY_SECONDS):

@@ -1,0 +1,1 @@
+"""From a network to the graph that the compiler works on."""

@@ -1,0 +1,65 @@
+"""A short fine-tune of a graph towards the float network that it stands for. It needs no labels."""
+
+from collections.abc import Sequence
+from dataclasses import replace
+
+import numpy as np
+import torch
+from torch import Tensor
+from torch.nn import functional as F
+
+from kanedge.arrays import Rgb
+from kanedge.compiler import graph as g
+from kanedge.progress import tracked
+from kanedge.runtime.spec import Spec
+from kanedge.tasks.images.spec import ImageSpec
+
+
+def _gap(outputs: Tensor, target: Tensor, classes: int) -> Tensor:
+    if not classes:
+        return F.mse_loss(outputs, target)
+    return F.cross_entropy(outputs[:, :classes], target[:, :classes].softmax(1))
+
+
+def finetune(
+    student: g.Graph,
+    teacher: g.Graph,
+    spec: Spec,
+    images: Sequence[Rgb],
+    steps: int,
+    rate: float,
+) -> g.Graph:
+    """Rounding and tables are imitated as it learns. `rate` is relative to each filter's size."""
+    convs = [op for op in student.ops if isinstance(op, g.Conv)]
+    sizes = [g.along(op.weight.square().flatten(1).mean(1).sqrt(), 0, op.weight) for op in convs]
+    moves = [torch.zeros_like(t, requires_grad=True) for op in convs for t in (op.weight, op.bias)]
+
+    def moved() -> g.Graph:
+        return student.swapped(
+            [
+                replace(op, weight=op.weight + size * weight, bias=op.bias + size.flatten() * bias)
+                for op, size, weight, bias in zip(
+                    convs, sizes, moves[::2], moves[1::2], strict=True
+                )
+            ]
+        )
+
+    optimizer = torch.optim.Adam(moves, rate, foreach=True)
+    schedule = torch.optim.lr_scheduler.OneCycleLR(
+        optimizer, rate, total_steps=steps, pct_start=0.15
+    )
+    rng, classes = np.random.default_rng(0), len(spec.classes)
+    for _ in tracked(range(steps), "fine-tuning"):
+        pixels = images[int(rng.integers(len(images)))]
+        if isinstance(spec, ImageSpec):  # A scan has a top, where the probe is.
+            pixels = pixels[:: 1 if spec.prompted else rng.choice([1, -1]), :: rng.choice([1, -1])]
+        with torch.no_grad():
+            target = teacher.logits(pixels)
+        with torch.enable_grad():
+            optimizer.zero_grad()
+            _gap(moved().logits(pixels), target, classes).backward()
+        torch.nn.utils.clip_grad_norm_(moves, 0.1, foreach=True)
+        optimizer.step()
+        schedule.step()
+    with torch.no_grad():
+        return moved()

@@ -1,0 +1,142 @@
+"""A KAN layer's table as a few ramps of each input, which a GPU computes in one pointwise kernel.
+
+A ramp is a straight line that the quantizer cuts off at both ends. Ramps laid end to end give every
+curve of straight pieces, and the 1x1 convolution's weights are how far each piece rises.
+"""
+
+from collections.abc import Sequence
+from dataclasses import replace
+
+import torch
+from torch import Tensor
+
+from kanedge.compiler import graph as g
+from kanedge.compiler.quantization.calibrate import Histogram
+from kanedge.layers import CoarseToFineKAN
+
+_COUNTS = (2, 3, 4, 6, 8, 12, 16)
+_PLACES = torch.linspace(0, g.LEVELS - 1, 52).round().long()
+"""The levels at which one ramp may end and the next begin."""
+_UNSEEN = 0.02  # Weight given to values that calibration never met, so they stay near right.
+_OFF = -1e6  # An offset that holds a ramp at its foot.
+_RISE = g.LEVELS - 1
+
+
+def _shares(histogram: Histogram, grid: g.Grid) -> Tensor:
+    """How often each level occurs."""
+    edges = torch.linspace(histogram.low, histogram.high, len(histogram.counts) + 1)
+    levels = grid.levels((edges[1:] + edges[:-1]) / 2).long()
+    often = torch.bincount(levels, histogram.counts.double(), g.LEVELS)
+    return (often / often.sum().clamp(min=1) + _UNSEEN / g.LEVELS) / (1 + _UNSEEN)
+
+
+def _piece_costs(curves: Tensor, often: Tensor) -> Tensor:
+    """(C, from, to): the squared error of the best straight piece between two places."""
+    level = torch.arange(g.LEVELS).double()[:, None]
+
+    def between(values: Tensor) -> Tensor:
+        running = (often[:, None] * values).cumsum(-2)[..., _PLACES, :]
+        return running[..., None, :, :] - running[..., :, None, :]
+
+    n, x, y = between(level**0), between(level), between(curves)
+    xx, xy = between(level**2) - x * x / n, between(level * curves) - x * y / n
+    costs = (between(curves**2) - y * y / n - xy * xy / xx).sum(-1)
+    return costs.where(_PLACES[:, None] < _PLACES, torch.inf)
+
+
+def _knots(costs: Tensor, count: int) -> Tensor:
+    """(C, count + 1): the levels that split each input's range at the least cost."""
+    best, steps = costs[:, 0], []
+    for _ in range(count - 1):
+        best, came_from = (best[:, :, None] + costs).min(1)
+        steps.append(came_from)
+    path = [torch.full((len(costs), 1), len(_PLACES) - 1)]
+    for came_from in reversed(steps):
+        path.append(came_from.gather(1, path[-1]))
+    return _PLACES[torch.cat([0 * path[0], *reversed(path)], 1)].double()
+
+
+def _heights(knots: Tensor) -> Tensor:
+    """(C, levels, ramps), from 0 to 1."""
+    level = torch.arange(g.LEVELS)[:, None]
+    return ((level - knots[:, None, :-1]) / knots.diff()[:, None]).clamp(0, 1)
+
+
+def _fit(table: Tensor, weight: Tensor, often: Tensor, loss: float) -> tuple[Tensor, Tensor]:
+    """The fewest knots that lose at most `loss` of the variance, and the rises (C, ramps, O)."""
+    table = table - (often @ table)[:, None]
+    strength = torch.linalg.qr(weight.mT, mode="r").R.mT
+    curves, root = table @ strength, often.sqrt()[:, None]
+    costs = _piece_costs(curves, often)
+    for count in _COUNTS:
+        knots = _knots(costs, count)
+        heights = _heights(knots)
+        heights = root * (heights - (often @ heights)[:, None])
+        rises = torch.linalg.solve(heights.mT @ heights, heights.mT @ (root * table))
+        lost = (heights @ rises @ strength - root * curves).square().sum()
+        if lost <= loss * (root * curves).square().sum():
+            break
+    return knots, rises @ weight
+
+
+def _rounded(values: Tensor, step: Tensor, axis: int) -> Tensor:
+    """Rounding the running total keeps one value's error from adding to the next one's."""
+    totals = (values.cumsum(axis) / step).round()
+    return totals.diff(dim=axis, prepend=0 * totals.narrow(axis, 0, 1)) * step
+
+
+def as_ramps(
+    basis: g.Basis, mixing: g.Conv, histogram: Histogram, shift: float, loss: float
+) -> tuple[g.Ramps, g.Conv]:
+    """The table and its convolution, for an input from which `shift` has been taken."""
+    assert basis.table is not None and basis.input_grid is not None and mixing.step is not None
+    grid, often = basis.input_grid, _shares(histogram, basis.input_grid)
+    weight = (mixing.integer_weight().flatten(1) * mixing.step[:, None]).double()
+    weight = weight.view(len(weight), -1, len(basis.unit)).permute(2, 1, 0)
+    tables = (basis.table.double() - g.TABLE_GRID.zero).split(g.LEVELS, 1)  # fine, then coarse
+    knots, rises = zip(*(_fit(table, weight, often, loss) for table in tables), strict=True)
+
+    def feet(rises: Sequence[Tensor]) -> list[Tensor]:
+        """For each table, the bias that makes the mean right."""
+        return [
+            ((often @ table)[:, None] @ weight - (often @ _heights(k))[:, None] @ r).sum((0, 1))
+            for table, k, r in zip(tables, knots, rises, strict=True)
+        ]
+
+    jump = (feet(rises)[-1] - feet(rises)[0]).abs() / len(weight)
+    largest = torch.maximum(torch.cat(rises, 1).abs().amax((0, 1)), jump)
+    step = (largest / (mixing.weight_limit - 2)).clamp(min=1e-25)
+    rounded = [_rounded(part, step, 1) for part in rises]
+    bias = feet(rounded)
+    slopes = [_RISE / k.diff() / grid.scale for k in knots]
+    offsets = [
+        (shift + (grid.zero - k[:, :-1]) * grid.scale) * slope - g.TABLE_GRID.zero
+        for k, slope in zip(knots, slopes, strict=True)
+    ]
+    coarse_offset, threshold = None, 0.0
+    if isinstance(basis.layer, CoarseToFineKAN):
+        # Each grid has ramps of its own. One more, either off or on, makes up their biases' gap.
+        fine, coarse, off = *offsets, torch.full_like(offsets[0][:, :1], _OFF)
+        gap = ((bias[1] - bias[0]) / len(weight)).expand(len(weight), 1, -1)
+        rounded, slopes = [*rounded, _rounded(gap, step, 0)], [*slopes, 0 * off]
+        offsets = [fine, off.expand_as(coarse), off]
+        coarse_offset = torch.cat([off.expand_as(fine), coarse, -off], 1).T.float()
+        threshold = basis.layer.threshold
+    ramps = g.Ramps(
+        name=basis.name,
+        inputs=basis.inputs,
+        grid=g.TABLE_GRID,
+        slope=torch.cat(slopes, 1).T.float(),
+        offset=torch.cat(offsets, 1).T.float(),
+        coarse_offset=coarse_offset,
+        unit=basis.unit,
+        shift=shift,
+        threshold=threshold,
+    )
+    flat = (torch.cat(rounded, 1) / _RISE).permute(2, 1, 0).flatten(1)
+    return ramps, replace(
+        mixing,
+        weight=g.with_axes(flat.float(), mixing.axes),
+        bias=mixing.bias + (bias[0] + g.TABLE_GRID.zero * flat.sum(1)).float(),
+        step=(step / _RISE).float(),
+    )

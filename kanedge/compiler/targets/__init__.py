@@ -1,0 +1,1 @@
+"""A graph as the ONNX that each back end runs fastest."""

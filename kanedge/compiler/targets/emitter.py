@@ -1,0 +1,209 @@
+"""A graph as standard ONNX, with precision stated by QuantizeLinear and DequantizeLinear."""
+
+from collections.abc import Callable
+from functools import partial
+
+import numpy as np
+import torch
+from onnx import TensorProto, ValueInfoProto, helper
+from torch import Tensor, nn
+
+from kanedge.compiler import graph as g
+from kanedge.compiler.targets.onnx_writer import OnnxWriter
+from kanedge.errors import InputError
+from kanedge.layers import CoarseToFineKAN
+
+
+class _Runner(nn.Module):
+    def __init__(self, owner: nn.Module, run: Callable[..., Tensor]) -> None:
+        super().__init__()
+        self.owner, self.run = owner, run
+
+    def forward(self, *x: Tensor) -> Tensor:
+        return self.run(*x)
+
+
+class Emitter:
+    """Each operation in its plainest form. A back end's subclass rewrites what is slow there."""
+
+    def __init__(self, graph: g.Graph) -> None:
+        self.graph, self.out = graph, OnnxWriter()
+        with torch.no_grad():
+            self.examples = dict(graph.steps(np.zeros(graph.shape, np.uint8)))
+        self.axes = len(graph.shape) - 1
+        self.stored: dict[str, str] = {}
+        """The ONNX value of each tensor: uint8 where it has a grid, and otherwise float."""
+
+    def to_last(self, value: str) -> str:
+        return self.out.node("Transpose", value, perm=[0, *range(2, 2 + self.axes), 1])
+
+    def to_first(self, value: str) -> str:
+        return self.out.node("Transpose", value, perm=[0, 1 + self.axes, *range(1, 1 + self.axes)])
+
+    def floats(self, values: Tensor) -> Tensor:
+        """A constant, in the precision of the operation that is being written."""
+        return values
+
+    def parameters(self, grid: g.Grid, share: float = 1.0) -> tuple[str | np.generic, ...]:
+        return np.float32(grid.scale * share), np.uint8(grid.zero)
+
+    def real(self, name: str, share: float = 1.0) -> str:
+        """The tensor in float, times `share`. Each reader dequantizes alone, so each can fuse."""
+        value = self.stored[name]
+        if grid := self.graph.grid_of(name):
+            return self.out.node("DequantizeLinear", value, *self.parameters(grid, share))
+        return value if share == 1 else self.out.node("Mul", value, np.float32(share))
+
+    def result(self, op: g.Op, value: str, relu: bool = False) -> str:
+        # A range that starts at zero does ReLU's work.
+        if relu and not (op.grid and op.grid.zero == 0):
+            value = self.out.node("Relu", value)
+        return (
+            self.out.node("QuantizeLinear", value, *self.parameters(op.grid)) if op.grid else value
+        )
+
+    def filters(self, op: g.Conv) -> tuple[str | Tensor, str | Tensor]:
+        """A convolution's weight and bias."""
+        if op.step is None:
+            return self.floats(op.weight), self.floats(op.bias)
+        source = self.graph.grid_of(op.inputs[0])
+        assert source is not None
+        whole, zeros = op.integer_weight().to(torch.int8), np.zeros(len(op.step), np.int8)
+        weight = self.out.node("DequantizeLinear", whole, op.step, zeros, axis=0)
+        bias_step = op.step * source.scale
+        whole = (op.bias / bias_step).round().to(torch.int32)
+        bias = self.out.node("DequantizeLinear", whole, bias_step, axis=0)
+        return weight, bias
+
+    def conv(self, op: g.Conv) -> str:
+        return self.convolved(op, self.real(op.inputs[0]))
+
+    def convolved(self, op: g.Conv, given: str) -> str:
+        value = self.out.node(
+            "Conv",
+            given,
+            *self.filters(op),
+            kernel_shape=op.weight.shape[2:],
+            strides=op.stride,
+            pads=op.padding * 2,
+            dilations=op.dilation,
+            group=op.groups,
+        )
+        return self.result(op, value, op.relu)
+
+    def varies_little(self, x: str, threshold: float) -> str:
+        node = self.out.node
+        mean, square = (node("ReduceMean", v, keepdims=0) for v in (x, node("Mul", x, x)))
+        variance = node("Sub", square, node("Mul", mean, mean))
+        return node("LessOrEqual", variance, np.float32(threshold))
+
+    def _shuffled(self, op: g.Shuffle, value: str) -> str:
+        """In two moves of whole blocks, because one move of single values is far slower."""
+        node, (_, channels, *sides) = self.out.node, self.examples[op.inputs[0]].shape
+        *outer, inner = op.factors
+        value = node("Reshape", self.to_last(value), np.array([-1, channels // inner, inner]))
+        value = node("Transpose", value, perm=[1, 0, 2])
+        value = node("Reshape", value, np.array([-1, *outer, *sides[:-1], sides[-1] * inner]))
+        paired = (at for axis in range(1, self.axes) for at in (axis + len(outer), axis))
+        value = node("Transpose", value, perm=[0, *paired, 2 * self.axes - 1])
+        return node("Reshape", value, np.array(self.examples[op.name].shape))
+
+    def move(self, op: g.Move, value: str) -> str:
+        node = self.out.node
+        match op:
+            case g.MaxPool():
+                pads = op.padding * 2
+                return node("MaxPool", value, kernel_shape=op.kernel, strides=op.stride, pads=pads)
+            case g.Shuffle(factors=(down, across)) if down == across:
+                return node("DepthToSpace", value, blocksize=down, mode="CRD")
+            case g.Shuffle():
+                return self._shuffled(op, value)
+            case g.Reshape():
+                return node("Reshape", value, np.array(op.shape))
+        assert isinstance(op, g.Resize)
+        ratio = np.divide(self.examples[op.name].shape, self.examples[op.inputs[0]].shape)
+        how = {"mode": "linear", "coordinate_transformation_mode": "half_pixel"}
+        if op.align_corners:
+            how["coordinate_transformation_mode"] = "align_corners"
+        if op.mode == "nearest":
+            how = {"nearest_mode": "floor", "coordinate_transformation_mode": "asymmetric"}
+        return node("Resize", value, "", ratio.astype(np.float32), **how)
+
+    def moved(self, op: g.Move) -> str:
+        return self.result(op, self.move(op, self.real(op.inputs[0])))
+
+    def means(self, op: g.Mean) -> str:
+        return self.out.node("GlobalAveragePool", self.real(op.inputs[0]))
+
+    def gates(self, op: g.Excite) -> str:
+        """(1, C, 1, ...)"""
+        node, floats = self.out.node, self.floats
+        value = node("Flatten", self.real(op.inputs[1]))
+        value = node("Relu", node("Gemm", value, floats(op.squeeze.T), floats(op.squeeze_bias)))
+        value = node("Sigmoid", node("Gemm", value, floats(op.excite.T), floats(op.excite_bias)))
+        return node("Reshape", value, np.array(self.examples[op.inputs[1]].shape))
+
+    def _through_torch(self, op: g.Op, owner: nn.Module, run: Callable[..., Tensor]) -> str:
+        inputs = [self.real(name) for name in op.inputs]
+        examples = tuple(self.examples[name] for name in op.inputs)
+        try:
+            return self.out.module(_Runner(owner, run), inputs, examples)
+        except RuntimeError as error:
+            raise InputError(f"{op.name} has no ONNX form: {str(error).splitlines()[0]}") from None
+
+    def float_basis(self, op: g.Basis) -> str:
+        fine, coarse = (
+            partial(self._through_torch, op, op.layer, partial(op.run_on, coarse=flag))
+            for flag in (False, True)
+        )
+        if not isinstance(op.layer, CoarseToFineKAN):
+            return fine()
+        return self.either(self._through_torch(op, op.layer, op.is_coarse), coarse, fine)
+
+    def either(self, condition: str, yes: Callable[[], str], no: Callable[[], str]) -> str:
+        return self.out.either(condition, yes, no)
+
+    def emit(self, op: g.Op) -> str:
+        node = self.out.node
+        match op:
+            case g.Conv():
+                return self.conv(op)
+            case g.Basis():
+                return self.float_basis(op)
+            case g.Move():
+                return self.moved(op)
+            case g.Add():
+                return self.result(op, node("Add", *map(self.real, op.inputs, op.shares)), op.relu)
+            case g.Relu():
+                return self.result(op, self.real(op.inputs[0]), relu=True)
+            case g.Concat():
+                return self.result(op, node("Concat", *map(self.real, op.inputs), axis=1))
+            case g.Mean():
+                return self.means(op)
+            case g.Excite():
+                return self.result(op, node("Mul", self.real(op.inputs[0]), self.gates(op)))
+            case g.Norm():
+                last = self.to_last(self.real(op.inputs[0]))
+                last = node("LayerNormalization", last, op.weight, op.bias, epsilon=op.eps)
+                return self.result(op, self.to_first(last))
+        assert isinstance(op, g.Foreign)
+        return self.result(op, self._through_torch(op, op.module, op.run))
+
+    def pixels(self) -> str:
+        return self.to_first(g.PIXELS)
+
+    def outputs(self, logits: str, shape: tuple[int, ...]) -> list[ValueInfoProto]:
+        self.out.output("logits", "Identity", logits)
+        return [helper.make_tensor_value_info("logits", TensorProto.FLOAT, shape)]
+
+    def onnx(self) -> bytes:
+        """`pixels`, uint8 (1, H, W, 4) opaque RGBA or the like, to float `logits`."""
+        self.stored[g.PIXELS] = self.pixels()
+        for op in self.graph.ops:
+            self.out.scope = op.name
+            self.stored[op.name] = self.emit(op)
+        last, given = self.graph.ops[-1].name, self.examples[g.PIXELS].movedim(1, -1).shape
+        return self.out.finish(
+            helper.make_tensor_value_info(g.PIXELS, TensorProto.UINT8, given),
+            self.outputs(self.real(last), self.examples[last].shape),
+        )

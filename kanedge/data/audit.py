@@ -1,0 +1,28 @@
+"""What `kanedge check` says of a data set. Only an error fails it."""
+
+from collections import defaultdict
+from dataclasses import dataclass
+from typing import Literal
+
+LEVELS = ("error", "warning", "note")
+
+
+@dataclass(frozen=True)
+class Finding:
+    level: Literal["error", "warning", "note"]
+    kind: str
+    message: str
+    files: tuple[str, ...] = ()
+
+
+def abridged(findings: list[Finding], most: int) -> list[Finding]:
+    """At most `most` of each kind, and then a count of the rest."""
+    kinds = defaultdict(list)
+    for finding in findings:
+        kinds[finding.level, finding.kind].append(finding)
+    shown = []
+    for (level, kind), alike in kinds.items():
+        shown += alike[:most]
+        if rest := len(alike[most:]):
+            shown.append(Finding(level, kind, f"and {rest} more like this, which --json lists"))
+    return shown

@@ -1,1 +1,0 @@
-"""Labelled volumes, in the plain, Decathlon and BraTS layouts."""

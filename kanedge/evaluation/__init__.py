@@ -1,6 +1,0 @@
-"""Accuracy on labelled images, through the deployed path and at each image's own size."""
-
-from kanedge.evaluation.match import ClassMatch
-from kanedge.evaluation.scores import Evaluation, evaluate
-
-__all__ = ["ClassMatch", "Evaluation", "evaluate"]

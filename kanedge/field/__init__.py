@@ -1,1 +1,0 @@
-"""Frame sources, and results as files. Nothing here imports torch."""

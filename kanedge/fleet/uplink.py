@@ -1,0 +1,181 @@
+"""A robot's MQTT side: the outbox's messages, its status and stats, and remote control."""
+
+import hashlib
+import math
+import threading
+import time
+from collections.abc import Callable
+from contextlib import suppress
+
+from filelock import FileLock, Timeout
+
+from kanedge.errors import KanedgeError
+from kanedge.fleet.broker import Acknowledged, Broker, Connected, Connection, Event, Received
+from kanedge.fleet.budget import Budget
+from kanedge.fleet.delivery import Delivery
+from kanedge.fleet.messages import Control, Receipt, SignalMessage, Stats, Status
+from kanedge.fleet.outbox import Kind, Outbox
+from kanedge.fleet.topics import robot_topic
+from kanedge.io.queue import DISK_FAULTS, UNADDRESSED, Item, Key
+
+Values = dict[str, bool | int | float | str]
+_STATS_SECONDS = 10
+_PATIENCE_SECONDS = 10
+
+
+class Uplink:
+    """Works on a thread of its own. Of the processes that share an outbox, one sends at a time."""
+
+    def __init__(
+        self,
+        broker: Broker,
+        robot: str,
+        outbox: Outbox,
+        budget_mb_per_hour: float = 0,
+        stats: Callable[[], Values] = dict,
+        control: Callable[[Control], None] | None = None,
+    ) -> None:
+        self._broker, self._robot, self._outbox = broker, robot, outbox
+        self._stats, self._control, self._budget = stats, control, Budget(budget_mb_per_hour)
+        self._delivery = Delivery(outbox, broker.destination)
+        name = hashlib.sha256(broker.destination.encode()).hexdigest()[:16]
+        self._turn = FileLock(outbox.folder / f"{name}.lock", thread_local=False)
+        self._mids: dict[int, Key] = {}
+        self._listening: set[str] = set()
+        self._state: Control | None = None
+        self._state_sent: Control | None = None
+        self._stats_due = self._greeted = 0.0
+        self._ready = self._stopping = False
+        self.malformed = self.sent = 0
+        self.disk_fault: str | None = None
+        self.connection = Connection(broker, self._topic("status"))
+        self._thread = threading.Thread(target=self._work, daemon=True)
+        self._thread.start()
+
+    def _topic(self, leaf: str, robot: str | None = None) -> str:
+        return robot_topic(self._broker.prefix, robot or self._robot, leaf)
+
+    @property
+    def has_collector(self) -> bool:
+        return self.connection.up and self._delivery.has_collector
+
+    @property
+    def lacks_echo(self) -> bool:
+        return bool(self._delivery.unechoed)
+
+    def set_state(self, state: Control) -> None:
+        self._state = state
+        self.connection.wake()
+
+    def _publish(self, topic: str, payload: bytes, qos: int = 1, retain: bool = False) -> int:
+        self._budget.spend(topic, payload)
+        return self.connection.publish(topic, payload, qos, retain)
+
+    def _greet(self) -> None:
+        topics = [f"{self._broker.prefix}/collector", self._topic("status")]
+        self.connection.subscribe(topics + ([self._topic("set")] if self._control else []))
+        self.connection.announce()
+        self._delivery.reconnected()
+        self._listening.clear()
+        self._state_sent, self._greeted, self._ready = None, time.monotonic(), False
+
+    def _read(self, message: Received) -> None:
+        if message.topic == f"{self._broker.prefix}/collector":
+            status = Status.checked("collector", message.payload)
+            self._delivery.collector_said(status.session, status.online)
+        elif message.topic == self._topic("status"):
+            # Our own status comes back after the collector's retained one, if there is one.
+            self._ready = True
+            # An old connection's last will, or another process's goodbye, must not stand for us.
+            if not message.retained and not Status.checked("status", message.payload).online:
+                self.connection.announce()
+        elif message.topic.endswith("/signal"):
+            self._budget.spend(message.topic, message.payload)
+            echo = SignalMessage.checked("signal", message.payload)
+            self._delivery.receipt((echo.id, Kind.signal))
+        elif message.topic != self._topic("set"):
+            self._budget.spend(message.topic, message.payload)
+            receipt = Receipt.checked("receipt", message.payload)
+            for kind in (Kind.severity, Kind.mask):
+                for id in getattr(receipt, kind.name):
+                    self._delivery.receipt((id, kind))
+        elif self._control and not message.retained:  # A retained request is an old one.
+            self._control(Control.checked("set", message.payload))
+
+    def _handle(self, event: Event) -> None:
+        match event:
+            case Connected():
+                self._greet()
+            case Acknowledged(mid) if mid in self._mids:
+                self._delivery.acknowledged(self._mids.pop(mid))
+            case Received():
+                try:
+                    self._read(event)
+                except KanedgeError:
+                    self.malformed += 1
+
+    def _send(self, item: Item) -> bool:
+        if not self._budget.allows(optional=item.kind is Kind.mask):
+            return False
+        answer = self._topic("signal" if item.kind is Kind.signal else "receipt", item.robot)
+        if answer not in self._listening:
+            self.connection.subscribe([answer])
+            self._listening.add(answer)
+        mid = self._publish(self._topic(item.kind.name, item.robot), item.payload)
+        self._mids[mid] = item.id, item.kind
+        self.sent += 1
+        return True
+
+    def _deliver(self) -> None:
+        if not self._turn.is_locked:
+            self._outbox.backlogs()  # This makes the folder, and keeps it private.
+            with suppress(Timeout):
+                self._turn.acquire(blocking=False)
+        if not self._turn.is_locked:
+            return
+        ready = self.connection.up and self._ready
+        if ready and self._outbox.backlog(UNADDRESSED).unsent:
+            self._outbox.readdress(UNADDRESSED, self._broker.destination)
+        self._delivery.advance(self._send if ready else None)
+
+    def _report(self) -> None:
+        if (state := self._state) and state is not self._state_sent:
+            self._publish(self._topic("state"), state.encoded(), retain=True)
+            self._state_sent = state
+        if time.monotonic() >= self._stats_due and self._budget.allows(optional=True):
+            self._stats_due = time.monotonic() + _STATS_SECONDS
+            self._publish(self._topic("stats"), Stats(values=self._stats()).encoded(), qos=0)
+
+    def _work(self) -> None:
+        while not self._stopping:
+            for event in self.connection.events(0.25):
+                self._handle(event)
+            # A broker may deny us our own status, so it is waited for only briefly.
+            self._ready |= self._greeted > 0 and time.monotonic() - self._greeted > 2
+            try:
+                self._deliver()
+                self.disk_fault = None
+            except DISK_FAULTS as error:
+                self.disk_fault = str(error)
+            if self.connection.up and self._ready:
+                self._report()
+
+    def drain(self) -> None:
+        """Wait while the backlog shrinks: until it is sent, and stored if a collector is there."""
+        least, deadline = math.inf, time.monotonic() + _PATIENCE_SECONDS
+        while time.monotonic() < deadline and not self.connection.fault:
+            if self._ready:
+                waiting = map(self._outbox.backlog, (UNADDRESSED, self._broker.destination))
+                left = sum(2 * b.unsent + b.awaiting_receipt * self.has_collector for b in waiting)
+                if not left:
+                    return
+                if left < least:
+                    least, deadline = left, time.monotonic() + _PATIENCE_SECONDS
+            time.sleep(0.02)
+
+    def close(self) -> None:
+        self._stopping = True
+        self.connection.wake()
+        self._thread.join()
+        self.connection.close()
+        self._turn.release()

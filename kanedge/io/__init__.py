@@ -1,0 +1,1 @@
+"""Frame sources, file formats and result writers. Nothing here imports torch."""

@@ -1,0 +1,1 @@
+"""NIfTI scans: finding, reading and writing them."""

@@ -1,1 +1,0 @@
-"""Numbers taken from masks. Nothing here imports torch."""

@@ -1,0 +1,1 @@
+"""Scores and measurements of masks. Nothing here imports torch."""

@@ -1,1 +1,0 @@
-"""Running an autoencoder on a signal."""

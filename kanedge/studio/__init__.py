@@ -1,1 +1,0 @@
-"""The browser page, and the guarded server that the cart's page shares."""

@@ -1,0 +1,1 @@
+"""Segmenting whole images, and measuring severity."""

@@ -1,0 +1,103 @@
+"""Frame in, result out: the one deployed path, whichever back end runs the network."""
+
+from collections.abc import Sequence
+
+import numpy as np
+
+from kanedge.arrays import Array, Box, Mask, Rgb, Size
+from kanedge.errors import InputError
+from kanedge.io.photos import Photo
+from kanedge.metrics.severity import severity_pct
+from kanedge.runtime.backends.base import Backend, segment
+from kanedge.tasks.images.resize import network_input
+from kanedge.tasks.images.result import Result, class_mask
+from kanedge.tasks.images.screening import unmeasurable
+from kanedge.tasks.images.spec import ImageSpec
+from kanedge.tasks.images.texture import thumbnail
+from kanedge.tasks.images.tiles import scaled, tiled_logits
+from kanedge.tasks.prompted.findings import NOTHING, Finding
+from kanedge.tasks.prompted.prompts import Boxes, Click, Prompt, part, prompts, view
+
+
+class ImagePredictor:
+    def __init__(self, spec: ImageSpec, backend: Backend, label: str = "") -> None:
+        self.spec, self.backend, self.label = spec, backend, label
+        """`label` is the name and a digest of the weights, which tells a retrained model apart."""
+
+    @property
+    def classes(self) -> list[str]:
+        return list(self.spec.classes)
+
+    def predict(self, rgb: Rgb, box: Boxes = None, clicks: Sequence[Click] | None = None) -> Result:
+        """Segment and measure an upright uint8 (H, W, 3) RGB frame, or a grey (H, W) one.
+
+        A prompted model needs `box`: (x0, y0, x1, y1) with ends excluded, or a list of those.
+        Each click is (x, y, whether that pixel is inside the lesion).
+        """
+        if not isinstance(rgb, np.ndarray):
+            raise InputError(f"predict takes a NumPy array, not {type(rgb).__name__}")
+        if rgb.ndim == 2:
+            rgb = np.dstack([rgb] * 3)
+        if rgb.dtype != np.uint8 or rgb.ndim != 3 or rgb.shape[2] != 3 or not rgb.size:
+            raise InputError(f"predict takes uint8 (H, W, 3) RGB, not {rgb.dtype} {rgb.shape}")
+        return self.predict_photo(Photo(rgb, (rgb.shape[1], rgb.shape[0])), box, clicks)
+
+    def predict_photo(
+        self,
+        photo: Photo,
+        box: Boxes = None,
+        clicks: Sequence[Click] | None = None,
+        panes: Sequence[Box] = (),
+    ) -> Result:
+        """`panes` are the scans on a scanner's screen. A prompted model sees only its own."""
+        spec = self.spec
+        if spec.prompted:
+            return self._prompted(photo, prompts(photo.size, box, clicks, panes))
+        if box is not None or clicks:
+            raise InputError("this model looks at the whole image, and takes no box or click")
+        pixels = (
+            scaled(photo.rgb, photo.size, spec) if spec.tiling else network_input(photo.rgb, spec)
+        )
+        if pixels is photo.rgb:  # The result keeps it, and the caller may reuse its buffer.
+            pixels = pixels.copy()
+        doubt = photo.doubt or unmeasurable(pixels, spec)
+        if spec.tiling:
+            logits = tiled_logits(self.backend.logits, pixels, spec)
+            return self.interpret(pixels, logits, photo.size, doubt)
+        return self.run(pixels, photo.size, doubt)
+
+    def _prompted(self, photo: Photo, asked: list[Prompt]) -> Result:
+        spec, mask = self.spec, np.zeros(photo.size[::-1], np.uint8)
+        panes = dict.fromkeys(prompt.pane for prompt in asked)
+        small = {pane: thumbnail(part(photo.rgb, pane) if pane else photo.rgb) for pane in panes}
+        doubts = {pane: photo.doubt or unmeasurable(small[pane], spec) for pane in panes}
+        findings = []
+        for prompt in asked:
+            blank = doubts[prompt.pane]
+            outputs = NOTHING if blank else self.backend.logits(view(photo.rgb, prompt, spec))
+            findings.append(finding := Finding(spec, photo.size, prompt, outputs))
+            part(mask, finding.window)[finding.window_mask] = 1
+        reason = doubts[asked[0].pane] if all(doubts.values()) else None
+        first, *others = small.values()
+        return Result(spec, photo.size, first, None, mask, None, reason, (*findings,), (*others,))
+
+    def run(self, pixels: Rgb, size: Size, doubt: str | None = None) -> Result:
+        """From the network's input, which stands for an image of `size`."""
+        logits, mask = segment(self.backend, pixels)
+        return self.interpret(pixels, logits, size, doubt, mask)
+
+    def interpret(
+        self,
+        pixels: Rgb,
+        logits: Array,
+        size: Size,
+        doubt: str | None = None,
+        mask: Mask | None = None,
+    ) -> Result:
+        logits = logits[: len(self.spec.classes)]
+        if mask is None:
+            mask = class_mask(logits, (pixels.shape[1], pixels.shape[0]))
+        severity = None if doubt else severity_pct(mask, self.spec)
+        if severity is None and self.spec.lesion:
+            doubt = doubt or "no leaf in the frame"
+        return Result(self.spec, size, pixels, logits, mask, severity, doubt)

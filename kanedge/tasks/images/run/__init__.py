@@ -1,0 +1,1 @@
+"""`kanedge run` for a model of images."""

@@ -1,0 +1,163 @@
+"""What a model of images takes, and what its outputs mean."""
+
+import math
+from typing import Annotated, Any, Literal
+
+from pydantic import Field, field_validator, model_validator
+
+from kanedge.errors import InputError
+from kanedge.runtime.spec import MAX_CLASSES, Record, Spec, class_name
+
+MAX_SIDE = 4096
+LEAST_SHARPNESS = 0.03
+MID_GREY = 128 / 255
+_Side = Annotated[int, Field(ge=16, le=MAX_SIDE)]
+_Spread = Annotated[float, Field(gt=0)]
+Features = Literal["colour", "texture"]
+
+
+class Familiar(Record):
+    """How training images looked: a Mahalanobis distance over their features, and its limit."""
+
+    features: Features = "colour"
+    mean: tuple[float, ...]
+    whitener: tuple[tuple[float, ...], ...]
+    limit: float
+    least_sharpness: float = LEAST_SHARPNESS
+    """Below it a frame is blurred. It is lower where the training images were soft themselves."""
+
+
+class AreaInterval(Record):
+    """How a finding's two doubts (see `findings.area_doubts`) make a 90% interval on its area."""
+
+    token_weight: float = Field(ge=0)
+    logit_weight: float = Field(ge=0)
+    check_above: float
+    """A finding whose reach is greater is flagged."""
+
+    def reach(self, token_doubt: float, logit_doubt: float) -> float:
+        """Half the interval's width, in the area's logarithm."""
+        return math.hypot(self.token_weight * token_doubt, self.logit_weight * logit_doubt)
+
+
+class Prompting(Record):
+    context: float | None = Field(default=0.25, ge=0)
+    """How much it sees past each side of the box, as a share of the box. None is everything."""
+    interval: AreaInterval | None = None
+
+
+class Tiling(Record):
+    scale: float = Field(gt=0, le=1)
+    """Frames shrink by this much, whatever their size, and are then cut into tiles."""
+    overlap: int = Field(default=48, ge=16)
+    """The least that neighbouring tiles share, in their own pixels."""
+
+
+class ImageSpec(Spec):
+    takes: Literal["images"] = "images"
+    classes: tuple[str, ...] = Field(min_length=2, max_length=MAX_CLASSES)
+    size: tuple[_Side, _Side] = (256, 256)
+    """Width and height of the network's input. Frames are squashed to it, so nothing is padded."""
+    mean: tuple[float, float, float] = (MID_GREY, MID_GREY, MID_GREY)
+    std: tuple[_Spread, _Spread, _Spread] = (0.25, 0.25, 0.25)
+    """The network sees (RGB / 255 - mean) / std."""
+    resize: Literal["area", "linear"] = "area"
+    needs_colour: bool = True
+    host: tuple[str, ...] = ()
+    """Healthy tissue. With none, severity is measured against the frame."""
+    lesion: tuple[str, ...] = ()
+    """Damage. With none, the model gives no severity."""
+    grade_limits: tuple[float, float, float] = (0.1, 5.0, 15.0)
+    """Severities, in percent, at which mild, moderate and severe begin."""
+    min_host_pct: float = 0.5
+    """A leaf that covers less of the frame is too small to measure."""
+    familiar: Familiar | None = None
+    prompting: Prompting | None = None
+    """Set for a model that outlines what is in a box."""
+    tiling: Tiling | None = None
+    trained_on: str = Field(default="", repr=False)
+    """Short digests of the training files of sets with no val split. `eval` leaves those out."""
+
+    @field_validator("grade_limits")
+    @classmethod
+    def _rising(cls, limits: tuple[float, float, float]) -> tuple[float, float, float]:
+        if not 0 < limits[0] < limits[1] < limits[2] <= 100:
+            raise ValueError("give three rising percentages above 0, such as 0.1,5,15")
+        return limits
+
+    @model_validator(mode="after")
+    def _roles_name_classes(self) -> "ImageSpec":
+        if len(set(self.classes)) < len(self.classes) or not all(self.classes):
+            raise ValueError(f"class names must be distinct: {', '.join(self.classes)}")
+        roles = self.host + self.lesion
+        if len(set(roles)) < len(roles) or not set(roles) <= set(self.classes[1:]):
+            raise ValueError(
+                f"host and lesion must be different classes among {', '.join(self.classes[1:])}"
+            )
+        if self.prompting and (self.tiling or roles or len(self.classes) != 2):
+            raise ValueError("a prompted model has one class, no tiles, and gives no severity")
+        if self.tiling and any(s % 8 or s < 2 * self.tiling.overlap for s in self.size):
+            raise ValueError(
+                f"a tile's sides must be multiples of 8, and at least {2 * self.tiling.overlap}"
+            )
+        return self
+
+    @property
+    def scaling(self) -> tuple[tuple[float, ...], tuple[float, ...]]:
+        return self.mean, self.std
+
+    @property
+    def dimensions(self) -> tuple[int, ...]:
+        return (len(self.classes),)
+
+    @property
+    def prompted(self) -> bool:
+        return self.prompting is not None
+
+    @property
+    def decode_size(self) -> tuple[int, int] | None:
+        """The least that a photo may be decoded to. Linear resizing samples the full pixels."""
+        whole = self.resize == "area" and not self.prompting and not self.tiling
+        return self.size if whole else None
+
+    def indices(self, names: tuple[str, ...]) -> list[int]:
+        return [self.classes.index(name) for name in names]
+
+    def with_interval(self, interval: AreaInterval | None) -> "ImageSpec":
+        assert self.prompting is not None
+        return self.updated(prompting=self.prompting.model_copy(update={"interval": interval}))
+
+
+def spec_for(
+    classes: tuple[str, ...],
+    host: tuple[str, ...] | None = None,
+    lesion: tuple[str, ...] | None = None,
+    **settings: Any,
+) -> ImageSpec:
+    """A spec whose roles, where not given, follow from the class names.
+
+    `leaf` is the host, and beside a host every other class but the background is a lesion.
+    With no host, only a class called `lesion` is one: guessing would grade a healthy organ.
+    """
+    if unknown := settings.keys() - ImageSpec.model_fields.keys():
+        raise InputError(
+            f"no setting {min(unknown)}. There are: {', '.join(ImageSpec.model_fields)}"
+        )
+    if any(isinstance(names, str) for names in (classes, host, lesion)):
+        raise InputError("give classes, host and lesion as lists of names, not as one string")
+    classes = tuple(map(class_name, classes))
+    host = tuple(map(class_name, host)) if host else tuple(c for c in classes[1:] if c == "leaf")
+    if lesion:
+        lesion = tuple(map(class_name, lesion))
+    elif settings.get("prompting"):
+        host = lesion = ()
+    elif lesion is not None and not host:
+        lesion = ()
+    elif host:
+        lesion = tuple(name for name in classes[1:] if name not in host)
+    else:
+        lesion = tuple(name for name in classes[1:] if name == "lesion")
+    given = {key: value for key, value in settings.items() if value is not None}
+    return ImageSpec.checked(
+        "settings", {"classes": classes, "host": host, "lesion": lesion, **given}
+    )

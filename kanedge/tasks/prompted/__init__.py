@@ -1,0 +1,1 @@
+"""Outlining the lesion in a box."""

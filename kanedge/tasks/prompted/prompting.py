@@ -1,0 +1,130 @@
+"""Where a prompted model's boxes come from: a person, or the finder. Some scans must get none."""
+
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass, replace
+from functools import reduce
+
+import numpy as np
+
+from kanedge import shipped
+from kanedge.cart.detector import FINDER, Detector
+from kanedge.errors import InputError
+from kanedge.io.frames import Failure, Frame
+from kanedge.io.photos import Photo
+from kanedge.loading import build_engines
+from kanedge.metrics.scale import Region
+from kanedge.runtime.bundle import open_bundle
+from kanedge.tasks.images.predictor import ImagePredictor
+from kanedge.tasks.images.result import Result
+from kanedge.tasks.prompted.examination import UNFAMILIAR
+from kanedge.tasks.prompted.panes import panes
+from kanedge.tasks.prompted.prompts import Boxes, Click, part, prompts
+
+_ANY_SIZE = (2**30, 2**30)
+
+
+def outline(
+    model: ImagePredictor,
+    photo: Photo,
+    box: Boxes,
+    clicks: Sequence[Click] = (),
+    regions: Sequence[Region] = (),
+) -> Result:
+    return model.predict_photo(photo, box, clicks, panes(photo.size, regions))
+
+
+def _joined(one: Result, other: Result) -> Result:
+    """Two panes' results, as if their boxes had been given together."""
+    return replace(
+        one,
+        network_mask=one.network_mask | other.network_mask,
+        reason=other.reason and one.reason,
+        findings=one.findings + other.findings,
+        other_panes=(*one.other_panes, other.pixels),
+    )
+
+
+def propose(
+    model: ImagePredictor,
+    finder: Detector,
+    photo: Photo,
+    regions: Sequence[Region] = (),
+    other_anatomy: bool = False,
+) -> Result:
+    """At most one lesion for each pane of the image. With none, the result gives the reason."""
+    nothing = np.zeros(photo.size[::-1], np.uint8)
+    declined = Result(model.spec, photo.size, photo.rgb, None, nothing, None, None)
+    if other_anatomy:
+        reason = "its tags name other anatomy or no breast, and the model knows only breasts"
+        return replace(declined, reason=reason)
+    boxes = [
+        np.add(box, pane[:2] * 2).tolist()
+        for pane in panes(photo.size, regions)
+        if (box := finder.propose(np.ascontiguousarray(part(photo.rgb, pane))))
+    ]
+    if not boxes:
+        reason = "no lesion was proposed, or the scan is unlike the training data"
+        return replace(declined, reason=reason)
+    # One strange pane must not cost the others their findings.
+    each = (outline(model, photo, box, (), regions) for box in boxes)
+    if not (kept := [result for result in each if UNFAMILIAR not in result.quality]):
+        return replace(declined, reason="the scan is unlike the model's training data")
+    return reduce(_joined, kept)
+
+
+def build_with_finder(model: str, fresh: bool) -> Iterator[tuple[str, str, str | None]]:
+    """Build every GPU engine that running `model` may need. Gives model, back end and any fault."""
+    yield from ((model, *built) for built in build_engines(model, fresh))
+    if open_bundle(shipped.locate(model)).manifest.spec.prompted:
+        yield from build_with_finder(FINDER, fresh)
+
+
+@dataclass(frozen=True)
+class Prompter:
+    """Runs a model on each frame of a run, with the same boxes and clicks or with the finder."""
+
+    model: ImagePredictor
+    boxes: Sequence[Sequence[float]] = ()
+    clicks: Sequence[Click] = ()
+    finder: Detector | None = None
+
+    @classmethod
+    def checked(
+        cls,
+        model: ImagePredictor,
+        boxes: Sequence[Sequence[float]],
+        clicks: Sequence[Click],
+        automatic: bool,
+        threads: int | None,
+        backend: str | None = None,
+    ) -> "Prompter":
+        if not model.spec.prompted:
+            if boxes or clicks or automatic:
+                raise InputError("this model looks at the whole image, and takes no box or click")
+        elif automatic:
+            if boxes or clicks:
+                raise InputError("--auto-box goes with neither --box nor a click")
+            return cls(model, finder=Detector(threads, backend=backend))
+        elif not boxes:
+            raise InputError(
+                "this model needs a box around the lesion: give --box X0,Y0,X1,Y1, or --auto-box"
+            )
+        else:
+            prompts(_ANY_SIZE, boxes, clicks)
+        return cls(model, boxes, clicks)
+
+    def screened(self, frame: Frame | Failure) -> Frame | Failure:
+        """A frame that the boxes miss fails by itself, and the others go on."""
+        if self.boxes and isinstance(frame, Frame):
+            try:
+                prompts(frame.photo.size, self.boxes, self.clicks)
+            except InputError as error:
+                return Failure(frame.source, str(error))
+        return frame
+
+    def __call__(self, frame: Frame) -> Result:
+        if self.finder:
+            return propose(self.model, self.finder, frame.photo, frame.regions, frame.other_anatomy)
+        if self.boxes:
+            return outline(self.model, frame.photo, self.boxes, self.clicks, frame.regions)
+        return self.model.predict_photo(frame.photo)

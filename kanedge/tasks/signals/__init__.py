@@ -1,0 +1,1 @@
+"""Autoencoders of 1D signals: anomaly detection, denoising, imputation and generation."""

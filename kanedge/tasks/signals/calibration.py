@@ -1,0 +1,76 @@
+"""Signals as evidence for an export: as they are, damaged, and as generating asks for them."""
+
+from collections.abc import Sequence
+from pathlib import Path
+
+import numpy as np
+
+from kanedge.arrays import Array
+from kanedge.compiler.validation.data import CalibrationData, ValidationSet, spread
+from kanedge.data.synthetic.beats import draw_beat
+from kanedge.errors import InputError
+from kanedge.progress import say
+from kanedge.tasks.signals.augment import damaged
+from kanedge.tasks.signals.dataset import Example, SignalSet, open_signals
+from kanedge.tasks.signals.encoding import blank, encoded, standardised
+from kanedge.tasks.signals.spec import SignalSpec
+
+_FEWEST, _MOST_CALIBRATED, _MOST_JUDGED = 16, 192, 500
+_DAMAGED, _GENERATED = 48, 16
+
+
+def drawn(spec: SignalSpec) -> ValidationSet:
+    rng = np.random.default_rng(2027)
+    beats = (draw_beat(spec.length, rng, abnormal=index % 2 == 1) for index in range(16))
+    return ValidationSet("drawn", [encoded(standardised(beat)[0]) for beat in beats])
+
+
+def _other_tasks(spec: SignalSpec, examples: list[Example], seed: int) -> list[Array]:
+    rng = np.random.default_rng(seed)
+    inputs = [damaged(example.z, rng)[0] for example in spread(examples, _DAMAGED)]
+    if spec.normal:
+        root = np.array(spec.normal.latent_root)
+        nudges = 1.3 * rng.standard_normal((_GENERATED, len(root))) @ root.T
+        inputs += [blank(spec.length, nudge) for nudge in nudges]
+    return inputs
+
+
+def _judged(name: str, examples: list[Example]) -> ValidationSet:
+    examples = spread(examples, _MOST_JUDGED)
+    labelled = all(example.abnormal is not None for example in examples)
+    truths = [np.full((1, 1), bool(e.abnormal), np.uint8) for e in examples] if labelled else None
+    return ValidationSet(name, [encoded(example.z) for example in examples], truths)
+
+
+def _parts(found: SignalSet) -> tuple[list[Example], list[Example]]:
+    """What to calibrate on, and what to judge by."""
+    train, val = found.train, found.part("val")
+    if train and val:
+        return train, val
+    given = train or found.examples
+    return [example for index, example in enumerate(given) if index % 3], given[::3]
+
+
+def from_sets(
+    spec: SignalSpec, sets: list[SignalSet], own: SignalSet | None = None
+) -> CalibrationData:
+    """`own` is to calibrate on, in place of the sets' training windows."""
+    sets = sets or ([own] if own else [])
+    parts = [_parts(found) for found in sets]
+    given = own.examples if own and own is not sets[0] else [e for p in parts for e in p[0]]
+    calibration = [encoded(example.z) for example in spread(given, _MOST_CALIBRATED)]
+    if (different := len({pixels.tobytes() for pixels in calibration})) < _FEWEST:
+        raise InputError(
+            f"{(own or sets[0]).folder}: calibration needs at least {_FEWEST} different windows "
+            f"beside those held out, and has {different}"
+        )
+    judged = [_judged(s.folder.resolve().name, p[1]) for s, p in zip(sets, parts, strict=True)]
+    others = ValidationSet("noise, gaps and generation", _other_tasks(spec, parts[0][1], 1))
+    return CalibrationData(calibration + _other_tasks(spec, given, 0), [*judged, others])
+
+
+def gather(spec: SignalSpec, folders: Sequence[Path], unlabelled: Path | None) -> CalibrationData:
+    sets = [open_signals(folder, spec) for folder in (*folders, *filter(None, [unlabelled]))]
+    for found in (found for found in sets if found.left_out):
+        say(f"Left out {len(found.left_out)}, such as {found.left_out[0]}")
+    return from_sets(spec, sets[: len(folders)], sets[-1] if unlabelled else None)

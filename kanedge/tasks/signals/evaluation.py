@@ -1,0 +1,154 @@
+"""How well an autoencoder does its five tasks, beside the simple methods that it must beat."""
+
+from dataclasses import dataclass
+
+import numpy as np
+
+from kanedge.arrays import Array
+from kanedge.errors import InputError
+from kanedge.tasks.signals.augment import gap
+from kanedge.tasks.signals.dataset import KINDS, Example, stacked
+from kanedge.tasks.signals.predictor import SignalPredictor
+from kanedge.tasks.signals.restoration import filtered, interpolated, mirrored_spectrum
+
+NOISE, GAP = 0.3, 0.15  # of a window's spread, and of its length
+_MOST_MENDED, _MOST_COMPARED, _GENERATED = 400, 2000, 200
+
+
+@dataclass(frozen=True)
+class Flagging:
+    windows: int
+    abnormal: int | None
+    flagged: int
+    threshold: float
+    auroc: float | None
+    sensitivity: float | None
+    specificity: float | None
+    """These three are from 0 to 1, and None without the labels that each needs."""
+
+
+@dataclass(frozen=True)
+class Mending:
+    """Mean squared errors, as shares of each window's variance."""
+
+    windows: int
+    reconstruct: float
+    denoise: float
+    low_pass: float
+    fill: float
+    interpolation: float
+
+
+@dataclass(frozen=True)
+class Generating:
+    """Median squared distances to the nearest window, as shares of a window's variance."""
+
+    to_real: float
+    from_real: float
+    """It is large if the generated windows are all alike."""
+    between_real: float
+
+
+@dataclass(frozen=True)
+class SignalEvaluation:
+    flagging: Flagging
+    mending: dict[str, Mending]
+    """Of the normal, abnormal and unlabelled windows, where there are any."""
+    generating: Generating | None
+    scores: Array
+    latents: Array
+
+
+def auroc(scores: Array, abnormal: Array) -> float | None:
+    """The chance that an abnormal window outscores a normal one. Ties count half."""
+    normal, others = np.sort(scores[~abnormal]), scores[abnormal]
+    if not len(normal) or not len(others):
+        return None
+    beaten = normal.searchsorted(others, "left") + normal.searchsorted(others, "right")
+    return float(beaten.mean() / 2 / len(normal))
+
+
+def flagging(scores: Array, examples: list[Example], threshold: float) -> Flagging:
+    known = np.array([example.abnormal is not None for example in examples])
+    abnormal, flags = np.array([bool(example.abnormal) for example in examples]), scores > threshold
+    found, spared = flags[abnormal], ~flags[known & ~abnormal]
+    return Flagging(
+        len(examples),
+        int(abnormal.sum()) if known.any() else None,
+        int(flags.sum()),
+        threshold,
+        auroc(scores[known], abnormal[known]),
+        float(found.mean()) if len(found) else None,
+        float(spared.mean()) if len(spared) else None,
+    )
+
+
+def scored(predictor: SignalPredictor, examples: list[Example]) -> tuple[Array, Array]:
+    """Each window's score and latent."""
+    results = [predictor.predict(example.z) for example in examples]
+    return np.array([r.score for r in results]), np.array([r.latent for r in results])
+
+
+def some(examples: list[Example], most: int) -> list[Example]:
+    return examples[:: -(-len(examples) // most) or 1]
+
+
+def _error(got: Array | list[Array], clean: Array) -> float:
+    return float(np.mean((got - clean) ** 2))
+
+
+def best_low_pass(noisy: Array, clean: Array) -> float:
+    """The error of a zero-phase Butterworth filter, tuned on these very windows."""
+    spectrum = mirrored_spectrum(noisy)
+    frequencies = np.linspace(0, 1, spectrum.shape[1])
+    return min(
+        _error(filtered(spectrum, 1 / (1 + (frequencies / cutoff) ** (2 * order))), clean)
+        for order in (1, 2, 4)
+        for cutoff in np.geomspace(0.02, 1, 30)
+    )
+
+
+def mending(predictor: SignalPredictor, clean: Array) -> Mending:
+    rng, length = np.random.default_rng(0), clean.shape[1]
+    noisy = clean + rng.normal(0, NOISE, clean.shape)
+    gaps = np.array([gap(length, round(GAP * length), rng) for _ in clean])
+    holed = np.where(gaps, np.nan, clean)
+
+    def filled(window: Array) -> Array:
+        try:
+            return predictor.fill(window)
+        except InputError:  # All that the gap has left is flat.
+            return interpolated(window)
+
+    return Mending(
+        len(clean),
+        _error([predictor.predict(window).reconstruction for window in clean], clean),
+        _error([predictor.denoise(window) for window in noisy], clean),
+        best_low_pass(noisy, clean),
+        _error(np.array([filled(window) for window in holed])[gaps], clean[gaps]),
+        _error(np.array([interpolated(window) for window in holed])[gaps], clean[gaps]),
+    )
+
+
+def _distances(first: Array, second: Array) -> Array:
+    squares = np.add.outer((first**2).sum(1), (second**2).sum(1))
+    return (squares - 2 * first @ second.T).clip(0) / first.shape[1]
+
+
+def generating(made: Array, real: Array) -> Generating:
+    across, within = _distances(made, real), _distances(real, real)
+    np.fill_diagonal(within, np.inf)
+    return Generating(*(float(np.median(d)) for d in (across.min(1), across.min(0), within.min(0))))
+
+
+def evaluate_signals(predictor: SignalPredictor, examples: list[Example]) -> SignalEvaluation:
+    scores, latents = scored(predictor, examples)
+    groups = {name: [e for e in examples if e.abnormal is kind] for kind, name in KINDS.items()}
+    real = stacked(some(groups["normal"] or groups["unlabelled"], _MOST_COMPARED))
+    return SignalEvaluation(
+        flagging(scores, examples, predictor.normal.threshold),
+        {n: mending(predictor, stacked(some(g, _MOST_MENDED))) for n, g in groups.items() if g},
+        generating(predictor.generate(_GENERATED), real) if len(real) > 1 else None,
+        scores,
+        latents,
+    )

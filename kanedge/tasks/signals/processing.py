@@ -1,0 +1,91 @@
+"""Reconstructing, denoising, filling and generating, from a file to a file."""
+
+import csv
+import io
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import TextIO
+
+import numpy as np
+
+from kanedge.arrays import Array
+from kanedge.errors import InputError
+from kanedge.files import write_whole
+from kanedge.io.writers import inert
+from kanedge.tasks.signals.files import read_signals
+from kanedge.tasks.signals.predictor import SignalPredictor
+from kanedge.tasks.signals.recordings import Task, mend
+
+_WRITTEN = (".csv", ".npy", ".wav")
+
+
+@dataclass(frozen=True)
+class Made:
+    samples: Array
+    """(beats, L), or (n,) for a recording."""
+    labels: list[str] | None = None
+    rate_hz: int | None = None
+    faults: list[str] = field(default_factory=list)
+
+
+def _beat(model: SignalPredictor, task: Task, beat: Array) -> Array:
+    if task == "reconstruct":
+        return model.predict(beat).reconstruction
+    return model.fill(beat) if task == "fill" else model.denoise(beat)
+
+
+def mended_file(model: SignalPredictor, task: Task, path: Path) -> Made:
+    """A beat that fails becomes a row of NaN, so that the others keep their places."""
+    signals = read_signals(path, model.spec.length)
+    if signals.samples.ndim == 1:
+        try:
+            samples, failed = mend(model, task, signals.samples, signals.rate_hz)
+        except InputError as error:
+            raise InputError(f"{path}: {error}") from None
+        faults = [f"{path}, samples {s.start}-{s.end} are unchanged: {s.fault}" for s in failed]
+        return Made(samples, None, signals.rate_hz, faults)
+    assert signals.rows is not None
+    beats, faults = np.full((len(signals.rows), model.spec.length), np.nan), []
+    for index, row in enumerate(signals.rows):
+        try:
+            if index in signals.faults:
+                raise InputError(signals.faults[index])
+            beats[index] = _beat(model, task, signals.samples[index])
+        except InputError as error:
+            faults.append(f"{path}, row {row}: {error}")
+    if len(faults) == len(beats):
+        raise InputError(faults[0])
+    return Made(beats, signals.labels, None, faults)
+
+
+def check_destination(out: Path) -> None:
+    if out.suffix.lower() not in _WRITTEN:
+        raise InputError(f"{out}: the name must end in one of {', '.join(_WRITTEN)}")
+    if out.exists():
+        raise InputError(f"{out} exists. Choose another --out.")
+
+
+def write_csv(made: Made, stream: TextIO) -> None:
+    """A beat in each row, after its label if it had one, or a recording in one column."""
+    writer = csv.writer(stream, lineterminator="\n")
+    for index, row in enumerate(made.samples.reshape(len(made.samples), -1)):
+        label = made.labels[index] if made.labels else None
+        first = [] if label is None else [label if label.lstrip("-").isdigit() else inert(label)]
+        writer.writerow([*first, *(f"{value:.9g}" for value in row.tolist())])
+
+
+def write_made(made: Made, out: Path) -> None:
+    check_destination(out)
+    content = io.BytesIO()
+    if out.suffix.lower() == ".npy":
+        np.save(content, made.samples)
+    elif out.suffix.lower() == ".csv":
+        write_csv(made, text := io.TextIOWrapper(content, "utf-8"))
+        text.flush()
+    elif made.rate_hz:
+        import soundfile
+
+        soundfile.write(content, made.samples, made.rate_hz, "FLOAT", format="WAV")
+    else:
+        raise InputError(f"{out}: only a WAV file has the sample rate that one needs. Use .csv.")
+    write_whole(out, content.getvalue())

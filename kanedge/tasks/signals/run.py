@@ -1,0 +1,225 @@
+"""`kanedge run` for signals: a reading for each window, as lines, files and messages.
+
+A file's name may be a patient's. Off the terminal, a source is known only by a random alias.
+"""
+
+import json
+import secrets
+import uuid
+from collections.abc import Callable, Iterator
+from contextlib import ExitStack, closing
+from dataclasses import dataclass, replace
+from datetime import datetime, timezone
+from itertools import islice
+from pathlib import Path
+from typing import TYPE_CHECKING, Any, Literal, TextIO
+
+import numpy as np
+
+from kanedge.errors import InputError
+from kanedge.fleet.messages import SignalMessage
+from kanedge.fleet.outbox import Kind
+from kanedge.io.queue import Item
+from kanedge.io.writers import csv_writer, inert
+from kanedge.progress import say
+from kanedge.tasks.signals.dataset import RESULTS, signal_files
+from kanedge.tasks.signals.files import SUFFIXES, Signals, read_signals
+from kanedge.tasks.signals.predictor import SignalPredictor
+from kanedge.tasks.signals.recordings import scan
+
+if TYPE_CHECKING:
+    from kanedge.fleet.recorder import Recorder, RecorderSettings
+
+_COLUMNS = ["row", "start", "end", "score", "threshold", "anomaly", "error"]
+_BATCH = 500  # messages that go to disk in one step
+Form = Literal["json", "csv", "table"]
+
+
+@dataclass(frozen=True)
+class SignalReading:
+    source: str
+    alias: str
+    row: int | None = None
+    """In the file, from 1: a beat's, or that of a window's first sample or first missing one."""
+    start: int | None = None
+    end: int | None = None
+    """Samples of a recording, from 0, the end excluded."""
+    score: float | None = None
+    threshold: float | None = None
+    anomaly: bool | None = None
+    fault: str | None = None
+
+    @property
+    def where(self) -> str:
+        row = "" if self.row is None else f", row {self.row}"
+        return (
+            self.source + row + ("" if self.end is None else f", samples {self.start}-{self.end}")
+        )
+
+    @property
+    def public_fault(self) -> str | None:
+        """The cause may quote the file, so off the terminal only its kind is told."""
+        if self.fault is None:
+            return None
+        if self.row is None and self.end is None:
+            return "unusable file"
+        kinds = {"is flat": "flat", "is missing": "missing samples", "no beat was": "no beat"}
+        return next((kind for words, kind in kinds.items() if words in self.fault), "unreadable")
+
+    def fields(self) -> dict[str, Any]:
+        error = self.fault and f"{self.where}: {self.fault}"
+        found = vars(self) | {"fault": None, "error": error}
+        return {key: value for key, value in found.items() if value is not None}
+
+
+def _beats(
+    model: SignalPredictor, signals: Signals, base: SignalReading
+) -> Iterator[SignalReading]:
+    assert signals.rows is not None
+    for index, (row, beat) in enumerate(zip(signals.rows.tolist(), signals.samples, strict=True)):
+        try:
+            if index in signals.faults:
+                raise InputError(signals.faults[index])
+            result = model.predict(beat)
+        except InputError as error:
+            yield replace(base, row=row, fault=str(error))
+        else:
+            figures = round(result.score, 6), round(model.normal.threshold, 6), result.anomaly
+            yield SignalReading(base.source, base.alias, row, None, None, *figures)
+
+
+def _windows(
+    model: SignalPredictor, signals: Signals, base: SignalReading
+) -> Iterator[SignalReading]:
+    first, last = None, 0
+    for span, result in scan(model, signals.samples, signals.rate_hz):
+        row = None if signals.rows is None else int(signals.rows[span.start])
+        place = base.source, base.alias, row, span.start, span.end
+        first, last = span.start if first is None else first, span.end
+        if result is None:
+            gaps = span.start + np.flatnonzero(~np.isfinite(signals.samples[span.start : span.end]))
+            if signals.rows is not None and len(gaps):
+                row = int(signals.rows[gaps[0]])
+            yield replace(SignalReading(*place, fault=span.fault), row=row)
+        else:
+            figures = round(result.score, 6), round(model.normal.threshold, 6), result.anomaly
+            yield SignalReading(*place, *figures)
+    if (left := (first or 0) + len(signals.samples) - last) > len(signals.samples) / 1000 + 4:
+        say(f"{signals.path}: {left} samples at its ends hold no whole beat, and were not scored.")
+
+
+def readings(model: SignalPredictor, paths: list[Path]) -> Iterator[SignalReading]:
+    for path in paths:
+        base = SignalReading(str(path), f"signal-{secrets.token_hex(6)}")
+        try:
+            signals = read_signals(path, model.spec.length)
+            yield from (_beats if signals.samples.ndim == 2 else _windows)(model, signals, base)
+        except InputError as error:
+            yield replace(base, fault=str(error).removeprefix(str(path)).lstrip(":, "))
+
+
+def _paths(sources: list[str]) -> list[Path]:
+    paths = []
+    for source in map(Path, sources):
+        if not source.exists():
+            raise InputError(f"{source}: no such file or folder")
+        if not (found := signal_files(source)):
+            raise InputError(f"{source}: no signals ({', '.join(SUFFIXES)})")
+        paths += found
+    return paths
+
+
+def _table_line(reading: SignalReading) -> str:
+    if reading.fault:
+        return f"{'-':>9}  {'failed':<8} {reading.where}: {reading.fault}"
+    return f"{reading.score:9.4f}  {'ANOMALY' if reading.anomaly else 'normal':<8} {reading.where}"
+
+
+def _printer(form: Form, stream: TextIO) -> Callable[[SignalReading], object]:
+    if form == "json":
+        return lambda reading: print(json.dumps(reading.fields()), file=stream)
+    if form == "table":
+        print(f"{'score':>9}  {'verdict':<8} source", file=stream)
+        return lambda reading: print(_table_line(reading), file=stream)
+    writer = csv_writer(stream, columns := ["source", "alias", *_COLUMNS])
+    return lambda reading: writer.writerow(map(inert, map(reading.fields().get, columns)))
+
+
+class _Files:
+    """A CSV file for each source, named by its alias."""
+
+    def __init__(self, folder: Path) -> None:
+        if folder.exists() and not folder.is_dir():
+            raise InputError(f"{folder} is a file, and --out must be a folder")
+        folder.mkdir(parents=True, exist_ok=True)
+        self._folder, self._alias, self._stack = folder, "", ExitStack()
+
+    def write(self, reading: SignalReading) -> None:
+        if reading.alias != self._alias:
+            self.close()
+            self._alias, path = reading.alias, self._folder / (reading.alias + RESULTS)
+            self._writer = csv_writer(self._stack.enter_context(path.open("x")), _COLUMNS)
+            say(f"Writing the results of {reading.source} to {path}")
+        self._writer.writerow(map((vars(reading) | {"error": reading.public_fault}).get, _COLUMNS))
+
+    def close(self) -> None:
+        self._stack.close()
+
+
+class _Messages:
+    def __init__(self, recorder: "Recorder", model: str) -> None:
+        # The model's name may be a patient's too, as one is often trained for each.
+        self._recorder, self._model = recorder, model.rpartition("@")[2]
+        self._waiting: list[Item] = []
+        self._alias = ""
+
+    def write(self, reading: SignalReading) -> None:
+        if reading.alias != self._alias:
+            self._alias = reading.alias
+            say(f"Publishing the results of {reading.source} as {reading.alias}")
+        message = SignalMessage(
+            id=uuid.uuid4().hex,
+            robot=self._recorder.robot,
+            time=datetime.now(timezone.utc),
+            model=self._model,
+            source=reading.alias,
+            error=reading.public_fault,
+            **{key: getattr(reading, key) for key in _COLUMNS[:-1]},
+        )
+        self._waiting.append(Item(message.robot, message.id, Kind.signal, message.encoded()))
+        if len(self._waiting) >= _BATCH:
+            self.close()
+
+    def close(self) -> None:
+        waiting, self._waiting = self._waiting, []
+        self._recorder.store(waiting)
+
+
+def run_signals(
+    model: SignalPredictor,
+    sources: list[str],
+    form: Form,
+    stream: TextIO,
+    out: Path | None = None,
+    most: int | None = None,
+    link: "RecorderSettings | None" = None,
+) -> int:
+    """Gives the number of windows and files that failed."""
+    paths, failures, recorder = _paths(sources), 0, None
+    with ExitStack() as stack:
+        if link:
+            from kanedge.fleet.recorder import Recorder
+
+            recorder = stack.enter_context(closing(Recorder(link)))
+        with ExitStack() as sinks:
+            writers = [sinks.enter_context(closing(_Files(out))).write] if out else []
+            if recorder:
+                writers.append(sinks.enter_context(closing(_Messages(recorder, model.label))).write)
+            show = _printer(form, stream)
+            for reading in islice(readings(model, paths), most):
+                failures += reading.fault is not None
+                for write in (*writers, show):
+                    write(reading)
+        if recorder and (left := recorder.finish()):
+            say(left)
+    return failures

@@ -1,0 +1,102 @@
+"""What the audit says of a set of volumes."""
+
+from collections import Counter, defaultdict
+from collections.abc import Iterator
+from dataclasses import dataclass
+from pathlib import Path
+
+import numpy as np
+
+from kanedge.data.audit import LEVELS, Finding
+from kanedge.data.listing import Listing
+from kanedge.io.nifti.search import labelled_case, nifti_files
+from kanedge.tasks.volumes.dataset import LEARNED, Surveyed, VolumeSet, survey
+from kanedge.tasks.volumes.labels import HOW_TO_NAME
+from kanedge.tasks.volumes.planning import usual_voxel
+
+_ODD_VOXEL = 3  # times finer or coarser than the usual
+
+
+@dataclass(frozen=True)
+class ClassPresence:
+    value: int
+    volumes: dict[str, int]
+    """That hold it, in each split."""
+    median_ml: float | None
+
+
+@dataclass(frozen=True)
+class VolumeAudit:
+    dataset: VolumeSet
+    splits: dict[str, list[Surveyed]]
+    held_out: bool
+    """Whether val is our own choice."""
+    classes: dict[str, ClassPresence]
+    findings: list[Finding]
+
+    @property
+    def passed(self) -> bool:
+        return all(finding.level != "error" for finding in self.findings)
+
+
+def holds_volumes(folder: Path) -> bool:
+    """A set of photos may hold a stray NIfTI file, and a set of volumes some previews."""
+    if not folder.is_dir() or not (paths := nifti_files(folder)):
+        return False
+    return any(labelled_case(p, folder) is not None for p in paths) or not Listing(folder).photos
+
+
+def _presence(value: int, splits: dict[str, list[Surveyed]]) -> ClassPresence:
+    holding = {name: [v for v in some if value in v.counts] for name, some in splits.items()}
+    ml = [v.counts[value] * e for some in holding.values() for v in some if (e := v.grid.voxel_ml)]
+    counts = {name: len(some) for name, some in holding.items()}
+    return ClassPresence(value, counts, float(np.median(ml)) if ml else None)
+
+
+def _balance(classes: dict[str, ClassPresence]) -> Iterator[Finding]:
+    for name, presence in classes.items():
+        if lacking := [split for split, count in presence.volumes.items() if not count]:
+            yield Finding("warning", "balance", f"{name} is in no {' or '.join(lacking)} volume")
+
+
+def _remarks(dataset: VolumeSet) -> Iterator[Finding]:
+    volumes, noted = dataset.volumes, defaultdict(list)
+    usual = usual_voxel(volumes)
+    for volume in volumes:
+        for note in volume.notes:
+            noted[note].append(volume.case.files.name)
+        if np.abs(np.log(np.divide(volume.grid.upright_steps[::-1], usual))).max() > np.log(
+            _ODD_VOXEL
+        ):
+            noted["its voxels are far from the usual size"].append(volume.case.files.name)
+    for note, names in noted.items():
+        more = f" (and {len(names) - 1} more)" * (len(names) > 1)
+        yield Finding("warning", "header", f"{names[0]}{more}: {note}", tuple(names))
+    if not dataset.scheme.named:
+        yield Finding("warning", "names", f"the label values have no names. {HOW_TO_NAME}")
+    notes = ["The median voxel is {:g}x{:g}x{:g} mm".format(*usual)]
+    if empty := sum(not volume.counts for volume in volumes):
+        notes.append(f"Volumes with nothing but background: {empty}")
+    visits = Counter(volume.case.patient for volume in volumes if volume.case.patient)
+    if repeated := sum(count > 1 for count in visits.values()):
+        notes.append(f"Patients with several scans: {repeated}")
+    elif not visits:
+        notes.append("No patients found. If scans share one, list them in groups.csv")
+    yield from (Finding("note", "note", note) for note in notes)
+
+
+def audit_volumes(folder: Path) -> VolumeAudit:
+    dataset = survey(folder, (*LEARNED, "test"))
+    findings = [Finding("error", f.kind, f.message, (str(f.path),)) for f in dataset.faults]
+    if not dataset.volumes:
+        return VolumeAudit(dataset, {}, False, {}, findings)
+    splits, scheme = dataset.splits, dataset.scheme
+    named = zip(scheme.classes[1:], scheme.values[1:], strict=True)
+    classes = {name: _presence(value, splits) for name, value in named}
+    findings += [Finding("error", "leak", message, files) for message, files in dataset.leaks()]
+    if "val" not in splits:
+        findings.append(Finding("warning", "split", "too few patients to hold some out as val"))
+    findings += [*_balance(classes), *_remarks(dataset)]
+    findings.sort(key=lambda finding: LEVELS.index(finding.level))
+    held_out = any(volume.case.split != "val" for volume in dataset.val)
+    return VolumeAudit(dataset, splits, held_out, classes, findings)

@@ -1,0 +1,123 @@
+"""Windows of volumes as evidence for an export."""
+
+import math
+from collections.abc import Sequence
+from itertools import product
+from pathlib import Path
+
+import numpy as np
+
+from kanedge.arrays import Array, Mask
+from kanedge.compiler.validation.data import (
+    FEWEST_CALIBRATED,
+    CalibrationData,
+    ValidationSet,
+    spread,
+)
+from kanedge.data.synthetic.volumes import draw_head
+from kanedge.errors import InputError
+from kanedge.io.nifti.modalities import read_scan
+from kanedge.io.nifti.search import Unusable, find_scans
+from kanedge.metrics.segmentation import IGNORE
+from kanedge.progress import say
+from kanedge.tasks.volumes.dataset import Surveyed, VolumeSet, open_volumes
+from kanedge.tasks.volumes.intensity import spread_of, to_levels
+from kanedge.tasks.volumes.spec import MIDDLE, VolumeSpec
+from kanedge.tasks.volumes.view import view_of
+from kanedge.tasks.volumes.windows import meeting, starts_along, window_at
+
+_CALIBRATED, _JUDGED, _DRAWN = 24, 40, 4
+_MOST_VOXELS = 1 << 22  # in each of the two lists, since time and the gate's memory go with them
+_FEWEST = 8
+
+
+def _count(most: int, spec: VolumeSpec) -> int:
+    return min(most, max(_FEWEST, _MOST_VOXELS // math.prod(spec.size)))
+
+
+def drawn(spec: VolumeSpec) -> ValidationSet:
+    rng, windows = np.random.default_rng(2027), []
+    for _ in range(_DRAWN):
+        voxels, _labels = draw_head(spec.size[::-1], len(spec.modalities), len(spec.classes), rng)
+        channels = ((channel, spread_of(channel)) for channel in np.moveaxis(voxels, 3, 0))
+        windows.append(np.stack([to_levels(c, s.mean, s.deviation) for c, s in channels], 3))
+    return ValidationSet("drawn", windows)
+
+
+def _corner(marked: Array, spec: VolumeSpec, turn: int) -> Sequence[int]:
+    """One that prediction uses: that with most of `marked`, but on every third turn any."""
+    sides = spec.size[::-1]
+    corners = list(product(*map(starts_along, marked.shape, sides)))
+    if turn % 3 == 2:
+        return corners[np.random.default_rng(turn).integers(len(corners))]
+    return max(corners, key=lambda at: int(marked[meeting(at, sides, marked.shape)[0]].sum()))
+
+
+def _pairs(
+    dataset: VolumeSet, volumes: Sequence[Surveyed], spec: VolumeSpec
+) -> list[tuple[Array, Mask]]:
+    return [_pair(dataset, volume, spec, turn) for turn, volume in enumerate(volumes)]
+
+
+def _pair(dataset: VolumeSet, volume: Surveyed, spec: VolumeSpec, turn: int) -> tuple[Array, Mask]:
+    scan, stored = dataset.read(volume, spec.modalities)
+    view, to_model = view_of(scan, spec), np.full(256, IGNORE, np.uint8)
+    to_model[: len(dataset.scheme.classes)] = dataset.indices_in(spec)
+    labels, sides = to_model[view.labels(stored)], spec.size[::-1]
+    corner = _corner((labels > 0) & (labels != IGNORE), spec, turn)
+    return window_at(view.levels, corner, sides, MIDDLE), window_at(labels, corner, sides, IGNORE)
+
+
+def _judged(dataset: VolumeSet, spec: VolumeSpec) -> ValidationSet:
+    if not dataset.val:
+        raise InputError(f"{dataset.folder}: too few patients to hold some out for the gate")
+    pairs = _pairs(dataset, spread(dataset.val, _count(_JUDGED, spec)), spec)
+    return ValidationSet(dataset.name, [pair[0] for pair in pairs], [pair[1] for pair in pairs])
+
+
+def _unlabelled(folder: Path, spec: VolumeSpec) -> list[Array]:
+    """Of each scan, mostly the window with most that is unusually bright, as lesions tend to be."""
+    if not folder.is_dir():
+        raise InputError(f"{folder}: no such folder")
+    windows: list[Array] = []
+    found = list(find_scans([folder], spec.modalities))
+    for files in spread(found, _count(_CALIBRATED, spec) * 3 // 2):
+        try:
+            if isinstance(files, Unusable):
+                raise InputError(files.error)
+            levels = view_of(read_scan(files, spec.modalities), spec).levels
+        except InputError as error:
+            say(f"Left out: {error}")
+            continue
+        corner = _corner(levels.max(3) > MIDDLE * 3 // 2, spec, len(windows))
+        windows.append(window_at(levels, corner, spec.size[::-1], MIDDLE))
+    return windows
+
+
+def _varied(windows: list[Array], origin: Path) -> list[Array]:
+    varied = list({window.tobytes(): window for window in windows}.values())
+    if len(varied) < FEWEST_CALIBRATED:
+        raise InputError(
+            f"{origin}: calibration needs at least {FEWEST_CALIBRATED} different volumes, and "
+            f"does best with {_CALIBRATED}. It has {len(varied)}."
+        )
+    return varied
+
+
+def evidence_from(
+    spec: VolumeSpec, datasets: list[VolumeSet], unlabelled: Path | None
+) -> CalibrationData:
+    sets, most = [_judged(dataset, spec) for dataset in datasets], _count(_CALIBRATED, spec)
+    if unlabelled is None:
+        each = max(1, most // len(datasets))
+        windows = [pair[0] for d in datasets for pair in _pairs(d, spread(d.train, each), spec)]
+        return CalibrationData(_varied(windows, datasets[0].folder), sets)
+    windows = _varied(_unlabelled(unlabelled, spec), unlabelled)
+    if sets:
+        return CalibrationData(spread(windows, most), sets)
+    kept = [window for index, window in enumerate(windows) if index % 3]
+    return CalibrationData(kept, [ValidationSet(unlabelled.resolve().name, windows[::3])])
+
+
+def gather(spec: VolumeSpec, folders: Sequence[Path], unlabelled: Path | None) -> CalibrationData:
+    return evidence_from(spec, [open_volumes(f).named_like(spec) for f in folders], unlabelled)

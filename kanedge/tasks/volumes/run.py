@@ -1,0 +1,166 @@
+"""Segmenting NIfTI files one after another: a line for each scan, with its mask and its picture."""
+
+import io
+import json
+import re
+from collections import Counter, defaultdict
+from collections.abc import Callable, Iterator, Sequence
+from dataclasses import asdict, dataclass
+from itertools import compress, zip_longest
+from os.path import abspath
+from pathlib import Path
+from typing import TextIO
+
+from PIL import Image
+
+from kanedge.errors import InputError
+from kanedge.io.nifti.files import packed
+from kanedge.io.nifti.modalities import ScanFiles, read_scan, split_name, stem
+from kanedge.io.nifti.search import Unusable, find_scans
+from kanedge.io.writers import csv_writer, inert
+from kanedge.tasks.images.run.outputs import MARK, OutputFolder
+from kanedge.tasks.volumes.predictor import VolumePredictor, VolumeResult
+from kanedge.tasks.volumes.slices import slices, with_key
+
+
+@dataclass(frozen=True)
+class VolumeReading:
+    source: str
+    files: list[str]
+    width: int
+    height: int
+    depth: int
+    """Voxels along the file's own three axes."""
+    voxel_mm: list[float] | None
+    volumes_ml: dict[str, float] | None
+    voxels: dict[str, int]
+    labels: dict[str, int]
+    """Each class's value in the mask."""
+    notes: tuple[str, ...]
+    mask: str | None
+    overlay: str | None
+
+
+Writer = Callable[[VolumeReading | Unusable], None]
+
+
+def _amounts(voxels: dict[str, int], ml: dict[str, float] | None) -> dict[str, str]:
+    return {name: f"{ml[name]:.2f} ml" if ml else f"{n} voxels" for name, n in voxels.items()}
+
+
+def _picture(result: VolumeResult) -> bytes:
+    spec, file = result.spec, io.BytesIO()
+    picture = slices(result.scan, result.mask, spec.classes, spec.modalities)
+    picture = with_key(picture, spec.classes, _amounts(result.voxels, result.volumes_ml))
+    Image.fromarray(picture).save(file, "JPEG", quality=88, subsampling=0, comment=MARK)
+    return file.getvalue()
+
+
+def _names(scans: Sequence[ScanFiles]) -> dict[ScanFiles, str]:
+    """Each one's case, as nnU-Net and BraTS's scorer expect, after any folders that set it off."""
+    numbers = Counter((f.paths[0].parent, split_name(f.paths[0])[0]) for f in scans)
+    alike: dict[str, dict[ScanFiles, tuple[str, ...]]] = defaultdict(dict)
+    for files in scans:
+        first = files.paths[0]
+        case, mark = split_name(first)
+        is_part = len(files.paths) > 1 or (mark == 0 and numbers[first.parent, case] == 1)
+        alike[case if is_part else stem(first)][files] = Path(abspath(first)).parent.parts[1:]
+    names = {}
+    for name, folders in alike.items():
+        apart = [len(set(level)) > 1 for level in zip_longest(*folders.values())]
+        for files, parts in folders.items():
+            own = [*compress(parts, apart), name]
+            names[files] = "_".join(filter(None, own)) or "".join(parts[-1:]) or "mask"
+    return names
+
+
+def _reading(
+    model: VolumePredictor, files: ScanFiles, name: str, folder: OutputFolder | None, pictures: bool
+) -> VolumeReading:
+    result = model.predict_scan(read_scan(files, model.spec.modalities))
+    written = []
+    if folder:
+        contents = {".nii.gz": packed(result.to_nifti())}
+        contents |= {".overlay.jpg": _picture(result)} if pictures else {}
+        written = [*folder.create(name, contents).values()]
+    grid, ml = result.scan.grid, result.volumes_ml
+    width, height, depth = grid.shape
+    mask, overlay, *_ = *written, None, None
+    return VolumeReading(
+        files.name,
+        list(map(str, files.paths)),
+        width,
+        height,
+        depth,
+        [round(side, 6) for side in grid.voxel_mm] if grid.voxel_mm else None,
+        ml and {name: float(f"{amount:.7g}") for name, amount in ml.items()},
+        result.voxels,
+        model.spec.labels,
+        result.notes,
+        mask,
+        overlay,
+    )
+
+
+def segmented(
+    model: VolumePredictor, sources: Sequence[str], out: Path | None, pictures: bool = True
+) -> Iterator[VolumeReading | Unusable]:
+    """A scan that cannot be used is named, and the others go on."""
+    if any("://" in source for source in sources):  # Not repeated, since it may hold a password.
+        raise InputError("this model takes NIfTI files and folders, not a stream")
+    paths = [Path(source) for source in sources]
+    if not any(path.exists() for path in paths):
+        raise InputError(f"{paths[0]}: no such file or folder")
+    found = list(find_scans(paths, model.spec.modalities))
+    names = _names([files for files in found if isinstance(files, ScanFiles)])
+    folder = OutputFolder(out) if out else None
+
+    def attempt(files: ScanFiles) -> VolumeReading | Unusable:
+        try:
+            return _reading(model, files, names[files], folder, pictures)
+        except InputError as error:
+            return Unusable(files.name, str(error))
+
+    return (files if isinstance(files, Unusable) else attempt(files) for files in found)
+
+
+def json_lines(stream: TextIO) -> Writer:
+    return lambda item: print(json.dumps(asdict(item)), file=stream, flush=True)
+
+
+def csv_rows(stream: TextIO, classes: Sequence[str]) -> Writer:
+    plain = [re.sub(r"\W", "_", name) for name in classes[1:]]
+    amounts = [f"{name}_{unit}" for unit in ("ml", "voxels") for name in plain]
+    writer = csv_writer(stream, ["source", *amounts, "notes", "mask", "overlay", "error"])
+
+    def write(item: VolumeReading | Unusable) -> None:
+        if isinstance(item, Unusable):
+            cells: list[object] = [*[None] * (len(amounts) + 3), item.error]
+        else:
+            ml = [(item.volumes_ml or {}).get(name) for name in item.voxels]
+            cells = [
+                *ml,
+                *item.voxels.values(),
+                "; ".join(item.notes),
+                item.mask,
+                item.overlay,
+                None,
+            ]
+        writer.writerow(map(inert, [item.source, *cells]))
+        stream.flush()
+
+    return write
+
+
+def text_lines(stream: TextIO) -> Writer:
+    def write(item: VolumeReading | Unusable) -> None:
+        if isinstance(item, Unusable):
+            text = f"failed: {item.error}"
+        else:
+            amounts = _amounts(item.voxels, item.volumes_ml)
+            text = f"{item.source}: " + ", ".join(f"{name} {n}" for name, n in amounts.items())
+            text += "".join(f" ({note})" for note in item.notes)
+        shown = "".join(c if c.isprintable() else ascii(c)[1:-1] for c in text)
+        print(shown, file=stream, flush=True)
+
+    return write

@@ -1,0 +1,199 @@
+"""Every route on the same weights, taken in turn in one run."""
+
+import json
+from concurrent.futures import ProcessPoolExecutor
+from contextlib import ExitStack
+from dataclasses import dataclass
+from multiprocessing import get_context
+from pathlib import Path
+from tempfile import TemporaryDirectory
+from typing import Any
+
+import numpy as np
+
+from kanedge import shipped
+from kanedge.arrays import Array, Rgb, Size
+from kanedge.compiler.validation.data import spread
+from kanedge.compiler.validation.per_task import calibration_data_for, synthetic_for
+from kanedge.errors import InputError
+from kanedge.exporting import export
+from kanedge.models.checkpoint import load_checkpoint
+from kanedge.progress import say, tracked
+from kanedge.runtime import backends
+from kanedge.runtime.backends import cuda, tensorrt_builder
+from kanedge.runtime.bundle import REPORT, open_bundle
+from kanedge.runtime.spec import Spec
+from kanedge.tools.bench import routes, subjects
+from kanedge.tools.bench.baselines import baseline_routes
+from kanedge.tools.bench.routes import Route
+
+_TURN_SECONDS = 0.25
+_STOCK_CALIBRATION = 16
+
+
+@dataclass(frozen=True)
+class RouteScore:
+    name: str
+    ours: bool
+    gpu: bool
+    median_ms: float
+    p99_ms: float
+    runs: int
+    stages_ms: dict[str, float]
+    memory_mb: float
+    agreement_pct: float | None
+    """Pixels, voxels or windows that are classed as PyTorch classes them."""
+    accuracy: subjects.Accuracy | None
+
+    @property
+    def headline(self) -> dict[str, float | None]:
+        return subjects.headline(self.accuracy)
+
+
+@dataclass(frozen=True)
+class Benchmark:
+    model: str
+    threads: int
+    frame: tuple[int, ...]
+    routes: list[RouteScore]
+    speedup: float | None
+    """The fastest stock network alone, over our fastest whole `predict`, on the CPU."""
+    gpu_speedup: float | None
+    multiply_adds: int
+
+
+def _has_tensorrt() -> bool:
+    try:
+        return bool(cuda.gpu() and tensorrt_builder.library())
+    except cuda.GpuError as error:
+        if cuda.has_driver():
+            say(f"No TensorRT rows: {error}")
+        return False
+
+
+def _ours(folder: Path, tensorrt: bool = False) -> list[Route]:
+    bundle = open_bundle(folder)
+    spec, precision = (
+        bundle.manifest.spec,
+        "INT8" if bundle.manifest.precision == "int8" else "FP32",
+    )
+    on_cpu = [
+        Route(f"kanedge {precision} on {n}", n, folder, spec, ours=True)
+        for n in backends.installed()
+    ]
+    return on_cpu + [
+        Route(f"kanedge {name[-4:].upper()} on tensorrt", name, folder, spec, ours=True, gpu=True)
+        for name in (bundle.gpu_backends if tensorrt else ())
+    ]
+
+
+def _speedup(scores: list[RouteScore], gpu: bool) -> float | None:
+    ours, stock = (
+        [s.median_ms for s in scores if (s.ours, s.gpu) == (side, gpu)] for side in (True, False)
+    )
+    return min(stock) / min(ours) if stock and ours else None
+
+
+def _runs(route: Route, worker: ProcessPoolExecutor, threads: int, given: tuple[Any, ...]) -> bool:
+    """A stock quantizer can write a graph that its own runtime refuses."""
+    if fault := worker.submit(routes.take_turn, route, threads, given, 0).exception():
+        say(f"Left out a setting of {route.name}, which cannot run: {fault}")
+    return not fault
+
+
+def _entrants(
+    model: str, bundle: Path | None, data: Path | None, calibration: Path | None, scratch: Path
+) -> tuple[list[Route], list[Rgb]]:
+    """The routes, and images at the network's size to time and compare them on."""
+    tensorrt = _has_tensorrt()
+    target = "all" if tensorrt else "cpu"
+    if model not in shipped.NAMES and (path := shipped.locate(model)).is_dir():
+        say("A bundle holds no original weights. Give its checkpoint to time the stock routes too.")
+        entrants = _ours(path, tensorrt)
+        return entrants, synthetic_for(entrants[0].spec).images
+    path = shipped.locate(model, want_checkpoint=True)
+    checkpoint = load_checkpoint(path, Spec)
+    images = synthetic_for(checkpoint.spec).images
+    if data or calibration:
+        found = calibration_data_for(checkpoint.spec, [data] if data else [], calibration)
+        images = spread(found.sets[0].images, _STOCK_CALIBRATION)
+    if bundle is None and checkpoint.choices:
+        bundle = export(path, scratch / "int8", int8=True, target=target).folder
+    elif bundle is None and (data or calibration):
+        bundle = export(
+            path,
+            scratch / "int8",
+            int8=True,
+            target=target,
+            data=data or (),
+            calibration=calibration,
+        ).folder
+    elif bundle is None:
+        say("This model has no stored ranges. Give --data or --calibration to time our INT8 too.")
+    entrants = _ours(bundle, tensorrt) if bundle else []
+    target = "cpu" if any(route.gpu for route in entrants) else target
+    entrants += _ours(export(path, scratch / "fp32", target=target).folder, tensorrt)
+    say("Preparing the stock routes")
+    return entrants + list(baseline_routes(checkpoint, path, images, scratch, tensorrt)), images
+
+
+def benchmark(
+    model: str,
+    threads: int = 1,
+    rounds: int = 12,
+    frame_size: Size | None = None,
+    bundle: Path | None = None,
+    data: Path | None = None,
+    calibration: Path | None = None,
+) -> Benchmark:
+    """`bundle` is this model's INT8 export, to save making it again."""
+    if threads < 1 or rounds < 1:
+        raise InputError("threads and rounds must be at least 1")
+    with ExitStack() as stack:
+        scratch = Path(stack.enter_context(TemporaryDirectory()))
+        entrants, images = _entrants(model, bundle, data, calibration, scratch)
+        spec = entrants[0].spec
+        given = subjects.given(spec, images[0], frame_size)
+        dataset = subjects.validation_set(spec, data) if data else None
+        workers = {
+            r: stack.enter_context(ProcessPoolExecutor(1, get_context("spawn"))) for r in entrants
+        }
+        entrants = [r for r in entrants if r.ours or _runs(r, workers[r], threads, given)]
+        times: dict[Route, list[float]] = {route: [] for route in entrants}
+        for route in tracked(entrants * rounds, "timing"):
+            turn = workers[route].submit(routes.take_turn, route, threads, given, _TURN_SECONDS)
+            times[route] += turn.result()
+
+        best = {r.name: r for r in sorted(entrants, key=lambda r: -float(np.median(times[r])))}
+        memory = {r: workers[r].submit(routes.memory_mb).result() for r in best.values()}
+        masks: dict[str, Array] = {
+            name: workers[r].submit(routes.decisions, r, threads, images).result()
+            for name, r in best.items()
+        }
+
+        def score(route: Route) -> RouteScore:
+            submit, median = workers[route].submit, float(np.median(times[route]))
+            same = masks[route.name] == masks["PyTorch"] if "PyTorch" in masks else None
+            return RouteScore(
+                name=route.name,
+                ours=route.ours,
+                gpu=route.gpu,
+                median_ms=median,
+                p99_ms=float(np.percentile(times[route], 99)),
+                runs=len(times[route]),
+                stages_ms=submit(routes.stage_times, route, threads, given).result()
+                if route.ours
+                else {"network": median},
+                memory_mb=memory[route],
+                agreement_pct=None if same is None else 100 * float(np.mean(same)),
+                accuracy=submit(routes.accuracy, route, threads, dataset).result()
+                if dataset
+                else None,
+            )
+
+        scores = sorted(map(score, best.values()), key=lambda s: s.median_ms)
+        work = json.loads(open_bundle(entrants[0].path).read(REPORT))["multiply_adds"]
+    size = frame_size or spec.size
+    return Benchmark(
+        model, threads, size, scores, _speedup(scores, False), _speedup(scores, True), work
+    )

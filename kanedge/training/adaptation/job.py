@@ -1,0 +1,169 @@
+"""The stages in turn. One that moves the model further than the gate allows is undone."""
+
+from dataclasses import dataclass, replace
+
+import numpy as np
+import torch
+from torch import Tensor
+
+from kanedge.arrays import Array, Rgb
+from kanedge.compiler.validation.data import MOST_JUDGED, CalibrationData, ValidationSet, spread
+from kanedge.compiler.validation.scores import Limits, strain
+from kanedge.models.checkpoint import Checkpoint
+from kanedge.models.forward import through_trunk
+from kanedge.models.sam.bayes import BayesSAM
+from kanedge.progress import say, tracked
+from kanedge.runtime.spec import Record
+from kanedge.tasks.images.gate import Gate
+from kanedge.tasks.images.spec import ImageSpec
+from kanedge.tasks.prompted.findings import area_doubts
+from kanedge.tasks.prompted.prompts import Prompt, view
+from kanedge.training.adaptation.channels import Channel, rank_channels, refit, strongest
+from kanedge.training.adaptation.features import gather_lessons
+from kanedge.training.adaptation.scans import Scan, split
+from kanedge.training.adaptation.so_kan import fit_splines
+
+
+class Stage(Record):
+    """Judged against the base, on held-out images."""
+
+    name: str
+    channels: int
+    expected_dice_drop: float
+    agreement: float
+    token_doubt: float
+    """How far the tokens' noise moves the logarithm of a typical area."""
+    kept: bool
+
+
+class Report(Record):
+    learned_from: int
+    views: int
+    judged_on: int
+    limits: Limits
+    stages: list[Stage]
+    channels: list[Channel]
+    """Before pruning."""
+    kept_channels: list[int]
+
+
+@dataclass(frozen=True)
+class Adapted:
+    model: Checkpoint
+    report: Report
+    stages: dict[str, Checkpoint]
+    """The model after each stage that was kept."""
+    evidence: CalibrationData
+
+
+class _Head:
+    """A back end that runs only the head, on views that have been through the trunk."""
+
+    name = "head"
+
+    def __init__(self, network: BayesSAM, seen: dict[int, tuple[Tensor, Tensor]]) -> None:
+        self._network, self._seen = network, seen
+
+    def logits(self, pixels: Rgb) -> Array:
+        tokens, features = self._seen[id(pixels)]
+        return self._network.head(tokens, self._network.maps(features))[0].numpy()
+
+
+class _Judge:
+    def __init__(
+        self, base: BayesSAM, spec: ImageSpec, held: ValidationSet, limits: Limits
+    ) -> None:
+        self._views, self._limits, self._spec = held.images, limits, spec
+        self._seen = {id(p): through_trunk(base, spec, p) for p in tracked(held.images, "judging")}
+        self._gate = Gate(spec, _Head(base, self._seen), [held])
+        self._gate.require_telling()
+        self._doubts = self._typical_doubts(base)
+        self.stages: list[Stage] = []
+
+    def _typical_doubts(self, network: BayesSAM) -> Array:
+        head = _Head(network, self._seen)
+        return np.median([area_doubts(head.logits(pixels)) for pixels in self._views], 0)
+
+    def accepts(self, name: str, network: BayesSAM) -> bool:
+        score = self._gate.judge(_Head(network, self._seen))[0]
+        times, what = strain([score], self._limits)
+        stage = Stage(
+            name=name,
+            channels=len(network.head.sigma),
+            expected_dice_drop=max(score.dice_drop.values()),
+            agreement=min(score.agreement.values()),
+            token_doubt=self._typical_doubts(network)[0],
+            kept=times <= 1,
+        )
+        self.stages.append(stage)
+        say(f"{name}: {'kept' if stage.kept else f'undone, because {what}'}")
+        return stage.kept
+
+    def spec_for(self, network: BayesSAM) -> ImageSpec:
+        """The interval was fitted on labels, so with none it keeps its typical width."""
+        assert self._spec.prompting is not None
+        if not (fit := self._spec.prompting.interval):
+            return self._spec
+        token, logit = (self._doubts / (self._typical_doubts(network) + 1e-12)).tolist()
+        weights = {
+            "token_weight": fit.token_weight * token,
+            "logit_weight": fit.logit_weight * logit,
+        }
+        return self._spec.with_interval(fit.model_copy(update=weights))
+
+
+@torch.no_grad()
+def adapt(
+    base: Checkpoint, scans: list[Scan], channels: int, minutes: float, limits: Limits
+) -> Adapted:
+    """`minutes` bounds the time that the trunk spends on the images that are learned from."""
+    spec, network = base.spec, base.network
+    assert isinstance(network, BayesSAM)
+    network.eval().requires_grad_(False)
+    learn, held = split(scans, spec)
+    lessons = gather_lessons(network, spec, learn, minutes)
+    plain = lessons.tokens[: lessons.plain]
+
+    def views(some: list[Scan], most: int) -> list[Rgb]:
+        return [view(scan.rgb, Prompt(scan.box), spec) for scan in spread(some, most)]
+
+    judged = ValidationSet(
+        "held-out images", views(held, min(MOST_JUDGED, max(4, lessons.plain // 2)))
+    )
+    judge, stages = _Judge(network, spec, judged, limits), {"base": base}
+    judge.accepts("base", network)
+
+    def attempt(name: str, tried: BayesSAM) -> bool:
+        tried.head.measure_sigma(plain)
+        if kept := judge.accepts(name, tried):
+            options = base.options | {"channels": len(tried.head.sigma)}
+            stages[name] = replace(
+                base, network=tried, spec=judge.spec_for(tried), options=options, choices=None
+            )
+        return kept
+
+    every = list(range(len(network.head.sigma)))
+    attempt("T-VBI", best := network.with_channels(every))
+    fit_splines(splined := best.with_channels(every), lessons)
+    best = splined if attempt("SO-KAN", splined) else best
+
+    ranked, kept = rank_channels(best, plain, lessons.features[: lessons.plain]), every
+    while channels < len(every):
+        chosen = strongest(ranked, channels)
+        refit(pruned := best.with_channels(chosen), best, lessons)
+        if attempt("pruned", pruned):
+            kept = chosen
+            break
+        channels *= 2
+    report = Report(
+        learned_from=lessons.plain,
+        views=len(lessons.tokens),
+        judged_on=len(judged.images),
+        limits=limits,
+        stages=judge.stages,
+        channels=ranked,
+        kept_channels=kept,
+    )
+    return Adapted(
+        [*stages.values()][-1], report, stages, CalibrationData(views(learn, 96), [judged])
+    )

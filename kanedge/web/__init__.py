@@ -1,0 +1,1 @@
+"""The guarded web server that the studio and the cart share."""

@@ -1,0 +1,1 @@
+"""`kanedge studio`: try a model on your own images in a browser."""

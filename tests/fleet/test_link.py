@@ -1,0 +1,242 @@
+"""Robots and collectors over a real Mosquitto."""
+
+import base64
+import io
+import json
+import sqlite3
+import subprocess
+import sys
+import threading
+from contextlib import closing, contextmanager
+from pathlib import Path
+
+import numpy as np
+import pytest
+from PIL import Image
+
+import kanedge
+from kanedge.errors import InputError
+from kanedge.fleet import messages
+from kanedge.fleet.broker import broker_at
+from kanedge.fleet.inspector import ERROR, Inspector, Settings
+from kanedge.fleet.outbox import Outbox
+from kanedge.fleet.survey.collector import Collector
+from kanedge.io.frames import Frame
+from kanedge.io.photos import Photo
+from tests.mosquitto import Mosquitto
+from tests.samples import leaf_photo, save
+from tests.waiting import until
+
+CHECKOUT = Path(kanedge.__file__).parents[1]
+RGB = leaf_photo()[0]
+FRAME = Frame("camera", "camera", Photo(RGB, (384, 320)))
+
+
+@pytest.fixture
+def send(cli):
+    exif = Image.Exif()
+    exif.get_ifd(0x8825).update({1: "S", 2: (20, 30, 0), 3: "W", 4: (41, 15, 0)})
+    exif.get_ifd(0x8769).update({0x9003: "2026:06:01 09:00:00", 0x9011: "-03:00"})
+    photo = save(Path("a.jpg"), RGB, exif=exif)
+    return lambda url, *more, count=1: cli(
+        "run", "leaf", *[photo] * count, "--json", "--robot-id", "r1", "--mqtt", url, *more
+    )
+
+
+@contextmanager
+def collecting(url, group=None, **access):
+    collector, stop = (
+        Collector(broker_at(url, **access), Path("survey.db"), group),
+        threading.Event(),
+    )
+    thread = threading.Thread(target=collector.run, args=(stop,))
+    thread.start()
+    try:
+        yield collector.tally
+    finally:
+        stop.set()
+        thread.join()
+
+
+def stored(table="results"):
+    with closing(sqlite3.connect("survey.db")) as db:
+        return db.execute(f"SELECT count(*) FROM {table}").fetchone()[0]
+
+
+def test_a_subscriber_gets_the_result_and_its_mask_once(send, mosquitto):
+    seen = mosquitto.watch()
+    (line,) = send(mosquitto.url).lines
+    send(mosquitto.url)
+    until(lambda: [s["online"] for s in seen("kanedge/r1/status")] == [True, False] * 2)
+    (result, _), (mask, _) = seen("kanedge/r1/severity"), seen("kanedge/r1/mask")
+    same = ("source", "width", "height", "severity_pct", "basis", "grade", "lesion_count")
+    assert all(result[key] == line[key] for key in same) and result["schema"] == 1
+    assert result["time"] == "2026-06-01T12:00:00Z" and result["model"].startswith("leaf@")
+    assert (result["position"]["lat"], result["position"]["lon"]) == (-20.5, -41.25)
+    classes = np.asarray(Image.open(io.BytesIO(base64.urlsafe_b64decode(mask["png"]))))
+    assert mask["id"] == result["id"]
+    assert 100 * np.sum(classes == 2) / np.sum(classes > 0) == pytest.approx(
+        line["severity_pct"], abs=1e-3
+    )
+
+
+def test_a_backlog_waits_for_its_own_broker_and_then_for_a_collector(
+    send, cli, mosquitto, tmp_path
+):
+    mosquitto.kill()
+    outcome = send(mosquitto.url, count=3)
+    assert outcome.status == 0 and len(outcome.lines) == 3 and "6 messages wait" in outcome.err
+    with Mosquitto(tmp_path) as other:
+        seen = other.watch()
+        send(other.url)
+        until(lambda: len(seen("kanedge/r1/status")) == 2)
+        assert len(seen("kanedge/r1/severity")) == 1
+    mosquitto.start()
+    seen = mosquitto.watch()
+    send(mosquitto.url)
+    until(lambda: len(seen("kanedge/r1/severity")) == 4)
+    with collecting(mosquitto.url):
+        until(lambda: seen("kanedge/collector"))
+        send(mosquitto.url)
+        assert (stored(), stored("masks")) == (5, 5)
+        (left,) = Outbox().backlogs()
+        assert cli("outbox", "--mqtt", mosquitto.url, "--take-over", left.destination).status == 0
+        assert stored() == 6 and Outbox().backlogs() == []
+
+
+def test_repeats_are_stored_once_and_malformed_messages_are_counted(send, mosquitto):
+    seen = mosquitto.watch()
+    with collecting(mosquitto.url) as tally:
+        until(lambda: seen("kanedge/collector"))
+        send(mosquitto.url)
+        good = until(lambda: seen("kanedge/r1/severity"))[0]
+        changes = [{"severity_pct": 101}, {"robot": "r2"}, {"schema": 2}, {"time": "soon"}, {}]
+        for payload in (b"\xff{", b"[" * 5000, *(json.dumps(good | c).encode() for c in changes)):
+            mosquitto.publish("kanedge/r1/severity", payload)
+        until(lambda: tally.repeated)
+    assert (tally.stored, tally.repeated, tally.malformed, stored()) == (1, 1, 6, 1)
+
+
+def test_the_collector_acknowledges_nothing_that_it_could_not_store(mosquitto, capfd):
+    said = []
+    with collecting(mosquitto.url), closing(Inspector(Settings(mqtt_url=mosquitto.url))) as robot:
+        with closing(sqlite3.connect("survey.db")) as db:
+            db.execute(
+                "CREATE TRIGGER t BEFORE INSERT ON results BEGIN SELECT raise(ABORT, 'full'); END"
+            )
+        until(lambda: robot.health().values["collector"])
+        robot.inspect(FRAME)
+        until(lambda: said.append(capfd.readouterr().err) or "robots keep them" in "".join(said))
+        until(lambda: robot.health().values["awaiting_receipt"])
+    assert stored() == 0 and Outbox().backlogs()[0].awaiting_receipt >= 1
+
+
+def test_two_processes_share_an_outbox_and_two_collectors_share_the_work(mosquitto):
+    photo, seen = str(save(Path("a.png"), RGB)), mosquitto.watch()
+    run = [sys.executable, "-m", "kanedge", "run", "leaf", *[photo] * 40, "--mqtt", mosquitto.url]
+    with collecting(mosquitto.url, "g") as first, collecting(mosquitto.url, "g") as second:
+        until(lambda: len(seen("kanedge/collector")) >= 2)
+        runs = [
+            subprocess.Popen([*run, "--robot-id", name], stdout=subprocess.DEVNULL) for name in "ab"
+        ]
+        assert [process.wait() for process in runs] == [0, 0]
+    assert stored() == first.stored + second.stored == 80 and Outbox().backlogs() == []
+
+
+def test_what_was_recorded_with_no_broker_goes_to_the_first_one(mosquitto):
+    with closing(Inspector(Settings(robot_id="r1"))) as robot:
+        robot.inspect(FRAME)
+    seen = mosquitto.watch()
+    with closing(Inspector(Settings(robot_id="r2", mqtt_url=mosquitto.url))):
+        assert until(lambda: seen("kanedge/r1/severity"))[0]["position"] is None
+        assert "unsent" in until(lambda: seen("kanedge/r2/stats"))[0]["values"]
+
+
+def test_a_killed_robot_is_shown_offline(mosquitto):
+    seen = mosquitto.watch()
+    code = "from kanedge.fleet.inspector import *; Inspector(Settings('r1', sys.argv[1])); input()"
+    command = [sys.executable, "-c", f"import sys; {code}", mosquitto.url]
+    with subprocess.Popen(command, stdin=subprocess.PIPE) as robot:
+        until(lambda: seen("kanedge/r1/status"))
+        robot.kill()
+    assert until(lambda: seen("kanedge/r1/status")[1:])[0]["online"] is False
+
+
+def test_remote_control_is_off_unless_asked_for(mosquitto):
+    seen = mosquitto.watch()
+    mosquitto.publish("kanedge/open/set", b'{"model": "retained"}', "-r")
+    shut = Inspector(Settings("shut", mosquitto.url))
+    opened = Inspector(Settings("open", mosquitto.url, remote_control=True))
+    with closing(shut), closing(opened):
+        until(lambda: seen("kanedge/shut/state") and seen("kanedge/open/state"))
+        mosquitto.publish("kanedge/shut/set", b'{"enabled": false}')
+        for payload in (b'{"enabld": false}', b'{"enabled": false}', b'{"model": "nothing"}'):
+            mosquitto.publish("kanedge/open/set", payload)
+        errors = until(lambda: [s["error"] for s in seen("kanedge/open/state") if s["error"]])
+        assert (
+            "no model 'nothing'" in errors[0] and opened.health().values["malformed_messages"] == 1
+        )
+        assert shut.enabled and not opened.enabled and opened.inspect(FRAME).grade == "moderate"
+
+
+def test_a_full_disk_shows_in_health_and_stops_no_frame():
+    with closing(Inspector(Settings())) as robot:
+        outbox = robot._recorder.outbox
+        outbox.backlogs()
+        outbox._db.execute("PRAGMA max_page_count = 1")
+        assert all(robot.inspect(FRAME).grade == "moderate" for _ in range(12))
+        until(lambda: robot.health().values["not_recorded"])
+        assert robot.health().level == ERROR and "disk is full" in robot.health().summary
+        outbox._db.execute("PRAGMA max_page_count = 100000")
+        robot.inspect(FRAME)
+        until(lambda: robot.health().level < ERROR)
+
+
+def test_the_shipped_configuration_gives_verified_tls_and_passwords(send, tmp_path, monkeypatch):
+    (tmp_path / "certs").mkdir()
+    ca, passwords = "certs/kanedge.crt", tmp_path / "kanedge.passwd"
+    request = "openssl req -x509 -newkey rsa:2048 -nodes -subj /CN=test"
+    request += " -addext subjectAltName=IP:127.0.0.1"
+    subprocess.run([*request.split(), "-out", ca, "-keyout", "certs/kanedge.key"], check=True)
+    passwords.write_text("r1:s3cret\ncollector:s3cret\n")
+    subprocess.run(["mosquitto_passwd", "-U", passwords], check=True)
+    (tmp_path / "kanedge.acl").write_text((CHECKOUT / "export/mosquitto.acl").read_text())
+    config = (CHECKOUT / "export/mosquitto.conf").read_text().replace("listener 8883", "")
+    Path("password").write_text("s3cret\r\n")
+    with Mosquitto(tmp_path, config.replace("/etc/mosquitto", str(tmp_path))) as broker:
+        url = f"mqtts://r1@127.0.0.1:{broker.port}"
+        untrusted = send(url, "--mqtt-password-file", "password")
+        wrong = send(url.replace("r1@", "r1:s3cret2@"), "--mqtt-ca-file", ca)
+        assert "certificate verify failed" in untrusted.err and "Not authorized" in wrong.err
+        monkeypatch.setenv("KANEDGE_MQTT_PASSWORD", "s3cret")
+        with collecting(url.replace("r1", "collector"), ca_file=ca, password_file="password"):
+            until(lambda: send(url, "--mqtt-ca-file", ca).status == 0 and not Outbox().backlogs())
+    assert stored() >= 3 and "s3cret" not in untrusted.err + wrong.err + wrong.out
+
+
+@pytest.mark.parametrize(
+    "url", ["broker", "http://broker", "mqtt://u:s3cret@:1", "u:s3cret@h", "mqtt://u:s3/cret@h"]
+)
+def test_a_wrong_url_is_explained_without_its_password(send, url):
+    outcome = send(url)
+    assert outcome.status == 2 and "is not mqtt://" in outcome.err and "s3" not in outcome.err
+
+
+@pytest.mark.parametrize(
+    ("url", "content", "cause"),
+    [
+        ("mqtts://me@127.0.0.1", "", "one line"),
+        ("mqtts://me@127.0.0.1", "secret\nnote\n", "one line"),
+        ("mqtts://me:other@127.0.0.1", "secret", "not in both"),
+        ("mqtt://me@127.0.0.1:8883", "secret", "is for TLS"),
+        ("mqtt://me@127.0.0.1:0", "secret", "is not mqtt"),
+    ],
+)
+def test_a_password_that_could_only_fail_or_leak_is_refused(tmp_path, url, content, cause):
+    (file := tmp_path / "password").write_text(content)
+    with pytest.raises(InputError, match=cause):
+        broker_at(url, password_file=str(file))
+
+
+def test_the_documented_json_schema_is_the_codes():
+    assert json.loads((CHECKOUT / "docs/mqtt-schema.json").read_text()) == messages.json_schema()

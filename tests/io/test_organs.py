@@ -1,0 +1,33 @@
+import pytest
+from pydicom import Dataset
+
+from kanedge.io.dicom.tags import other_anatomy
+
+OTHERS = """US NECK|US TESTES|US ABD COMPLETE|US GALLBLADDER|US OVARY|US UTERUS|US SHOULDER|US MSK
+US PAROTID|US TRANSVAGINAL|ECHO|US LEG VEINS DVT|US PARATHYROID|US THYROID|US_OB2|US^RUQ|US AXILLA
+Écho thyroïde|Sono Schilddrüse|Ecografía de riñón|ECOCARDIOGRAMA|Internal mammary artery|TTE
+US BREAST AND THYROID|US TONGUE|Kilpirauhanen|УЗИ щитовидной железы|甲状腺|USTHY01|US SOFT TISSUE"""
+BREASTS = """ECHO MAMMAIRE|ECOGRAFIA MAMARIA|US BREAST AND AXILLA|Écho des seins|Mammasonographie
+Ecografía de mama|Echo borst|US BRST LT|USBREASTBIL|Sono Brust|ECO SENO|ECHOGRAPHIE|SMALL PARTS
+Hand-held US|TEST|LT 10:00 3CM FN|US GUIDED BIOPSY|Color Doppler|УЗИ молочных желез"""
+
+
+def judged(study, series="", own_words=()):
+    header = Dataset()
+    header.Modality, header.StudyDescription, header.SeriesDescription = "US", study, series
+    return other_anatomy(header, own_words)
+
+
+@pytest.mark.parametrize(("texts", "other"), [(OTHERS, True), (BREASTS, False)])
+def test_common_descriptions(texts, other):
+    assert not [t for t in texts.replace("\n", "|").split("|") if judged(t) is not other]
+
+
+def test_a_series_overrules_its_study_only_by_naming_an_organ():
+    assert judged("ECHO MAMMAIRE", "NECK") and not judged("US NECK", "BREAST")
+    assert not any(judged("ECHO MAMMAIRE", s) for s in ("ECHO", "ARM RAISED", "AXILLARY TAIL"))
+
+
+def test_a_clinics_own_word_names_a_breast_and_hides_no_other_organ():
+    assert judged("UÄ rinta YA1") and not judged("UÄ rinta YA1", own_words=["ya1"])
+    assert judged("UÄ rinta YA1", "THYROID", ["ya1"]) and judged("UÄ YA2", own_words=["ya1"])

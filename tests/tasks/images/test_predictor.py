@@ -1,0 +1,93 @@
+from concurrent.futures import ThreadPoolExecutor
+
+import cv2
+import numpy as np
+import pytest
+import torch
+from hypothesis import given
+from hypothesis import strategies as st
+from torch.nn import functional as F
+
+import kanedge
+from kanedge.data.synthetic.scenery import sky, soil
+from kanedge.data.synthetic.texture import developed
+from kanedge.io.resize import squash
+from kanedge.tasks.images.result import class_mask
+from tests.samples import leaf_photo
+
+SIZES = [(998, 483), (3775, 1571), (256, 144), (31, 4000), (2560, 1920), (1537, 1537)]
+
+
+@pytest.mark.parametrize("size", SIZES)
+def test_resizing_neither_shifts_nor_aliases(size):
+    x, y = np.meshgrid(*map(np.arange, size))
+    box = (abs(x - 0.7 * size[0]) < 0.2 * size[0]) & (abs(y - 0.8 * size[1]) < 0.1 * size[1])
+    small = squash(np.dstack([box, (x + y) % 2, box]).astype(np.uint8) * 255, (256, 256))
+    moments = cv2.moments(small[..., 0])
+    centre = (np.array([moments["m10"], moments["m01"]]) / moments["m00"] + 0.5) * size / 256 - 0.5
+    np.testing.assert_allclose(centre, (x[box].mean(), y[box].mean()), atol=0.3)
+    if max(size) > 900:
+        assert np.abs(small[:-1, :-1, 1] - 127.5).max() < 20
+
+
+@given(st.integers(2, 6), st.integers(1, 90), st.integers(1, 90))
+def test_class_mask_is_torchs_argmax_of_bilinear_logits(classes, width, height):
+    logits = torch.randn(1, classes, 9, 7, generator=torch.Generator().manual_seed(width))
+    expected = F.interpolate(logits, (height, width), mode="bilinear")[0].argmax(0).numpy()
+    assert np.mean(class_mask(logits[0].numpy(), (width, height)) == expected) > 0.999
+
+
+@pytest.mark.parametrize("size", [*SIZES[:4], (1, 1)])
+def test_mask_has_the_images_own_size(leaf, size):
+    mask = leaf.predict(cv2.resize(leaf_photo()[0], size)).mask
+    assert mask.shape == size[::-1] and mask.dtype == np.uint8
+
+
+def test_a_drawn_leaf_is_measured_where_it_lies(leaf):
+    rgb, truth = leaf_photo((998, 483), (15.0, 0.0))
+    result = leaf.predict(rgb)
+    assert np.mean(result.mask == truth) > 0.97
+    sick, well = sorted(result.leaves, key=lambda found: found.box)
+    assert sick.severity_pct == pytest.approx(15, abs=3) and well.grade == "healthy"
+    own = 100 * np.sum(result.mask == 2) / np.sum(result.mask > 0)
+    assert result.severity_pct == pytest.approx(own, abs=0.1)
+
+
+def test_a_view_of_bgr_gives_the_same_result(leaf):
+    rgb = leaf_photo((998, 483))[0]
+    view = np.ascontiguousarray(rgb[..., ::-1])[..., ::-1]
+    assert np.array_equal(leaf.predict(view).logits, leaf.predict(rgb).logits)
+
+
+@pytest.mark.parametrize(
+    ("make", "cause"),
+    [
+        (lambda rgb, rng: rgb // 30, "black"),
+        (lambda rgb, rng: rgb // 30 + 246, "blown out"),
+        (lambda rgb, rng: rgb[..., 1], "grey"),
+        (lambda rgb, rng: developed(soil((400, 300), rng)), "no leaf"),
+        (lambda rgb, rng: developed(sky((400, 300), rng)), "no leaf"),
+    ],
+)
+def test_nothing_to_measure_gives_null_and_the_cause(leaf, make, cause):
+    result = leaf.predict(make(leaf_photo()[0], np.random.default_rng(5)))
+    assert (result.severity_pct, result.grade, result.lesion_count) == (None, None, None)
+    assert cause in result.reason and result.leaves == ()
+
+
+@pytest.mark.parametrize(
+    "wrong", [np.zeros((9, 9, 3)), np.zeros((3, 9, 9), "u1"), np.zeros((0, 9, 3), "u1"), "a.jpg"]
+)
+def test_wrong_arrays_are_refused(leaf, wrong):
+    with pytest.raises(kanedge.InputError, match="predict takes"):
+        leaf.predict(wrong)
+
+
+@pytest.mark.parametrize("backend", ["onnxruntime", "openvino"])
+def test_results_are_their_own_across_frames_and_threads(backend):
+    model = kanedge.load("leaf", backend=backend)
+    frames = [leaf_photo(seed=seed)[0] for seed in range(4)]
+    expected = [model.predict(frame).mask.copy() for frame in frames]
+    with ThreadPoolExecutor(4) as pool:
+        results = list(pool.map(model.predict, frames * 5))
+    assert all(np.array_equal(r.mask, e) for r, e in zip(results, expected * 5, strict=True))
