@@ -24,10 +24,10 @@ from tests.waiting import until
 # The node's own Inspector. It prints each frame's number once the outbox has it on disk.
 ROBOT = """
 import sys, time
-from kanedge.drawing.leaves import draw_leaves, np
-from kanedge.field.frames import Frame
-from kanedge.field.inspector import Inspector, Settings
-from kanedge.runtime.photos import Photo
+from kanedge.data.synthetic.leaves import draw_leaves, np
+from kanedge.io.frames import Frame
+from kanedge.fleet.inspector import Inspector, Settings
+from kanedge.io.photos import Photo
 url, folder, first, last = sys.argv[1:]
 robot = Inspector(Settings("r", url, outbox_dir=folder, threads=1))
 photo = Photo(draw_leaves((256, 256), [10], np.random.default_rng(0))[0], (256, 256))

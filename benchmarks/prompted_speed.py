@@ -19,7 +19,7 @@ from kanedge.tasks.prompted.boxes import box_around
 PEER = "facebook/sam2.1-hiera-tiny"
 MEMORY = """
 import sys, kanedge, numpy as np
-from kanedge.drawing.scans import draw_scan
+from kanedge.data.synthetic.scans import draw_scan
 model = kanedge.load("ultrasound", threads=1)
 scan = draw_scan((800, 600), np.random.default_rng(0))[0]
 for _ in range(int(sys.argv[1])):

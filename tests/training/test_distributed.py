@@ -11,11 +11,11 @@ from kanedge.models.checkpoint import load_checkpoint
 WORKER = """
 import sys, torch
 from pathlib import Path
-from kanedge.data.dataset import open_dataset
-from kanedge.runtime.spec import spec_for
+from kanedge.tasks.images.dataset import open_dataset
+from kanedge.tasks.images.spec import spec_for
 from kanedge.models.architecture import OptimizerConfig
 from kanedge.training.loop import Schedule, Trainer
-from kanedge.training.sources import dataset_source
+from kanedge.tasks.images.sources import dataset_source
 from kanedge.training.distributed import joined
 from dataclasses import replace
 
