@@ -4,7 +4,7 @@ import ipaddress
 import re
 from contextlib import suppress
 
-from kanedge.cart.typed import tidied
+from kanedge.cart.validation import tidied
 from kanedge.errors import InputError
 
 Network = ipaddress.IPv4Network | ipaddress.IPv6Network

@@ -18,21 +18,21 @@ def _photo(rgb: Rgb) -> Photo:
     return Photo(rgb, (rgb.shape[1], rgb.shape[0]))
 
 
-def _finder_beside(model: ImagePredictor) -> Detector:
+def _detector_beside(model: ImagePredictor) -> Detector:
     """On the model's back end. From INT8, or after a step down, it may step down by itself."""
     chosen = model.backend.name in (*NAMES, GPU_FP16) and not passed_over(model.backend)
     return Detector(threads=1, backend=model.backend.name if chosen else None)
 
 
 class Examiner:
-    def __init__(self, model: ImagePredictor, finder: Detector | None) -> None:
+    def __init__(self, model: ImagePredictor, detector: Detector | None) -> None:
         if not model.spec.prompted:
             raise InputError("the cart needs a model that takes a box, such as ultrasound")
         self.stepped_down = bool(passed_over(model.backend))
-        if finder is None:
-            finder = _finder_beside(model)
-            self.stepped_down |= bool(passed_over(finder.backend))
-        self.model, self._finder = model, finder
+        if detector is None:
+            detector = _detector_beside(model)
+            self.stepped_down |= bool(passed_over(detector.backend))
+        self.model, self._detector = model, detector
 
     def examine(
         self,
@@ -49,5 +49,5 @@ class Examiner:
     def propose(
         self, rgb: Rgb, regions: Sequence[Region] = (), other_anatomy: bool = False
     ) -> Examination:
-        result = propose(self.model, self._finder, _photo(rgb), regions, other_anatomy)
+        result = propose(self.model, self._detector, _photo(rgb), regions, other_anatomy)
         return from_result(result, "finder", regions, other_anatomy, self.model.label)

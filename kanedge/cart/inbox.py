@@ -14,7 +14,7 @@ from kanedge.cart.settings import CartSettings
 from kanedge.cart.spool import STALE, Spool
 from kanedge.cart.stills import frame_of_loop
 from kanedge.errors import InputError
-from kanedge.io.dicom.redaction import discreetly
+from kanedge.io.dicom.redaction import redacting_phi
 from kanedge.io.dicom.scan import Scan
 from kanedge.tasks.prompted.examination import Examination
 from kanedge.tasks.prompted.prompts import Boxes, Click
@@ -70,7 +70,7 @@ class Inbox:
         assert review.examination is not None
         scan = self._scan(image.id)
         rgb, source, made = scan.picture(review.frame), scan.header, []
-        with discreetly("its results cannot be made"):
+        with redacting_phi("its results cannot be made"):
             if scan.frames > 1 and review.examination.lesions:
                 made.append(source := frame_of_loop(rgb, source, review.frame))
             made += results(source, rgb, review.examination, verifier)
@@ -94,7 +94,7 @@ class Inbox:
 
     def _examine(self, image: Received) -> None:
         scan = self._scan(image.id)
-        with discreetly("it cannot be examined"):
+        with redacting_phi("it cannot be examined"):
             rgb = scan.picture(image.frame)
             examination = self._examiner.propose(rgb, scan.regions, scan.other_anatomy)
         self._store(image, image.frame, examination)

@@ -6,7 +6,7 @@ from datetime import datetime
 from pydicom import Dataset
 
 from kanedge.cart.identity import new_uid
-from kanedge.cart.typed import checked_birth_date, checked_id, checked_name
+from kanedge.cart.validation import checked_birth_date, checked_id, checked_name
 from kanedge.errors import InputError
 
 ORDER_KEYWORDS = {

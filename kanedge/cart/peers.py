@@ -13,7 +13,7 @@ from pynetdicom import AE, evt
 from pynetdicom.association import Association
 
 from kanedge.cart.addresses import Network, checked_host, endpoint, network
-from kanedge.cart.typed import tidied
+from kanedge.cart.validation import tidied
 from kanedge.errors import InputError
 from kanedge.io.dicom.redaction import silence_libraries
 

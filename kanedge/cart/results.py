@@ -14,7 +14,7 @@ from kanedge.arrays import Rgb
 from kanedge.cart import report
 from kanedge.cart.capture import annotated
 from kanedge.cart.identity import copy_attributes, join_study, new_series, new_uid
-from kanedge.cart.typed import checked_name
+from kanedge.cart.validation import checked_name
 from kanedge.cart.wording import ORIGINS, caution
 from kanedge.tasks.prompted.examination import Examination
 

@@ -8,25 +8,25 @@ from dataclasses import replace
 from typing import Any
 
 from kanedge.arrays import Rgb
-from kanedge.cart.courier import Courier
 from kanedge.cart.detector import Detector
 from kanedge.cart.examiner import Examiner
 from kanedge.cart.health import Heartbeat
 from kanedge.cart.inbox import Inbox
 from kanedge.cart.patients import Patient
 from kanedge.cart.peers import Peer
-from kanedge.cart.receiver import Receiver
 from kanedge.cart.results import Verifier, results
 from kanedge.cart.settings import CartSettings
 from kanedge.cart.spool import Spool
 from kanedge.cart.stills import ultrasound_image
+from kanedge.cart.store_scp import StoreSCP
+from kanedge.cart.store_scu import StoreSCU
 from kanedge.cart.worker import Worker
 from kanedge.cart.worklist import worklist
 from kanedge.errors import InputError
 from kanedge.fleet.broker import broker_at
 from kanedge.fleet.topics import robot_name
 from kanedge.fleet.uplink import Values
-from kanedge.io.dicom.redaction import discreetly
+from kanedge.io.dicom.redaction import redacting_phi
 from kanedge.io.queue import DISK_FAULTS, UNADDRESSED
 from kanedge.tasks.images.predictor import ImagePredictor
 from kanedge.tasks.prompted.examination import Examination
@@ -45,29 +45,29 @@ class Cart:
     """It runs from when it is made until it is closed. Any thread may call it."""
 
     def __init__(
-        self, model: ImagePredictor, settings: CartSettings, finder: Detector | None = None
+        self, model: ImagePredictor, settings: CartSettings, detector: Detector | None = None
     ) -> None:
         s = self.settings = settings
         pacs, self._worklist, self._tls = s.pacs_peer, s.worklist_peer, s.outgoing_tls()
         link = s.mqtt_url, s.mqtt_prefix, s.mqtt_ca_file, s.mqtt_password_file
         broker, name = broker_at(*link) if s.mqtt_url else None, robot_name(s.cart_id)
-        examiner = Examiner(model, finder)
+        examiner = Examiner(model, detector)
         self.model, self.examine, self.propose = model, examiner.examine, examiner.propose
         self._stepped_down = examiner.stepped_down
         self._more_health: list[Callable[[], Mapping[str, Any]]] = []
         with ExitStack() as stack:
             self._spool = spool = stack.enter_context(closing(Spool(s.spool_folder)))
             self._address_backlogs()
-            self._courier = Courier(spool, pacs, s.ae_title, self._tls) if pacs else None
-            send = self._courier.advance if self._courier else bool
+            self._scu = StoreSCU(spool, pacs, s.ae_title, self._tls) if pacs else None
+            send = self._scu.advance if self._scu else bool
             self._sending = stack.enter_context(closing(Worker(send)))
             self.inbox = Inbox(spool, examiner, s, self._sending.wake)
             self._examining = stack.enter_context(closing(Worker(self.inbox.advance)))
-            self._receiver = stack.enter_context(closing(Receiver(s, spool, self._examining.wake)))
+            self._scp = stack.enter_context(closing(StoreSCP(s, spool, self._examining.wake)))
             if broker:
                 stack.enter_context(closing(Heartbeat(broker, name, self.health)))
             self.close = stack.pop_all().close
-        self.dicom_port, self.has_worklist = self._receiver.port, self._worklist is not None
+        self.dicom_port, self.has_worklist = self._scp.port, self._worklist is not None
 
     def __enter__(self) -> "Cart":
         return self
@@ -118,7 +118,7 @@ class Cart:
         try:
             if self._spool.usage()[2] >= self.settings.spool_mb:
                 raise InputError("not filed: the spool is full")
-            with discreetly("not filed: its results cannot be made"):
+            with redacting_phi("not filed: its results cannot be made"):
                 image = ultrasound_image(rgb, examination.regions, patient)
                 made = [image, *results(image, rgb, examination, verifier)]
                 self._spool.file(self.settings.destination, made, None)
@@ -137,10 +137,10 @@ class Cart:
             "backend": self.model.backend.name,
             "stepped_down": self._stepped_down,
             "auto_send": self.settings.auto_send,
-            "received": self._receiver.received,
-            "refused": self._receiver.refused,
-            "sent": self._courier.sent if self._courier else 0,
-            "pacs": self._courier.state if self._courier else "not set",
+            "received": self._scp.received,
+            "refused": self._scp.refused,
+            "sent": self._scu.sent if self._scu else 0,
+            "pacs": self._scu.state if self._scu else "not set",
             "spool": self._examining.fault or self._sending.fault or "ok",
         }
         with suppress(*DISK_FAULTS):

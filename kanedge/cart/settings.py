@@ -10,7 +10,7 @@ from platformdirs import user_state_path
 
 from kanedge.cart.addresses import checked_host
 from kanedge.cart.peers import Peer, Sender, checked_title
-from kanedge.cart.typed import checked_text, tidied
+from kanedge.cart.validation import checked_text, tidied
 from kanedge.errors import InputError
 from kanedge.fleet.topics import DEFAULT_PREFIX
 from kanedge.io.queue import UNADDRESSED

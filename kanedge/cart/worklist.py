@@ -11,12 +11,12 @@ from kanedge.cart.identity import new_uid
 from kanedge.cart.patients import ORDER_KEYWORDS, Patient
 from kanedge.cart.peers import Peer
 from kanedge.errors import InputError
-from kanedge.io.dicom.charset import mend_text
-from kanedge.io.dicom.redaction import discreetly
+from kanedge.io.dicom.charset import fix_charset
+from kanedge.io.dicom.redaction import redacting_phi
 
 MOST_STEPS = 1000
 _PENDING = (0xFF00, 0xFF01)
-_config.LOG_RESPONSE_IDENTIFIERS = False  # That would read each value before it is mended.
+_config.LOG_RESPONSE_IDENTIFIERS = False  # That would read each value before it is fixed.
 
 
 def _query() -> Dataset:
@@ -31,7 +31,7 @@ def _query() -> Dataset:
 
 
 def _scheduled(answer: Dataset) -> Patient:
-    mend_text(answer)
+    fix_charset(answer)
     step = (answer.get("ScheduledProcedureStepSequence") or [Dataset()])[0]
     time = str(step.get("ScheduledProcedureStepStartTime") or "").replace(":", "")
     order = {name: str(answer.get(key) or "") for name, key in ORDER_KEYWORDS.items()}
@@ -50,7 +50,10 @@ def _scheduled(answer: Dataset) -> Patient:
 def worklist(peer: Peer, our_title: str, tls: ssl.SSLContext | None) -> list[Patient]:
     """Today's ultrasound steps, the earliest first."""
     service, found = ModalityWorklistInformationFind, []
-    with discreetly("the worklist cannot be read"), peer.called(our_title, [service], tls) as link:
+    with (
+        redacting_phi("the worklist cannot be read"),
+        peer.called(our_title, [service], tls) as link,
+    ):
         for status, answer in link.send_c_find(_query(), service):
             if status.get("Status") in _PENDING and answer is not None:
                 found.append(_scheduled(answer))

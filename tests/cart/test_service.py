@@ -15,12 +15,12 @@ from pydicom import dcmread, uid
 from pynetdicom import AE, StoragePresentationContexts, _config, evt
 
 import kanedge
-from kanedge.cart.courier import Courier
 from kanedge.cart.patients import Patient
 from kanedge.cart.peers import Peer
 from kanedge.cart.service import Cart
 from kanedge.cart.settings import CartSettings
 from kanedge.cart.spool import Spool
+from kanedge.cart.store_scu import StoreSCU
 from kanedge.errors import InputError
 from kanedge.metrics.scale import Region, Scale
 from tests import dcmtk
@@ -34,7 +34,7 @@ RGB, _, BOX = drawn_scan()
 
 
 class Pointing:
-    """In the finder's place, so that these tests do not hang on its judgement of a drawing."""
+    """In the detector's place, so that these tests do not hang on its judgement of a drawing."""
 
     def propose(self, rgb):
         return BOX
@@ -293,7 +293,7 @@ def test_tls_checks_both_ends(start):
         until(lambda: "TLS failed" in cart.health()["pacs"])
         cart.close()
         cart = start(pacs=pacs.address, **tls)
-        assert cart.health()["results_waiting"] == 3 and not cart._courier.advance()
+        assert cart.health()["results_waiting"] == 3 and not cart._scu.advance()
         cart.close()
         delivered(start(pacs=pacs.address, take_over=True, **tls), 3)
     assert len(pacs.received()) == 3 and not wrong.received()
@@ -329,7 +329,7 @@ def test_a_pile_of_a_kind_that_the_pacs_never_takes_costs_one_call():
     peer = Peer("PACS", *server.server_address)
     with closing(Spool(Path("spool"))) as spool:
         spool.file(str(peer), [image(RGB[:8, :8, 0])] * 40, None)
-        Courier(spool, peer, "CART", None).advance()
+        StoreSCU(spool, peer, "CART", None).advance()
         assert spool.backlog(str(peer)).awaiting_receipt == 40 and len(calls) == 1
     archive.shutdown()
 

@@ -15,7 +15,7 @@ from PIL import Image
 
 from kanedge.io.photos import read_photo
 from kanedge.tasks.images.dataset import open_dataset
-from kanedge.web.studio import album
+from kanedge.web.studio import store
 from kanedge.web.studio.app import studio
 from tests.http_client import ask
 from tests.samples import leaf_photo, save
@@ -77,7 +77,7 @@ def test_an_upload_past_the_limit_is_refused_before_any_of_it_is_sent(url):
 
 def test_a_full_studio_says_so_and_has_room_again_once_cleared(url, monkeypatch):
     content = photo_file()
-    monkeypatch.setattr(album, "MAX_BYTES", len(content) + 1)
+    monkeypatch.setattr(store, "MAX_BYTES", len(content) + 1)
     assert upload(url, "a.jpg", content).status == 200
     assert b"holds at most" in upload(url, "b.jpg", content).body
     ask(url, "DELETE /api/photos")

@@ -5,8 +5,8 @@ import time
 from collections.abc import Iterator
 from pathlib import Path
 
+from kanedge.cart.live.frames import MAX_SIDE, RawFrame
 from kanedge.cart.live.session import Session
-from kanedge.cart.live.shot import MAX_SIDE, Shot
 from kanedge.errors import InputError
 from kanedge.io import video
 from kanedge.io.frames import Frame
@@ -42,7 +42,7 @@ class Grabber:
                         return
                     if max(frame.photo.size) > MAX_SIDE:
                         raise InputError(f"its frames are over {MAX_SIDE} pixels a side")
-                    self._session.offer(Shot(frame.photo.rgb, self))
+                    self._session.offer(RawFrame(frame.photo.rgb, self))
                 self._stop.wait(1 / 30)
             except InputError as error:
                 self._session.lose(f"no video: {error}")

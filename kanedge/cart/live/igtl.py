@@ -6,9 +6,9 @@ import threading
 from collections.abc import Callable, Sequence
 
 from kanedge.cart.addresses import Network, endpoint
+from kanedge.cart.live.frames import View
 from kanedge.cart.live.igtl_connection import Connection
 from kanedge.cart.live.session import Session
-from kanedge.cart.live.shot import View
 from kanedge.errors import InputError
 from kanedge.web.server import listen
 

@@ -14,9 +14,9 @@ from typing import BinaryIO
 
 from pyigtl import MessageBase, StringMessage
 
-from kanedge.cart.live.igtl_messages import ERROR, MASK, SCAN, box_of, messages_of, shot_of
+from kanedge.cart.live.frames import View
+from kanedge.cart.live.igtl_messages import ERROR, MASK, SCAN, box_of, frame_of, messages_of
 from kanedge.cart.live.session import STALE_S, Session
-from kanedge.cart.live.shot import View
 from kanedge.cart.worker import Worker
 from kanedge.errors import InputError
 from kanedge.web.server import log_unexpected
@@ -81,7 +81,7 @@ class Connection:
         if self._images == "stream" and other and time.monotonic() - self._heard < STALE_S:
             return
         self._device, self._heard = message.device_name, time.monotonic()
-        self._session.offer(shot_of(message, (self, self._device), self._images == "stills"))
+        self._session.offer(frame_of(message, (self, self._device), self._images == "stills"))
 
     def _take(self, header: dict[str, str], body: bytes) -> None:
         kind = header["message_type"]

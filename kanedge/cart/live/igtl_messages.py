@@ -9,7 +9,7 @@ import numpy as np
 from pyigtl import ImageMessage, MessageBase, PointMessage, StringMessage
 
 from kanedge.arrays import Array, Rgb
-from kanedge.cart.live.shot import MAX_SIDE, Placing, Shot, View
+from kanedge.cart.live.frames import MAX_SIDE, Placing, RawFrame, View
 from kanedge.errors import InputError
 from kanedge.metrics.scale import Scale
 from kanedge.tasks.prompted.prompts import Boxes
@@ -45,7 +45,7 @@ def _rgb(pixels: Array) -> Rgb:
     return np.ascontiguousarray(pixels[..., :3])
 
 
-def shot_of(message: ImageMessage, source: object, still: bool) -> Shot:
+def frame_of(message: ImageMessage, source: object, still: bool) -> RawFrame:
     shape = message.image.shape[:3]
     if sorted(shape)[0] != 1:
         raise InputError("an image must be one slice, not a volume")
@@ -57,7 +57,7 @@ def shot_of(message: ImageMessage, source: object, still: bool) -> Shot:
         shape, message.ijk_to_world_matrix, message.world_coordinate_system, message.timestamp
     )
     rgb = _rgb(message.image.squeeze(shape.index(1)))
-    return Shot(rgb, source, placing, _scale(placing), still)
+    return RawFrame(rgb, source, placing, _scale(placing), still)
 
 
 def _placing(view: View) -> Placing:

@@ -7,9 +7,9 @@ import numpy as np
 
 from kanedge.arrays import Array, Box, Rgb
 from kanedge.cart.live.calibration import Calibrating, Calibration, Line
+from kanedge.cart.live.frames import RawFrame, View
 from kanedge.cart.live.leftovers import glimpse
 from kanedge.cart.live.scan_area import ScanArea
-from kanedge.cart.live.shot import Shot, View
 from kanedge.errors import InputError
 from kanedge.io.resize import squash
 from kanedge.metrics.scale import Region
@@ -35,9 +35,9 @@ class Screen:
         self.lapse()
         self.scale_state = "none"
 
-    def _area(self, shot: Shot, grey: Array) -> Box:
+    def _area(self, raw: RawFrame, grey: Array) -> Box:
         height, width = grey.shape
-        if shot.placing:
+        if raw.placing:
             return 0, 0, width, height
         if self._fixed and (self._fixed[2] > width or self._fixed[3] > height):
             raise InputError(f"--scan-area does not fit the video's {width}x{height} frames")
@@ -45,35 +45,35 @@ class Screen:
             return area
         raise InputError("no scan is on the scanner's screen. If there is one, give --scan-area.")
 
-    def scan(self, shot: Shot) -> tuple[View, bool]:
+    def scan(self, raw: RawFrame) -> tuple[View, bool]:
         """The cropped scan, and whether its geometry differs from the last one's."""
-        screen = squash(shot.rgb, (shot.rgb.shape[1], shot.rgb.shape[0]))
+        screen = squash(raw.rgb, (raw.rgb.shape[1], raw.rgb.shape[0]))
         grey = cv2.cvtColor(screen, cv2.COLOR_RGB2GRAY)
-        changed = (kind := (shot.source, grey.shape)) != self._kind
+        changed = (kind := (raw.source, grey.shape)) != self._kind
         if changed:
             self._kind, self._found = kind, ScanArea()
         # In an area that was given, the search only guards the calibration.
         searched = part(grey, self._fixed) if self._fixed else grey
-        moved = not shot.placing and searched.size > 0 and self._found.moved(searched, shot.arrived)
+        moved = not raw.placing and searched.size > 0 and self._found.moved(searched, raw.arrived)
         changed |= moved and not self._fixed
         self._last = None
         if (
             changed
             or moved
-            or shot.scale
+            or raw.scale
             or (self._calibration and not self._calibration.holds(grey))
         ):
             self.lapse()
         if self._calibrating:
             self._calibrating.see(grey)
-        area = self._area(shot, grey)
+        area = self._area(raw, grey)
         self._last, regions = (screen, grey, area), []
-        if shot.scale:
+        if raw.scale:
             self.scale_state = "sent"
-        if scale := shot.scale or (self._calibration.scale if self._calibration else None):
+        if scale := raw.scale or (self._calibration.scale if self._calibration else None):
             regions.append(Region((0, 0, area[2] - area[0], area[3] - area[1]), scale))
         rgb = np.ascontiguousarray(part(screen, area))
-        return View(rgb, tuple(regions), shot.arrived, shot.placing, glimpse(screen)), changed
+        return View(rgb, tuple(regions), raw.arrived, raw.placing, glimpse(screen)), changed
 
     def begin_calibration(self) -> Rgb:
         """The whole screen, on which to mark the scale."""

@@ -7,13 +7,13 @@ from collections.abc import Callable, Sequence
 from dataclasses import replace
 
 from kanedge.arrays import Box, Rgb
-from kanedge.cart.live.aim import Aim
+from kanedge.cart.live.broadcast import Broadcast, Snapshot
 from kanedge.cart.live.calibration import Line
+from kanedge.cart.live.frames import RawFrame, View
+from kanedge.cart.live.latency import LatencyMeter
 from kanedge.cart.live.leftovers import Leftovers
-from kanedge.cart.live.pace import Pace
+from kanedge.cart.live.prompter import LivePrompter
 from kanedge.cart.live.screen import Screen
-from kanedge.cart.live.shot import Shot, View
-from kanedge.cart.live.showing import Showing, Snapshot
 from kanedge.cart.patients import Patient
 from kanedge.cart.service import Cart
 from kanedge.cart.worker import Worker
@@ -39,17 +39,21 @@ class Session:
         propose: bool = True,
     ) -> None:
         self._cart, self._publish = cart, publish
-        self._aim, self._screen, self._absence = Aim(cart, propose), Screen(scan_area), _WAITING
+        self._prompter, self._screen, self._absence = (
+            LivePrompter(cart, propose),
+            Screen(scan_area),
+            _WAITING,
+        )
         self._lock = threading.RLock()
         # Callers hold this too. The frame loop stops at it between frames, and so lets them in.
         self._turn = threading.RLock()
-        self._pending: deque[Shot] = deque(maxlen=1)
+        self._pending: deque[RawFrame] = deque(maxlen=1)
         self._live: View | None = None
         self._frozen: View | None = None
         self._patient: Patient | None = None
-        self._leftovers, self._pace = Leftovers(), Pace()
+        self._leftovers, self._latency = Leftovers(), LatencyMeter()
         self._still, self._filed, self._touched = False, 0, time.monotonic()
-        self._showing = Showing(self._snapshot())
+        self._broadcast = Broadcast(self._snapshot())
         self._worker = Worker(self.advance)
         self.close = self._worker.close
 
@@ -60,7 +64,7 @@ class Session:
         )
 
     def _tell(self) -> None:
-        self._showing.tell(self._snapshot())
+        self._broadcast.tell(self._snapshot())
 
     def _go_live(self, view: View | None) -> None:
         before, self._live = self._live, view
@@ -69,17 +73,17 @@ class Session:
 
     def watch(self, after: int, seconds: float) -> Snapshot:
         """What to show, once it is other than version `after`, or else after `seconds`."""
-        if (now := self._showing.watch(after, seconds)).version == after:
+        if (now := self._broadcast.watch(after, seconds)).version == after:
             self._worker.wake()  # The picture may have stopped.
         return now
 
-    def offer(self, shot: Shot) -> None:
+    def offer(self, raw: RawFrame) -> None:
         """It never waits. A frame that was not taken in time is dropped, so delay cannot grow."""
-        self._pending.append(shot)
+        self._pending.append(raw)
         self._worker.wake()
 
     def _withhold(self, cause: str) -> None:
-        self._aim.drop()
+        self._prompter.drop()
         self._absence = cause
         self._go_live(None)
         self._tell()
@@ -93,18 +97,18 @@ class Session:
         with self._turn, self._lock:
             self._lose(cause)
 
-    def _take(self, shot: Shot) -> None:
-        view, changed = self._screen.scan(shot)
+    def _take(self, raw: RawFrame) -> None:
+        view, changed = self._screen.scan(raw)
         if changed:
-            self._aim.drop()
+            self._prompter.drop()
         if self._leftovers.is_anothers(view.glimpse, self._patient):
             raise InputError("the scanner still shows an earlier patient's picture")
         self._leftovers.see(view.glimpse)
-        alone = not self._live or shot.arrived - self._live.arrived > STALE_S
-        self._still = shot.still
-        self._go_live(self._aim.examined(view, alone))
-        self._pace.note(shot.arrived)
-        if not self._frozen or self._showing.now.scale_state != self._screen.scale_state:
+        alone = not self._live or raw.arrived - self._live.arrived > STALE_S
+        self._still = raw.still
+        self._go_live(self._prompter.examined(view, alone))
+        self._latency.note(raw.arrived)
+        if not self._frozen or self._broadcast.now.scale_state != self._screen.scale_state:
             self._tell()
 
     def advance(self) -> bool:
@@ -130,16 +134,16 @@ class Session:
     def _seen(self, id: str) -> View:
         """The frame that the operator meant, which is not always the newest."""
         self._touched = time.monotonic()
-        for view in [self._frozen] if self._frozen else self._showing.shown():
+        for view in [self._frozen] if self._frozen else self._broadcast.shown():
             if view.id == id:
                 return view
         raise InputError("the picture has changed since it was shown. Try again.")
 
     def _prompted(self, view: View, boxes: Boxes, clicks: Sequence[Click], origin: Origin) -> View:
-        examination = self._aim.examine(view, boxes, clicks, origin)
+        examination = self._prompter.examine(view, boxes, clicks, origin)
         view = replace(view, examination=examination, clicks=tuple(clicks), note=None)
         box = prompts(examination.size, boxes, clicks)[-1].box
-        self._aim.take(view, box, origin, time.monotonic())
+        self._prompter.take(view, box, origin, time.monotonic())
         if self._live and self._live.rgb is view.rgb:
             self._go_live(view)
         return view
@@ -163,7 +167,7 @@ class Session:
             self._tell()
 
     def _dismiss(self, view: View) -> None:
-        self._aim.dismiss(view, time.monotonic())
+        self._prompter.dismiss(view, time.monotonic())
         if self._live:
             self._go_live(replace(self._live, examination=None, clicks=()))
 
@@ -184,7 +188,7 @@ class Session:
 
     def _forget_shown(self) -> None:
         self._frozen = None
-        self._showing.tell(self._snapshot(), afresh=True)
+        self._broadcast.tell(self._snapshot(), afresh=True)
 
     def accept(self, id: str, operator: str = "") -> None:
         """File exactly the frame and outline that were shown as `id`."""
@@ -203,7 +207,9 @@ class Session:
         self._leftovers.end_visit(self._patient)
         self._patient, self._filed, self._touched = patient, 0, time.monotonic()
         ordered = [patient.description] if patient else []
-        self._aim.other_anatomy = may_be_another_organ(ordered, self._cart.settings.breast_words)
+        self._prompter.other_anatomy = may_be_another_organ(
+            ordered, self._cart.settings.breast_words
+        )
         self._screen.forget_calibration()
         self._frozen = None
         self._lose(_WAITING if self._live else self._absence)
@@ -224,7 +230,7 @@ class Session:
             self._tell()
 
     def health(self) -> dict[str, float | bool]:
-        return self._pace.figures() | {
+        return self._latency.figures() | {
             "live_picture": self._live is not None,
             "live_calibrated": self._screen.scale_state in ("calibrated", "sent"),
         }

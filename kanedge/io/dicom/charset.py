@@ -12,7 +12,7 @@ _COPIED = (
 _STRAY = re.compile("[\udc80-\udcff]")
 
 
-def mend_text(fresh: Dataset) -> None:
+def fix_charset(fresh: Dataset) -> None:
     """Latin-1 that is declared as UTF-8 becomes UTF-8. Once a value is read, its bytes are gone."""
     if fresh.get("SpecificCharacterSet") != "ISO_IR 192":
         return

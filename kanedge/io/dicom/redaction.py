@@ -15,12 +15,12 @@ def silence_libraries() -> None:
     for name in _LIBRARIES:
         logging.getLogger(name).setLevel(logging.CRITICAL + 1)
     # A warning may be blamed on the library's caller.
-    callers = r"kanedge\.(cart|field\.dicom)"
+    callers = r"kanedge\.(cart|io\.dicom)"
     warnings.filterwarnings("ignore", module="|".join([*_LIBRARIES, callers]))
 
 
 @contextmanager
-def discreetly(fault: str) -> Iterator[None]:
+def redacting_phi(fault: str) -> Iterator[None]:
     """What a library raises in the block becomes `fault`, with its type and without its text."""
     silence_libraries()
     try:

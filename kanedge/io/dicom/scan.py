@@ -16,8 +16,8 @@ from pydicom.pixels.utils import as_pixel_options
 from kanedge.arrays import Array, Rgb, Size
 from kanedge.errors import InputError
 from kanedge.io.dicom import tags
-from kanedge.io.dicom.charset import mend_text
-from kanedge.io.dicom.redaction import discreetly
+from kanedge.io.dicom.charset import fix_charset
+from kanedge.io.dicom.redaction import redacting_phi
 from kanedge.io.dicom.rendering import decode_jpeg, renderer
 
 MAX_PIXELS = 4096 * 4096
@@ -77,7 +77,7 @@ class Scan:
 
     def __init__(self, path: Path, breast_words: Sequence[str] = ()) -> None:
         self._path = path
-        with discreetly(_DAMAGED), path.open("rb") as file:
+        with redacting_phi(_DAMAGED), path.open("rb") as file:
             if read_preamble(file, force=True):
                 _check_meta(path)
             file.seek(0)
@@ -85,7 +85,7 @@ class Scan:
             header = dcmread(file, defer_size="1 MB", stop_before_pixels=True, force=True)
             if not header.file_meta.get("TransferSyntaxUID"):
                 header.file_meta.TransferSyntaxUID = SYNTAXES[bool(header.original_encoding[0])]
-            mend_text(header)
+            fix_charset(header)
             self.header: Dataset = header
             self._syntax = header.file_meta.TransferSyntaxUID
             if not header.get("Rows") or not header.get("Columns"):
@@ -144,20 +144,20 @@ class Scan:
     def picture(self, index: int = 0) -> Rgb:
         if not 0 <= index < self.frames:
             raise InputError(f"no frame {index}: there are {self.frames}, counted from 0")
-        with discreetly(f"frame {index} is damaged"), self._path.open("rb") as file:
+        with redacting_phi(f"frame {index} is damaged"), self._path.open("rb") as file:
             return self._render(next(self._decoded(file, index)))
 
     def pictures(self) -> Iterator[Rgb]:
         with self._path.open("rb") as file:
             decoded = self._decoded(file, None)
             for index in range(self.frames):
-                with discreetly(f"frame {index} is damaged"):
+                with redacting_phi(f"frame {index} is damaged"):
                     picture = self._render(next(decoded))
                 yield picture
 
     def times_s(self) -> list[float | None]:
         """Of each frame, from the loop's start."""
-        with discreetly(_DAMAGED):
+        with redacting_phi(_DAMAGED):
             steps = self.header.get("FrameTimeVector")
             if self.frames == 1 or not (steps or self.header.get("FrameTime")):
                 return [None] * self.frames

@@ -15,9 +15,9 @@ from pydicom.uid import UltrasoundImageStorage
 
 from kanedge.arrays import Rgb
 from kanedge.cart.live.calibration import Line
+from kanedge.cart.live.frames import View
 from kanedge.cart.live.serving import LiveSettings, live_half
 from kanedge.cart.live.session import Session
-from kanedge.cart.live.shot import View
 from kanedge.cart.patients import Patient
 from kanedge.cart.peers import Peer
 from kanedge.cart.service import Cart

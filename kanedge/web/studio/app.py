@@ -18,11 +18,11 @@ from kanedge.io.photos import PHOTO_SUFFIXES
 from kanedge.tasks.images.overlay import legend
 from kanedge.tasks.images.predictor import ImagePredictor
 from kanedge.web.guard import too_large
+from kanedge.web.prompts import Prompt
 from kanedge.web.server import PAGES, packet, route, serving
-from kanedge.web.studio.album import MAX_PHOTO_BYTES, Album
 from kanedge.web.studio.camera import Camera
 from kanedge.web.studio.labelme import write_archive
-from kanedge.web.studio.prompt import Prompt
+from kanedge.web.studio.store import MAX_PHOTO_BYTES, PhotoStore
 from kanedge.web.studio.table import csv_text
 
 
@@ -39,8 +39,8 @@ def _download(name: str) -> dict[str, str]:
     return {"Content-Disposition": f'attachment; filename="{name}"'}
 
 
-def _routes(album: Album, camera: Camera | None) -> list[Route]:
-    model = album.model
+def _routes(store: PhotoStore, camera: Camera | None) -> list[Route]:
+    model = store.model
 
     def overview(*_: object) -> dict[str, Any]:
         return {
@@ -52,29 +52,29 @@ def _routes(album: Album, camera: Camera | None) -> list[Route]:
             "camera": camera is not None,
             "max_bytes": MAX_PHOTO_BYTES,
             "suffixes": sorted(PHOTO_SUFFIXES),
-            "photos": [entry.facts() for entry in album.entries()],
+            "photos": [entry.facts() for entry in store.entries()],
         }
 
     def add(request: Request, body: bytes) -> dict[str, Any] | None:
-        entry = album.add(_name(request), body, _prompt(request))
+        entry = store.add(_name(request), body, _prompt(request))
         return entry.facts() if entry else None
 
     def oversized(request: Request, _: bytes) -> dict[str, Any]:
         """The page does not send such a file, and the CSV must still name it."""
-        return album.add_failure(_name(request), too_large(MAX_PHOTO_BYTES)).facts()
+        return store.add_failure(_name(request), too_large(MAX_PHOTO_BYTES)).facts()
 
     def prompt(request: Request, body: bytes) -> dict[str, Any]:
-        return album.prompt(request.path_params["id"], Prompt.checked("the prompt", body)).facts()
+        return store.prompt(request.path_params["id"], Prompt.checked("the prompt", body)).facts()
 
     def thumbnail(request: Request, _: bytes) -> Response:
-        return Response(album.entry(request.path_params["id"]).thumbnail, media_type="image/jpeg")
+        return Response(store.entry(request.path_params["id"]).thumbnail, media_type="image/jpeg")
 
     def picture(request: Request, _: bytes) -> Response:
-        entry, jpeg = album.picture(**request.path_params)
+        entry, jpeg = store.picture(**request.path_params)
         return Response(packet(entry.facts(), jpeg))
 
     def glance(request: Request, body: bytes) -> Response:
-        outcome, jpeg = album.glance(body, _prompt(request), request.path_params["layer"])
+        outcome, jpeg = store.glance(body, _prompt(request), request.path_params["layer"])
         return Response(packet(outcome.facts(), jpeg))
 
     def newest(*_: object) -> Response:
@@ -84,13 +84,13 @@ def _routes(album: Album, camera: Camera | None) -> list[Route]:
 
     def table(*_: object) -> Response:
         # Without the mark, Excel takes UTF-8 for the local code page.
-        text = csv_text(album.entries(), model.spec.prompted).encode("utf-8-sig")
+        text = csv_text(store.entries(), model.spec.prompted).encode("utf-8-sig")
         return Response(text, headers=_download("kanedge-results.csv"), media_type="text/csv")
 
     def labels(*_: object) -> Response:
         with ExitStack() as stack:
             file = stack.enter_context(TemporaryFile())
-            write_archive(file, album.labelled(), model.classes)
+            write_archive(file, store.labelled(), model.classes)
             headers = _download("kanedge-labels.zip") | {"Content-Length": str(file.tell())}
             file.seek(0)
             chunks, done = iter(partial(file.read, 2**20), b""), stack.pop_all().close
@@ -100,8 +100,8 @@ def _routes(album: Album, camera: Camera | None) -> list[Route]:
         route("GET /api/studio", overview),
         route("POST /api/photos", add, upload=True),
         route("POST /api/oversized", oversized),
-        route("DELETE /api/photos", lambda *_: album.clear()),
-        route("DELETE /api/photos/{id}", lambda request, _: album.remove(**request.path_params)),
+        route("DELETE /api/photos", lambda *_: store.clear()),
+        route("DELETE /api/photos/{id}", lambda request, _: store.remove(**request.path_params)),
         route("PUT /api/photos/{id}/prompt", prompt),
         route("GET /api/photos/{id}/thumbnail", thumbnail),
         route("GET /api/photos/{id}/{layer}", picture),
@@ -124,6 +124,6 @@ def studio(
     """Serve the studio, and yield its URL."""
     with ExitStack() as stack:
         watched = stack.enter_context(closing(Camera(camera))) if camera else None
-        routes = _routes(stack.enter_context(closing(Album(model, bit_depth))), watched)
+        routes = _routes(stack.enter_context(closing(PhotoStore(model, bit_depth))), watched)
         with serving(PAGES / "studio.html", routes, host, port, MAX_PHOTO_BYTES, tls) as url:
             yield url

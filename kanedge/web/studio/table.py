@@ -1,11 +1,11 @@
-"""An album as the CSV that `kanedge run` prints."""
+"""An store as the CSV that `kanedge run` prints."""
 
 import io
 from collections.abc import Sequence
 
 from kanedge.io.frames import Failure
 from kanedge.tasks.images.run import writers
-from kanedge.web.studio.album import Entry
+from kanedge.web.studio.store import Entry
 
 
 def csv_text(entries: Sequence[Entry], prompted: bool) -> str:

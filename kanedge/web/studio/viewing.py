@@ -9,8 +9,8 @@ from kanedge.io.frames import Frame, fitted
 from kanedge.io.photos import read_photo
 from kanedge.tasks.images.predictor import ImagePredictor
 from kanedge.tasks.images.run.readings import Reading, readings
+from kanedge.web.prompts import Prompt
 from kanedge.web.studio import pictures
-from kanedge.web.studio.prompt import Prompt
 
 
 @dataclass(frozen=True)

@@ -17,7 +17,7 @@ def scanner():
 
 
 class Pointing:
-    """In the finder's place, so that these tests do not hang on its judgement of a drawing."""
+    """In the detector's place, so that these tests do not hang on its judgement of a drawing."""
 
     box = None
 
@@ -26,11 +26,11 @@ class Pointing:
 
 
 @pytest.fixture
-def finder():
+def detector():
     return Pointing()
 
 
 @pytest.fixture
-def cart(model, finder):
-    with Cart(model, CartSettings(dicom_port=0, spool_dir="spool"), finder) as cart:
+def cart(model, detector):
+    with Cart(model, CartSettings(dicom_port=0, spool_dir="spool"), detector) as cart:
         yield cart

@@ -7,8 +7,8 @@ import numpy as np
 import pytest
 from pyigtl import ImageMessage, MessageBase, OpenIGTLinkClient, PointMessage, StringMessage
 
+from kanedge.cart.live.frames import RawFrame
 from kanedge.cart.live.serving import LiveSettings, live_half
-from kanedge.cart.live.shot import Shot
 from kanedge.errors import InputError
 from kanedge.metrics.lengths import measure
 from kanedge.metrics.scale import Scale
@@ -138,7 +138,7 @@ def test_a_grabbers_scan_goes_out_cropped_and_is_blanked_when_it_stops(start, ca
     peer = call(live)
     peer.send(box(scanner.box(0)))
     assert "Send the image first" in peer.next("kanedge_error").string
-    live.session.offer(Shot(scanner.screen(0), still=True))
+    live.session.offer(RawFrame(scanner.screen(0), still=True))
     assert np.array_equal(peer.next("kanedge_scan").image[0], scanner.scan(0)[..., 0])
     peer.send(box(scanner.box(0)))
     peer.outline()

@@ -9,9 +9,9 @@ from pydicom import dcmread
 from pydicom.data import get_testdata_file
 
 from kanedge.cart.live.calibration import Line
+from kanedge.cart.live.frames import RawFrame
 from kanedge.cart.live.scan_area import find_scan_area
 from kanedge.cart.live.screen import Screen
-from kanedge.cart.live.shot import Shot
 from kanedge.errors import InputError
 from kanedge.tasks.prompted.prompts import part
 from kanedge.tools.demo.scanner import SyntheticScanner
@@ -49,7 +49,7 @@ def test_a_scan_that_fills_the_frame_is_kept_whole_and_a_menu_is_no_scan(scanner
     for row in range(12):
         written(menu, "Patient name, date of birth and ID", (320, 130 + 26 * row))
     with pytest.raises(InputError, match="no scan"):
-        Screen(None).scan(Shot(menu))
+        Screen(None).scan(RawFrame(menu))
 
 
 def test_real_screens_keep_their_scan_and_lose_their_captions():
@@ -57,7 +57,7 @@ def test_real_screens_keep_their_scan_and_lose_their_captions():
     linear = dcmread(get_testdata_file("examples_jpeg2k.dcm")).pixel_array
     assert np.abs(np.subtract(find_scan_area(grey(linear)), (14, 108, 623, 337))).max() <= 10
     screen, sector = Screen(None), dcmread(get_testdata_file("examples_ybr_color.dcm")).pixel_array
-    scans = [screen.scan(Shot(rgb, arrived=index / 10)) for index, rgb in enumerate(sector)]
+    scans = [screen.scan(RawFrame(rgb, arrived=index / 10)) for index, rgb in enumerate(sector)]
     assert not any(changed for _, changed in scans[1:])
     assert 160 < scans[-1][0].rgb.shape[0] < 200 and 140 < scans[-1][0].rgb.shape[1] < 250
 
@@ -67,7 +67,7 @@ def test_real_scans_with_dark_depths_are_not_taken_for_new_geometry(scanner):
     for index, path in enumerate(sorted(real_data("busi").glob("val/*.jpg"))[::2]):
         rgb = scanner.screen(0)
         part(rgb, scanner.area)[:] = cv2.resize(cv2.imread(str(path)), scanner.size)
-        view, changed = screen.scan(Shot(grabbed(rgb), arrived=index))
+        view, changed = screen.scan(RawFrame(grabbed(rgb), arrived=index))
         changes.append(changed)
     assert not any(changes[1:]) and view.rgb.shape[1::-1] == scanner.size
 
@@ -78,7 +78,7 @@ CLOCK = [0]
 def scale_of(screen, rgb, later=1):
     """By default, so long after the last frame that the scan is searched for again."""
     CLOCK.append(CLOCK[-1] + later)
-    regions = screen.scan(Shot(grabbed(rgb), arrived=CLOCK[-1]))[0].regions
+    regions = screen.scan(RawFrame(grabbed(rgb), arrived=CLOCK[-1]))[0].regions
     return regions[0].scale.mm_per_px if regions else None
 
 
@@ -174,7 +174,7 @@ def test_text_that_takes_the_scans_place_is_not_passed_on(scanner, paper):
     for row in range(4):
         written(page, "DOE JANE 1970-01-01", (420, 240 + 50 * row))
     with pytest.raises(InputError, match="no scan"):
-        screen.scan(Shot(grabbed(page)))
+        screen.scan(RawFrame(grabbed(page)))
     assert scale_of(screen, scanner.screen(1))
 
 
@@ -182,4 +182,4 @@ def test_a_given_area_ignores_patches_outside_it(scanner):
     screen, busy = Screen((300, 100, 600, 400)), scanner.screen(0)
     busy[60:700, 620:1270] = np.random.default_rng(0).integers(60, 200, (640, 650, 1))
     frames = enumerate([scanner.screen(0), busy, scanner.screen(0)])
-    assert [screen.scan(Shot(rgb, arrived=at))[1] for at, rgb in frames] == [True, False, False]
+    assert [screen.scan(RawFrame(rgb, arrived=at))[1] for at, rgb in frames] == [True, False, False]

@@ -7,8 +7,8 @@ import pytest
 
 from kanedge.cart.live import session as sessions
 from kanedge.cart.live.calibration import Line
+from kanedge.cart.live.frames import RawFrame
 from kanedge.cart.live.session import Session
-from kanedge.cart.live.shot import Shot
 from kanedge.cart.patients import Patient
 from kanedge.errors import InputError
 from kanedge.tasks.prompted.prompts import part
@@ -31,7 +31,7 @@ class Bench:
     def show(self, screen, later=1 / 30):
         self.clock += later
         rgb = self.scanner.screen(screen) if isinstance(screen, int) else screen
-        self.session.offer(Shot(rgb, arrived=self.clock))
+        self.session.offer(RawFrame(rgb, arrived=self.clock))
         self.session.advance()
         return self.now.view
 
@@ -127,14 +127,14 @@ def test_a_forgotten_visit_ends_by_itself(bench, monkeypatch):
     until(lambda: bench.now.patient is None)
 
 
-def test_with_no_operator_the_finder_proposes_until_it_declines_or_is_overruled(
-    bench, finder, scanner
+def test_with_no_operator_the_detector_proposes_until_it_declines_or_is_overruled(
+    bench, detector, scanner
 ):
-    finder.box = scanner.box(0)
+    detector.box = scanner.box(0)
     assert [bench.show(index).examination.origin for index in (0, 1)] == ["finder"] * 2
-    finder.box = None
+    detector.box = None
     assert bench.show(2, later=0.3).examination is None
-    finder.box = scanner.box(3)
+    detector.box = scanner.box(3)
     bench.session.reject(bench.show(3, later=0.3).id)
     assert all(bench.show(index, later=0.3).examination is None for index in (4, 5, 6))
     bench.outlined(7)
@@ -142,11 +142,11 @@ def test_with_no_operator_the_finder_proposes_until_it_declines_or_is_overruled(
 
 
 def test_an_unfamiliar_scan_gets_no_automatic_outline_and_a_drawn_one_is_marked(
-    bench, finder, scanner
+    bench, detector, scanner
 ):
     tinted = scanner.screen(0)
     part(tinted, scanner.area)[..., 2] //= 4
-    finder.box = scanner.box(0)
+    detector.box = scanner.box(0)
     view = bench.show(tinted)
     assert view.examination is None
     bench.session.prompt(view.id, scanner.box(0))
@@ -192,13 +192,13 @@ def test_an_earlier_patients_frozen_picture_is_never_taken_for_the_next(bench, s
     assert bench.show(0) is not None
 
 
-def test_an_order_for_another_organ_gets_no_proposal_and_a_marked_outline(bench, finder, scanner):
-    finder.box = scanner.box(0)
+def test_an_order_for_another_organ_gets_no_proposal_and_a_marked_outline(bench, detector, scanner):
+    detector.box = scanner.box(0)
     bench.session.choose(Patient("Doe^Ann", "1", description="US THYROID"))
     assert bench.show(0).examination is None
     assert "other anatomy" in bench.outlined().examination.marks
     bench.session.choose(Patient("Roe^Bea", "2", description="US BREAST"))
-    finder.box = scanner.box(30)
+    detector.box = scanner.box(30)
     assert "other anatomy" not in bench.show(30).examination.marks
 
 
@@ -212,10 +212,10 @@ def test_an_order_does_not_wait_behind_a_stream_that_never_lets_up(bench, cart, 
             freezing.start()
             time.sleep(0.3)
         if len(frames) < 5:
-            bench.session.offer(Shot(scanner.screen(2), arrived=bench.clock))
+            bench.session.offer(RawFrame(scanner.screen(2), arrived=bench.clock))
         return examine(*arguments)
 
     cart.examine = flooded
-    bench.session.offer(Shot(scanner.screen(2), arrived=bench.clock))
+    bench.session.offer(RawFrame(scanner.screen(2), arrived=bench.clock))
     until(lambda: len(frames) == 5)
     assert frames == [False, True, True, True, True]

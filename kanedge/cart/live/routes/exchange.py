@@ -9,7 +9,7 @@ from kanedge.cart.patients import Patient
 from kanedge.cart.wording import DATUMS, ORIGINS, caution
 from kanedge.errors import InputError
 from kanedge.tasks.prompted.examination import Examination
-from kanedge.web.studio.prompt import Prompt
+from kanedge.web.prompts import Prompt
 
 
 class Order(Prompt):

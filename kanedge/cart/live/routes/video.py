@@ -12,7 +12,7 @@ from starlette.routing import Route
 from kanedge.cart.live.calibration import Line
 from kanedge.cart.live.routes.exchange import Order, found, number, person
 from kanedge.cart.live.session import STALE_S, Session
-from kanedge.cart.typed import millimetres
+from kanedge.cart.validation import millimetres
 from kanedge.errors import InputError
 from kanedge.runtime.spec import Record
 from kanedge.web.server import packet, route

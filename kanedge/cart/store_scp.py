@@ -11,13 +11,13 @@ from pydicom import Dataset, uid
 from pynetdicom import evt
 from pynetdicom.transport import ThreadedAssociationServer
 
-from kanedge.cart.arrivals import Arrival, SpoolingProvider, limit_pdus
+from kanedge.cart.incoming import IncomingObject, SpoolingProvider, limit_pdus
 from kanedge.cart.peers import ANSWER_SECONDS, application, tune_socket
 from kanedge.cart.received import Received
 from kanedge.cart.settings import CartSettings
 from kanedge.cart.spool import Spool
 from kanedge.errors import InputError
-from kanedge.io.dicom.redaction import discreetly
+from kanedge.io.dicom.redaction import redacting_phi
 from kanedge.io.dicom.scan import SYNTAXES, NotAnImage, Scan, TooLarge
 from kanedge.io.queue import DISK_FAULTS
 
@@ -71,11 +71,11 @@ def _frame_to_examine(scan: Scan) -> int:
     return named - 1 if named and 0 < named <= scan.frames else scan.frames // 2
 
 
-def _checked(arrival: Arrival) -> tuple[Received, bytes]:
+def _checked(incoming: IncomingObject) -> tuple[Received, bytes]:
     """The image, and what tells it from any other even if a scanner reuses a UID."""
-    with discreetly("damaged DICOM object"):
+    with redacting_phi("damaged DICOM object"):
         try:
-            scan = Scan(arrival.path)
+            scan = Scan(incoming.path)
         except NotAnImage:
             raise _WrongKind("not an ultrasound image") from None
         header = scan.header
@@ -87,11 +87,11 @@ def _checked(arrival: Arrival) -> tuple[Received, bytes]:
         name, id = (str(header.get(keyword) or "") for keyword in ("PatientName", "PatientID"))
         frame = _frame_to_examine(scan)
         identity = repr([name, id, *(str(header.get(keyword)) for keyword in _UIDS)]).encode()
-        image = Received(arrival.id, name, id, time.time(), scan.frames, scan.size, frame)
+        image = Received(incoming.id, name, id, time.time(), scan.frames, scan.size, frame)
         return image, identity + scan.picture(frame).tobytes()
 
 
-class Receiver:
+class StoreSCP:
     def __init__(self, settings: CartSettings, spool: Spool, arrived: Callable[[], None]) -> None:
         self._settings, self._spool, self._arrived = settings, spool, arrived
         self.received = self.refused = 0
@@ -142,12 +142,12 @@ class Receiver:
         titles = caller.primitive.calling_ae_title, caller.primitive.called_ae_title
         _log.warning("turned away %s, calling as %r for %r", caller.address, *titles)
 
-    def _admit(self, arrival: Arrival) -> tuple[int, str]:
+    def _admit(self, incoming: IncomingObject) -> tuple[int, str]:
         try:
-            arrival.finish()
-            if arrival.fault:
-                return OUT_OF_RESOURCES, arrival.fault
-            image, identity = _checked(arrival)
+            incoming.finish()
+            if incoming.fault:
+                return OUT_OF_RESOURCES, incoming.fault
+            image, identity = _checked(incoming)
         except InputError as error:
             statuses = {_WrongKind: WRONG_KIND, TooLarge: OUT_OF_RESOURCES}
             return statuses.get(type(error), CANNOT_UNDERSTAND), str(error)
@@ -156,22 +156,22 @@ class Receiver:
             _log.info("image %.8s: received", image.id)
             self._arrived()
         else:
-            arrival.discard()
+            incoming.discard()
             _log.info("an image came again, and is not filed twice")
         return 0, ""
 
     def _on_store(self, event: evt.Event) -> Dataset:
-        arrival, provider = event.request.DataSet, event.assoc.dimse  # type: ignore[union-attr]
-        assert isinstance(arrival, Arrival) and isinstance(provider, SpoolingProvider)
-        provider.claim(arrival)
+        incoming, provider = event.request.DataSet, event.assoc.dimse  # type: ignore[union-attr]
+        assert isinstance(incoming, IncomingObject) and isinstance(provider, SpoolingProvider)
+        provider.claim(incoming)
         try:
-            status, cause = self._admit(arrival)
+            status, cause = self._admit(incoming)
         except DISK_FAULTS:
             status, cause = OUT_OF_RESOURCES, "the spool cannot be written"
         answer = Dataset()
         answer.Status = status
         if status:
-            arrival.discard()
+            incoming.discard()
             self.refused += 1
             answer.ErrorComment = cause[:64]
             _log.warning("refused an object with status %04X: %s", status, cause)

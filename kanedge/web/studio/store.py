@@ -11,7 +11,7 @@ from kanedge.arrays import Mask
 from kanedge.errors import InputError
 from kanedge.io.photos import is_our_output
 from kanedge.tasks.images.predictor import ImagePredictor
-from kanedge.web.studio.prompt import Prompt
+from kanedge.web.prompts import Prompt
 from kanedge.web.studio.viewing import Outcome, Viewing
 
 MAX_PHOTO_BYTES = 64 * 10**6
@@ -42,7 +42,7 @@ def _file_store() -> sqlite3.Connection:
     return files
 
 
-class Album:
+class PhotoStore:
     """One photo is decoded at a time, which bounds memory however many pages are open."""
 
     def __init__(self, model: ImagePredictor, bit_depth: int | None = None) -> None:

@@ -47,7 +47,7 @@ def _peak(scores: Array) -> Array:
     return np.array(found)
 
 
-class Follower:
+class Tracker:
     def __init__(self, grey: Array, box: Box) -> None:
         low, high = np.reshape(box, (2, 2)).astype(float)
         self._centre, self._size = (low + high) / 2, high - low

@@ -20,7 +20,7 @@ from kanedge.io.queue import DISK_FAULTS
 _LONGEST_PDU = 1 << 24  # bytes, which is far more than we ask senders to keep to
 
 
-class Arrival(io.BytesIO):
+class IncomingObject(io.BytesIO):
     """Takes the place of the buffer in which pynetdicom gathers a data set.
 
     pynetdicom's own way to disk has no size limit, and leads to the shared temporary folder.
@@ -69,7 +69,7 @@ class SpoolingProvider(DIMSEServiceProvider):
     def __init__(self, link: Association, spool: Spool, room: Callable[[], float]) -> None:
         super().__init__(link)
         self._spool, self._room = spool, room
-        self._unclaimed: dict[str, Arrival] = {}
+        self._unclaimed: dict[str, IncomingObject] = {}
 
     def _meta(self) -> bytes:
         assert self.message is not None
@@ -80,20 +80,20 @@ class SpoolingProvider(DIMSEServiceProvider):
             sop_instance_uid=UID(self.message.command_set.get("AffectedSOPInstanceUID") or "0"),
             transfer_syntax=context.transfer_syntax[0],
         )
-        arrival: Any = self.message.data_set
-        self._unclaimed[arrival.id] = arrival
+        incoming: Any = self.message.data_set
+        self._unclaimed[incoming.id] = incoming
         return encode_file_meta(meta)
 
     def receive_primitive(self, primitive: P_DATA) -> None:
         if self.message is None:
             self.message = DIMSEMessage()
-            self.message.data_set = Arrival(self._spool, self._room, self._meta)
+            self.message.data_set = IncomingObject(self._spool, self._room, self._meta)
         super().receive_primitive(primitive)
 
-    def claim(self, arrival: Arrival) -> None:
+    def claim(self, incoming: IncomingObject) -> None:
         """From now on the connection's end, which another thread sees, leaves it alone."""
-        if not self._unclaimed.pop(arrival.id, None):
-            arrival.fault = arrival.fault or "the sender has gone"
+        if not self._unclaimed.pop(incoming.id, None):
+            incoming.fault = incoming.fault or "the sender has gone"
 
     def discard_unclaimed(self) -> None:
         with suppress(KeyError):

@@ -3,7 +3,7 @@ from pydicom import dcmread
 
 from kanedge.cart.patients import Patient
 from kanedge.cart.stills import ultrasound_image
-from kanedge.cart.typed import millimetres
+from kanedge.cart.validation import millimetres
 from kanedge.errors import InputError
 from tests.scanner import drawn_scan, written
 

@@ -4,7 +4,7 @@ import threading
 from collections import deque
 from dataclasses import dataclass, replace
 
-from kanedge.cart.live.shot import View
+from kanedge.cart.live.frames import View
 from kanedge.cart.patients import Patient
 
 _SHOWN, _SHOWN_BYTES = 30, 10**8
@@ -22,7 +22,7 @@ class Snapshot:
     version: int = 0
 
 
-class Showing:
+class Broadcast:
     """Any thread may call it."""
 
     def __init__(self, first: Snapshot) -> None:

@@ -29,7 +29,7 @@ def _is_stored(status: int) -> bool:
     return status in (0, _DUPLICATE) or status >> 12 == 0xB  # Bxxx is stored with a warning.
 
 
-class Courier:
+class StoreSCU:
     """What the PACS refuses is set aside and offered again, so it holds up nothing else."""
 
     def __init__(self, spool: Spool, pacs: Peer, title: str, tls: ssl.SSLContext | None) -> None:

@@ -1,4 +1,4 @@
-"""Which box each live frame is examined with: a person's, followed, or else the finder's."""
+"""Which box each live frame is examined with: a person's, followed, or else the detector's."""
 
 import math
 from collections.abc import Sequence
@@ -7,8 +7,8 @@ from dataclasses import replace
 import cv2
 
 from kanedge.arrays import Array, Box
-from kanedge.cart.live.follower import Follower
-from kanedge.cart.live.shot import View
+from kanedge.cart.live.frames import View
+from kanedge.cart.live.tracker import Tracker
 from kanedge.cart.service import Cart
 from kanedge.tasks.prompted.examination import UNFAMILIAR, Examination, Origin
 from kanedge.tasks.prompted.prompts import Boxes, Click
@@ -22,7 +22,7 @@ def _grey(view: View) -> Array:
     return cv2.cvtColor(view.rgb, cv2.COLOR_RGB2GRAY)
 
 
-class Aim:
+class LivePrompter:
     def __init__(self, cart: Cart, propose: bool) -> None:
         self._cart, self._propose = cart, propose
         self.other_anatomy = False
@@ -35,14 +35,14 @@ class Aim:
         return self._cart.examine(view.rgb, box, clicks, origin, view.regions, self.other_anatomy)
 
     def drop(self) -> None:
-        self._follower: Follower | None = None
+        self._tracker: Tracker | None = None
         self._origin: Origin | None = None
         """None while following a lesion that has been decided on."""
         self._seen = self._asked = -math.inf
         self._note: str | None = None
 
     def take(self, view: View, box: Box, origin: Origin | None, now: float) -> None:
-        self._follower, self._origin = Follower(_grey(view), box), origin
+        self._tracker, self._origin = Tracker(_grey(view), box), origin
         self._seen, self._note = now, None
 
     def dismiss(self, view: View, now: float) -> None:
@@ -52,16 +52,16 @@ class Aim:
             self.take(view, view.examination.lesions[-1].box, None, now)
 
     def _follow(self, view: View) -> Box | None:
-        if self._follower and (box := self._follower.follow(_grey(view))):
+        if self._tracker and (box := self._tracker.follow(_grey(view))):
             self._seen = view.arrived
             return box
-        if self._follower and view.arrived - self._seen > _PATIENCE_S:
+        if self._tracker and view.arrived - self._seen > _PATIENCE_S:
             self._note = None if self._origin in (None, "finder") else _LOST
-            self._follower = None
+            self._tracker = None
         return None
 
     def _proposed(self, view: View) -> View:
-        self._asked, self._follower = view.arrived, None
+        self._asked, self._tracker = view.arrived, None
         examination = self._cart.propose(view.rgb, view.regions, self.other_anatomy)
         if not examination.lesions:
             return replace(view, note=self._note)
@@ -71,8 +71,8 @@ class Aim:
     def examined(self, view: View, still: bool) -> View:
         box = self._follow(view)
         if still and not box:
-            self._follower = None
-        free = self._follower is None or self._origin == "finder"
+            self._tracker = None
+        free = self._tracker is None or self._origin == "finder"
         if self._propose and free and (still or view.arrived - self._asked >= _PROPOSE_EVERY_S):
             return self._proposed(view)
         if not box or not self._origin:

@@ -8,7 +8,7 @@ import numpy as np
 _RECENT_S = 5
 
 
-class Pace:
+class LatencyMeter:
     def __init__(self) -> None:
         self._timings: deque[tuple[float, float]] = deque(maxlen=300)
 

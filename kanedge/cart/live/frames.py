@@ -27,7 +27,7 @@ class Placing:
 
 
 @dataclass(frozen=True, eq=False)
-class Shot:
+class RawFrame:
     rgb: Rgb
     """Perhaps a view of BGR, which is turned only if the frame is not dropped."""
     source: object = None
