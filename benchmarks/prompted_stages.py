@@ -13,8 +13,8 @@ from frame_path import in_turn
 from harness import write_scans
 
 import kanedge
-from kanedge.compiler.validation.data import spread
-from kanedge.compiler.validation.scores import Limits
+from kanedge.arrays import subsample
+from kanedge.compiler.validation.gate import Limits
 from kanedge.models.forward import TorchBackend
 from kanedge.tasks.images.dataset import open_dataset
 from kanedge.tasks.images.predictor import ImagePredictor
@@ -52,7 +52,7 @@ def stages(
     }
     routes |= {"INT8": kanedge.load(bundle, threads=1)} if bundle else {}
     for name, route in routes.items():
-        score = evaluate_prompted(route, dataset, spread(dataset.val, sample), margin=7)
+        score = evaluate_prompted(route, dataset, subsample(dataset.val, sample), margin=7)
         figures["ellipse, even Dice"] = score.even.ellipse_dice
         figures["ellipse, loose Dice"] = score.loose.ellipse_dice
         figures[f"{name}, even Dice"], figures[f"{name}, loose Dice"] = (

@@ -1,6 +1,7 @@
-"""Names for the arrays that cross module boundaries."""
+"""Names for the arrays that cross module boundaries, and an even sample of a sequence."""
 
-from typing import Any, TypeAlias
+from collections.abc import Sequence
+from typing import Any, TypeAlias, TypeVar
 
 from numpy.typing import NDArray
 
@@ -10,3 +11,10 @@ Rgb: TypeAlias = NDArray[Any]  # uint8 (H, W, 3), upright
 Mask: TypeAlias = NDArray[Any]  # uint8 (H, W), class indices
 Size: TypeAlias = tuple[int, int]  # (width, height) in pixels
 Box: TypeAlias = tuple[int, int, int, int]  # x0, y0, x1, y1 in pixels, ends excluded
+T = TypeVar("T")
+
+
+def subsample(items: Sequence[T], most: int) -> list[T]:
+    """At most `most`, evenly from first to last."""
+    count = min(most, len(items))
+    return [items[index * len(items) // count] for index in range(count)]

@@ -83,8 +83,8 @@ def export(
     require_extra("train", "Exporting")
     from kanedge.compiler.build import CPU_FP32, CPU_INT8, Builder
     from kanedge.compiler.package import package
+    from kanedge.compiler.validation.gate import Limits
     from kanedge.compiler.validation.per_task import calibration_data_for
-    from kanedge.compiler.validation.scores import Limits
     from kanedge.runtime.backends import GPU_FP16, GPU_INT8
     from kanedge.runtime.bundle import check_destination
 

@@ -4,14 +4,13 @@ import hashlib
 import logging
 import os
 from collections.abc import Iterator
-from importlib.util import find_spec
 from pathlib import Path
 from typing import Any
 
 from kanedge import shipped
 from kanedge.errors import CheckFailed, InputError, require_extra
+from kanedge.runtime import backends
 from kanedge.runtime.autotune import fastest_first
-from kanedge.runtime.backends import cuda, tensorrt_builder
 from kanedge.runtime.backends.base import Backend
 from kanedge.runtime.bundle import GRAPH, Bundle, open_bundle
 from kanedge.runtime.spec import Spec
@@ -41,13 +40,11 @@ def _from_checkpoint(path: Path, threads: int | None) -> tuple[Spec, Backend]:
 
 def _expects_gpu(bundle: Bundle) -> bool:
     """Whether running on the CPU would be a step down that is worth telling of."""
-    if bundle.manifest.target not in ("cpu", "all"):
-        return True
-    return bool(tensorrt_builder.installed() and (find_spec("pycuda") or cuda.has_driver()))
+    return bundle.manifest.target not in ("cpu", "all") or backends.gpu_backend().is_expected()
 
 
 def _candidates(bundle: Bundle, threads: int, backend: str | None, brief: bool) -> Iterator[str]:
-    if backend == "tensorrt":
+    if backend == backends.GPU:
         bundle.require_gpu_graph()
         yield from bundle.gpu_backends
     elif backend:
@@ -69,8 +66,8 @@ def _from_bundle(
         except CheckFailed as failure:
             failures.append(str(failure))
             continue
-        engine.passed_over = tuple(dict.fromkeys(failures))
-        for reason in engine.passed_over:
+        engine.fallback_reasons = tuple(dict.fromkeys(failures))
+        for reason in engine.fallback_reasons:
             logging.getLogger("kanedge").warning("Stepped down to %s: %s", name, reason)
         return bundle.manifest.spec, engine
     raise CheckFailed("; ".join(dict.fromkeys(failures)))
@@ -94,8 +91,7 @@ def build_engines(model: str, fresh: bool = False) -> Iterator[tuple[str, str | 
         )
     bundle = open_bundle(path)
     bundle.require_gpu_graph()
-    cuda.gpu()
-    tensorrt_builder.library()
+    backends.gpu_backend().require()
     for name in bundle.gpu_backends:
         fault = None
         try:

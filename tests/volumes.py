@@ -8,6 +8,7 @@ import numpy as np
 from nibabel.orientations import axcodes2ornt, io_orientation, ornt_transform
 
 from kanedge.data.synthetic.volumes import draw_head
+from kanedge.runtime.backends.base import Backend
 from kanedge.tasks.volumes.predictor import VolumePredictor
 from kanedge.tasks.volumes.spec import VolumeSpec
 
@@ -77,7 +78,7 @@ def turned(voxels, affine, axes):
     return np.asarray(image.dataobj), image.affine
 
 
-class ByLevel:
+class ByLevel(Backend):
     """Stands for a network: a voxel's class is the band that its first modality's level is in."""
 
     name = "bands"

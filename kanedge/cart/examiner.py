@@ -7,7 +7,7 @@ from kanedge.cart.detector import Detector
 from kanedge.errors import InputError
 from kanedge.io.photos import Photo
 from kanedge.metrics.scale import Region
-from kanedge.runtime.backends import GPU_FP16, NAMES, passed_over
+from kanedge.runtime.backends import GPU_FP16, NAMES
 from kanedge.tasks.images.predictor import ImagePredictor
 from kanedge.tasks.prompted.examination import Examination, Origin, from_result
 from kanedge.tasks.prompted.prompting import outline, propose
@@ -20,7 +20,7 @@ def _photo(rgb: Rgb) -> Photo:
 
 def _detector_beside(model: ImagePredictor) -> Detector:
     """On the model's back end. From INT8, or after a step down, it may step down by itself."""
-    chosen = model.backend.name in (*NAMES, GPU_FP16) and not passed_over(model.backend)
+    chosen = model.backend.name in (*NAMES, GPU_FP16) and not model.backend.fallback_reasons
     return Detector(threads=1, backend=model.backend.name if chosen else None)
 
 
@@ -28,10 +28,10 @@ class Examiner:
     def __init__(self, model: ImagePredictor, detector: Detector | None) -> None:
         if not model.spec.prompted:
             raise InputError("the cart needs a model that takes a box, such as ultrasound")
-        self.stepped_down = bool(passed_over(model.backend))
+        self.stepped_down = bool(model.backend.fallback_reasons)
         if detector is None:
             detector = _detector_beside(model)
-            self.stepped_down |= bool(passed_over(detector.backend))
+            self.stepped_down |= bool(detector.backend.fallback_reasons)
         self.model, self._detector = model, detector
 
     def examine(

@@ -7,7 +7,7 @@ from typing import Any
 
 import torch
 
-from kanedge.arrays import Rgb
+from kanedge.arrays import Rgb, subsample
 from kanedge.compiler import graph as g
 from kanedge.compiler.choices import Choices, StoredGraph, pack, unpack, weights_digest
 from kanedge.compiler.frontend.trace import trace
@@ -22,10 +22,10 @@ from kanedge.compiler.quantization.search import (
 )
 from kanedge.compiler.quantization.symmetric import symmetric
 from kanedge.compiler.targets.tensorrt import GpuEmitter, HalfEmitter, beyond_half
-from kanedge.compiler.validation.data import CalibrationData, spread
+from kanedge.compiler.validation.data import CalibrationData
+from kanedge.compiler.validation.gate import Limits, tolerance_ratio
 from kanedge.compiler.validation.per_task import AnyGate, AnyScore, gate_for, synthetic_for
 from kanedge.compiler.validation.report import Basis
-from kanedge.compiler.validation.scores import Limits, strain
 from kanedge.errors import CheckFailed, InputError, KanedgeError
 from kanedge.models.checkpoint import Checkpoint
 from kanedge.models.forward import TorchBackend
@@ -65,10 +65,10 @@ class Builder:
         return gate_for(self._model.spec, self._reference, [synthetic_for(self._model.spec)])
 
     def on_drawn(self, backend: Backend) -> AnyScore:
-        return self._drawn_gate.judge(backend)[0]
+        return self._drawn_gate.evaluate(backend)[0]
 
     def _require(self, scores: Sequence[AnyScore], allowance: float = 1, advice: str = "") -> None:
-        times, what = strain(scores, self._limits)
+        times, what = tolerance_ratio(scores, self._limits)
         if times > allowance:
             raise CheckFailed(f"the gate refuses this export: {what}. {advice}".strip())
 
@@ -77,7 +77,7 @@ class Builder:
         self._require(stored.real, advice="Give --data, so that it can choose afresh.")
         file = GpuEmitter(graph, len(self._model.spec.classes)).onnx() if gpu else b""
         score = self.on_drawn(on_onnxruntime(file) if gpu else deployed(graph))
-        before = strain([stored.drawn], self._limits)[0]
+        before = tolerance_ratio([stored.drawn], self._limits)[0]
         self._require([score], 1 + 1.5 * before, "Give --data to calibrate afresh.")
         return Compiled(graph, [score], stored.repairs, file=file)
 
@@ -105,7 +105,7 @@ class Builder:
         recast = symmetric(graph, stored.loaded_histograms(), RAMP_LOSSES[-1])
         compiled = self._as_stored(stored, recast, gpu=True)
         growth = self._drawn_gap(on_onnxruntime(compiled.file)) / self._drawn_gap(deployed(graph))
-        if _RECAST_MARGIN * growth * strain(stored.real, self._limits)[0] > 1:
+        if _RECAST_MARGIN * growth * tolerance_ratio(stored.real, self._limits)[0] > 1:
             raise CheckFailed(
                 "the gate refuses this export: the stored ranges were checked for CPUs, and leave "
                 "too little room for a GPU's rounding. Give --data or --calibration, or use --fp16."
@@ -114,10 +114,10 @@ class Builder:
 
     def _half(self, graph: g.Graph, gate: AnyGate, images: list[Rgb]) -> Compiled:
         wide = beyond_half(
-            graph, [*self._drawn_gate.sets[0].images[:2], *spread(images, _REACH_IMAGES)]
+            graph, [*self._drawn_gate.sets[0].images[:2], *subsample(images, _REACH_IMAGES)]
         )
         file = HalfEmitter(graph, len(self._model.spec.classes), wide).onnx()
-        self._require(scores := gate.judge(on_onnxruntime(file)))
+        self._require(scores := gate.evaluate(on_onnxruntime(file)))
         notes = [f"beyond FP16's range, so in FP32: {', '.join(sorted(wide))}"] if wide else []
         return Compiled(graph, scores, notes, file=file)
 
@@ -148,7 +148,7 @@ class Builder:
         spec = self._model.spec
         gate = gate_for(spec, self._reference, evidence.sets)
         if (CPU_INT8 in kinds or prune) and not any(s.present - {0} for s in evidence.sets):
-            gate.require_telling()
+            gate.require_informative()
         graph, notes, search = self._graph, [], None
         if prune:
             graph, note = pruned(graph, spec, evidence, gate, self._limits)
@@ -160,7 +160,7 @@ class Builder:
             elif kind == GPU_FP16:
                 compiled = self._half(graph, gate, evidence.calibration)
             else:
-                compiled = Compiled(graph, gate.judge(deployed(graph)))
+                compiled = Compiled(graph, gate.evaluate(deployed(graph)))
                 self._require(compiled.scores)
             yield Verdict(replace(compiled, repairs=notes + compiled.repairs), _basis(evidence), [])
 

@@ -14,8 +14,8 @@ from kanedge.compiler.quantization.search import on_onnxruntime
 from kanedge.compiler.targets.onnxruntime import OnnxRuntimeEmitter
 from kanedge.compiler.targets.openvino import OpenVinoEmitter
 from kanedge.compiler.validation import report
+from kanedge.compiler.validation.gate import Limits
 from kanedge.compiler.validation.per_task import synthetic_for
-from kanedge.compiler.validation.scores import Limits
 from kanedge.models.checkpoint import Checkpoint
 from kanedge.models.forward import TorchBackend
 from kanedge.runtime import backends, bundle

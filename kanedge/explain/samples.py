@@ -7,8 +7,7 @@ from typing import Any
 
 import numpy as np
 
-from kanedge.arrays import Mask, Rgb
-from kanedge.compiler.validation.data import spread
+from kanedge.arrays import Mask, Rgb, subsample
 from kanedge.data.synthetic.scans import draw_scan
 from kanedge.data.unlabelled import photos_to_learn_from, read_each, refuse_doubt
 from kanedge.errors import InputError
@@ -56,7 +55,7 @@ class Samples:
             refuse_doubt(single := read_photo(image, self.spec.decode_size), image)
             yield image, single
             return
-        if not (found := spread(photos_to_learn_from(image), MOST_IMAGES)):
+        if not (found := subsample(photos_to_learn_from(image), MOST_IMAGES)):
             raise InputError(f"{image}: no images found")
         paths = [path for path in found if path not in self.left_out]
         for path, photo in read_each(paths, self.spec.decode_size):
@@ -81,7 +80,7 @@ class Samples:
         if self.image:
             yield from self._photos(self.image)
         if dataset := self.dataset:
-            for example in spread(dataset.examples, MOST_IMAGES):
+            for example in subsample(dataset.examples, MOST_IMAGES):
                 if case := read_case(dataset, example, self.spec):
                     yield Sample(dataset.name_of(example), case.photo, case.box, case.truth)
         if self.drawn and self.spec.prompted:

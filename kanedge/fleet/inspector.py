@@ -13,7 +13,6 @@ from kanedge.fleet.uplink import Values
 from kanedge.io.frames import Frame
 from kanedge.io.queue import DISK_FAULTS, Item
 from kanedge.loading import load_for_images
-from kanedge.runtime.backends import passed_over
 from kanedge.tasks.images.predictor import ImagePredictor
 from kanedge.tasks.images.result import Result
 
@@ -120,7 +119,7 @@ class Inspector:
         return {
             "model": self.model.label,
             "backend": self.model.backend.name,
-            "stepped_down": bool(passed_over(self.model.backend)),
+            "stepped_down": bool(self.model.backend.fallback_reasons),
             "enabled": self._enabled,
             "frames": self._frames,
             "has_position": self._has_position,
@@ -141,7 +140,7 @@ class Inspector:
             findings.append((WARN, "the outbox reached its limit, and dropped its oldest results"))
         if self._last_bad and time.monotonic() - self._last_bad[0] < _RECENT_SECONDS:
             findings.append((WARN, f"dropped a frame: {self._last_bad[1]}"))
-        for reason in passed_over(backend := self.model.backend):
+        for reason in (backend := self.model.backend).fallback_reasons:
             findings.append((WARN, f"stepped down to {backend.name}: {reason}"))
         if not self._enabled:
             findings.append((OK, "switched off"))

@@ -23,6 +23,7 @@ class ClassScore:
 
 def overlap(truth: Mask, predicted: Mask, classes: int) -> Array:
     """(classes, 2): pixels that both masks give to a class, and the sum of its two areas."""
+    truth, predicted = (mask.reshape(-1, mask.shape[-1]) for mask in (truth, predicted))
     confusion = np.zeros((classes, classes), np.int64)
     # OpenCV returns counts as float32, which is exact only up to 2**24.
     rows = max(1, 2**24 // truth.shape[1])

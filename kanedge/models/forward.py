@@ -7,6 +7,7 @@ from torch import Tensor, nn
 
 from kanedge.arrays import Array, Rgb
 from kanedge.models.sam.bayes import BayesSAM
+from kanedge.runtime.backends.base import Backend
 from kanedge.runtime.spec import Spec
 
 
@@ -23,7 +24,7 @@ def through_trunk(network: BayesSAM, spec: Spec, pixels: Rgb) -> tuple[Tensor, T
     return tokens[:, :1].clone(), features
 
 
-class TorchBackend:
+class TorchBackend(Backend):
     """A checkpoint behind the runtime's back-end interface, so it is judged on the same path."""
 
     name = "pytorch"

@@ -15,7 +15,7 @@ from kanedge.arrays import Array, Mask, Rgb
 from kanedge.errors import CheckFailed, InputError, KanedgeError
 from kanedge.files import whole_folder
 from kanedge.runtime import backends
-from kanedge.runtime.backends.base import BaseEngine, segment
+from kanedge.runtime.backends.base import Backend
 from kanedge.runtime.spec import Record
 from kanedge.tasks.images.result import class_mask, resize_logits
 from kanedge.tasks.registry import StoredSpec
@@ -99,7 +99,7 @@ class Bundle:
                 "Export its checkpoint with: kanedge export --int8 --target jetson-orin (or rtx)"
             )
 
-    def start(self, backend: str, threads: int, fresh: bool = False) -> BaseEngine:
+    def start(self, backend: str, threads: int, fresh: bool = False) -> Backend:
         """A running back end that has passed the self-check on this machine."""
         if backend in backends.GPU_NAMES:
             self.require_gpu_graph(backend)
@@ -107,7 +107,7 @@ class Bundle:
         pixels, expected = self.probe(backend)
         try:
             engine = backends.start(backend, graph, threads, fresh)
-            logits, mask = segment(engine, pixels)
+            logits, mask = engine.segment(pixels)
         except KanedgeError:
             raise
         except Exception as error:  # The engines' own errors share no narrower base.

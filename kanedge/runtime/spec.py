@@ -59,6 +59,15 @@ class Spec(Record):
     def prompted(self) -> bool:
         return False
 
+    @property
+    def flip_axes(self) -> tuple[int, ...]:
+        """The axes along which a mirrored input is as likely as the input."""
+        return ()
+
+    def fits_outputs(self, planes: int) -> bool:
+        """Whether its network may give so many planes. Those of the classes come first."""
+        return planes == self.dimensions[0] if self.classes else planes > 0
+
     def as_kind(self, kind: type[S]) -> S:
         if not isinstance(self, kind):
             wanted = kind.model_fields["takes"].default

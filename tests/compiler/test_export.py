@@ -1,7 +1,6 @@
 import json
 from dataclasses import replace
 from pathlib import Path
-from types import SimpleNamespace
 
 import numpy as np
 import onnx
@@ -13,13 +12,14 @@ import kanedge
 from kanedge import shipped
 from kanedge.compiler.quantization import quantize, search
 from kanedge.compiler.validation.data import ValidationSet
-from kanedge.compiler.validation.scores import Limits, strain
+from kanedge.compiler.validation.gate import Limits, tolerance_ratio
 from kanedge.data.synthetic.scenery import sky
 from kanedge.data.synthetic.texture import developed
 from kanedge.layers import SplineKAN, conv_norm
 from kanedge.models.checkpoint import load_checkpoint, save_checkpoint
+from kanedge.runtime.backends.base import Backend
 from kanedge.tasks.images.dataset import open_dataset
-from kanedge.tasks.images.gate import Gate
+from kanedge.tasks.images.gate import ImageGate
 from kanedge.tasks.images.sources import dataset_source
 from kanedge.tasks.images.spec import spec_for
 from kanedge.training.loop import Schedule, Trainer
@@ -166,12 +166,11 @@ def test_export_replaces_a_bundle_and_nothing_else(cli):
 
 def test_labels_that_lack_a_class_do_not_excuse_losing_it(leaf):
     spec, pixels = leaf.spec.updated(host=(), lesion=()), leaf_photo(leaf.spec.size)[0]
-    gate = Gate(spec, leaf.backend, [ValidationSet("empty", [pixels], [0 * pixels[..., 0]])])
-    blind = SimpleNamespace(
-        logits=lambda _: np.eye(3, dtype="f")[0, :, None, None].repeat(128, 1).repeat(160, 2)
-    )
-    assert strain(gate.judge(leaf.backend), Limits())[0] == 0
-    assert strain(gate.judge(blind), Limits())[0] > 10
+    gate = ImageGate(spec, leaf.backend, [ValidationSet("empty", [pixels], [0 * pixels[..., 0]])])
+    blind = Backend()
+    blind.logits = lambda _: np.eye(3, dtype="f")[0, :, None, None].repeat(128, 1).repeat(160, 2)
+    assert tolerance_ratio(gate.evaluate(leaf.backend), Limits())[0] == 0
+    assert tolerance_ratio(gate.evaluate(blind), Limits())[0] > 10
 
 
 def test_a_misspelled_setting_is_refused(own):

@@ -13,7 +13,7 @@ from types import ModuleType, SimpleNamespace
 import numpy as np
 
 from kanedge.runtime.backends import cuda
-from kanedge.runtime.backends.onnxruntime_engine import session
+from kanedge.runtime.backends.onnxruntime import session
 
 Mode, Type = Enum("Mode", "INPUT OUTPUT"), Enum("Type", "FLOAT HALF UINT8")
 _TYPES = {"float": (Type.FLOAT, "f4"), "float16": (Type.HALF, "f2"), "uint8": (Type.UINT8, "u1")}
@@ -186,7 +186,7 @@ class IRuntimeConfig:
 
 class ICudaEngine:
     def __init__(self, plan):
-        self._session, self._int8 = session(plan, 1, as_written=True), b"QuantizeLinear" in plan
+        self._session, self._int8 = session(plan, 1, fuse_qdq=False), b"QuantizeLinear" in plan
         self._tensors = {
             t.name: t for t in self._session.get_inputs() + self._session.get_outputs()
         }

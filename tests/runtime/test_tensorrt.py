@@ -19,7 +19,7 @@ from kanedge.cart.settings import CartSettings
 from kanedge.fleet.inspector import WARN, Inspector, Settings
 from kanedge.models.checkpoint import load_checkpoint
 from kanedge.runtime.backends import cuda, engine_cache, tensorrt_builder
-from kanedge.runtime.backends.tensorrt_engine import Session
+from kanedge.runtime.backends.tensorrt import Session
 from kanedge.runtime.bundle import open_bundle
 from kanedge.tools.bench.baselines import baseline_half
 from kanedge.tools.bench.routes import baseline_input, baseline_tensorrt

@@ -8,7 +8,7 @@ from transformers import SamConfig, SamModel
 
 import kanedge
 from kanedge import shipped
-from kanedge.compiler.validation.scores import Limits
+from kanedge.compiler.validation.gate import Limits
 from kanedge.data.synthetic.scans import draw_scan
 from kanedge.models.checkpoint import load_checkpoint, save_checkpoint
 from kanedge.models.forward import TorchBackend, normalise

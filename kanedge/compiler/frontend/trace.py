@@ -237,8 +237,7 @@ def trace(network: nn.Module, spec: Spec) -> g.Graph:
     except Exception as error:  # It runs the user's own code.
         raise InputError(f"the network cannot be traced on one RGB image: {error}") from None
     planes = logits.shape[1] if isinstance(logits, Tensor) and logits.dim() == probe.dim() else 0
-    more = spec.prompted or not spec.classes
-    if planes <= len(spec.classes) if more else planes != len(spec.classes):
+    if not spec.fits_outputs(planes):
         raise InputError(
             f"the network must return one tensor of logits, (1, {len(spec.classes)}, H, W) for "
             f"the classes {', '.join(spec.classes)}"

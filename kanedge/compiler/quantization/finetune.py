@@ -12,7 +12,6 @@ from kanedge.arrays import Rgb
 from kanedge.compiler import graph as g
 from kanedge.progress import tracked
 from kanedge.runtime.spec import Spec
-from kanedge.tasks.images.spec import ImageSpec
 
 
 def _gap(outputs: Tensor, target: Tensor, classes: int) -> Tensor:
@@ -51,8 +50,7 @@ def finetune(
     rng, classes = np.random.default_rng(0), len(spec.classes)
     for _ in tracked(range(steps), "fine-tuning"):
         pixels = images[int(rng.integers(len(images)))]
-        if isinstance(spec, ImageSpec):  # A scan has a top, where the probe is.
-            pixels = pixels[:: 1 if spec.prompted else rng.choice([1, -1]), :: rng.choice([1, -1])]
+        pixels = np.flip(pixels, tuple(a for a in spec.flip_axes if rng.choice([False, True])))
         with torch.no_grad():
             target = teacher.logits(pixels)
         with torch.enable_grad():

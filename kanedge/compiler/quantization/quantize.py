@@ -6,13 +6,12 @@ from dataclasses import dataclass, replace
 import torch
 from torch import Tensor
 
-from kanedge.arrays import Rgb
+from kanedge.arrays import Rgb, subsample
 from kanedge.compiler import graph as g
 from kanedge.compiler.passes.equalize import equalize
 from kanedge.compiler.quantization.calibrate import calibrate
 from kanedge.compiler.quantization.rounding import round_weights
 from kanedge.compiler.quantization.tables import TableFactors
-from kanedge.compiler.validation.data import spread
 
 _EQUALIZED = 24  # images
 
@@ -33,7 +32,7 @@ class Quantizer:
     """Calibrates once, then makes the graph for any plan, reusing what plans share."""
 
     def __init__(self, graph: g.Graph, images: Sequence[Rgb]) -> None:
-        self.graph = equalize(graph, spread(images, _EQUALIZED))
+        self.graph = equalize(graph, subsample(images, _EQUALIZED))
         self.calibration = calibrate(self.graph, images)
         self.kan_layers = [op for op in self.graph.ops if isinstance(op, g.Basis)]
         self._factors: dict[tuple[str, g.Grid], TableFactors] = {}

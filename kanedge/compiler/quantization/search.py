@@ -6,7 +6,7 @@ from dataclasses import dataclass, field, replace
 import numpy as np
 import torch
 
-from kanedge.arrays import Array, Rgb
+from kanedge.arrays import Array, Rgb, subsample
 from kanedge.compiler import graph as g
 from kanedge.compiler.passes.prune import prune
 from kanedge.compiler.quantization.calibrate import Histogram
@@ -16,14 +16,14 @@ from kanedge.compiler.quantization.ranks import Economizer
 from kanedge.compiler.quantization.symmetric import symmetric
 from kanedge.compiler.targets.onnxruntime import OnnxRuntimeEmitter
 from kanedge.compiler.targets.tensorrt import GpuEmitter
-from kanedge.compiler.validation.data import CalibrationData, ValidationSet, spread
+from kanedge.compiler.validation.data import CalibrationData, ValidationSet
+from kanedge.compiler.validation.gate import Limits, tolerance_ratio
 from kanedge.compiler.validation.per_task import AnyGate, AnyScore, gate_for
-from kanedge.compiler.validation.scores import Limits, strain
 from kanedge.errors import CheckFailed
 from kanedge.progress import say
 from kanedge.runtime import backends
 from kanedge.runtime.backends.base import Backend
-from kanedge.runtime.backends.onnxruntime_engine import GpuGraphEngine
+from kanedge.runtime.backends.onnxruntime import OnnxRuntimeBackend
 from kanedge.runtime.bundle import logit_gap
 from kanedge.runtime.spec import Spec
 
@@ -52,7 +52,7 @@ class Compiled:
     """For a GPU: the ONNX file that got these scores."""
 
 
-class _Imitation:
+class _Imitation(Backend):
     name = "imitation"
 
     def __init__(self, graph: g.Graph) -> None:
@@ -69,7 +69,7 @@ def deployed(graph: g.Graph) -> Backend:
 
 
 def on_onnxruntime(gpu_file: bytes) -> Backend:
-    return GpuGraphEngine(gpu_file, torch.get_num_threads())
+    return OnnxRuntimeBackend(gpu_file, torch.get_num_threads(), fuse_qdq=False)
 
 
 def pruned(
@@ -77,15 +77,15 @@ def pruned(
 ) -> tuple[g.Graph, str]:
     """The most pruning that leaves some of the gate's allowance for rounding, and a line on it."""
     for share in _PRUNE_SHARES:
-        smaller = prune(graph, spread(evidence.calibration, _SEARCH_IMAGES), share)
+        smaller = prune(graph, subsample(evidence.calibration, _SEARCH_IMAGES), share)
         if smaller.multiplies() == graph.multiplies():
             break
         say(f"Pruning {share:.0%} of the channels")
-        before = strain(gate.judge(deployed(smaller)), limits)[0]
+        before = tolerance_ratio(gate.evaluate(deployed(smaller)), limits)[0]
         if before > _HOPELESS:
             continue
         tuned = finetune(smaller, graph, spec, evidence.calibration, TUNING_STEPS, rate=2e-4)
-        after = strain(gate.judge(deployed(tuned)), limits)[0]
+        after = tolerance_ratio(gate.evaluate(deployed(tuned)), limits)[0]
         if min(before, after) <= _PRUNE_ALLOWANCE:
             note = f"pruned {share:.0%} of the channels between convolutions"
             return tuned if after < before else smaller, note
@@ -98,7 +98,7 @@ class IntegerSearch:
     ) -> None:
         self._float, self._spec, self._evidence = graph, spec, evidence
         self._gate, self._limits = gate, limits
-        self._few = spread([p for judged in evidence.sets for p in judged.images], _HARM_IMAGES)
+        self._few = subsample([p for judged in evidence.sets for p in judged.images], _HARM_IMAGES)
         say(f"Calibrating on {len(evidence.calibration)} inputs")
         self._whole = Quantizer(graph, evidence.calibration)
         self._economizer = Economizer(self._whole)
@@ -109,10 +109,12 @@ class IntegerSearch:
     def _within(self, share: float) -> Callable[[g.Graph], bool]:
         # Labels are left out here: on a small set, luck can hide a real change from them.
         sets = [
-            ValidationSet(s.name, spread(s.images, _SEARCH_IMAGES)) for s in self._evidence.sets
+            ValidationSet(s.name, subsample(s.images, _SEARCH_IMAGES)) for s in self._evidence.sets
         ]
         gate = gate_for(self._spec, _Imitation(self._float), sets)
-        return lambda graph: strain(gate.judge(_Imitation(graph)), self._limits)[0] <= share
+        return lambda graph: (
+            tolerance_ratio(gate.evaluate(_Imitation(graph)), self._limits)[0] <= share
+        )
 
     def _economized(self, index: int) -> tuple[Quantizer, Plan]:
         if self._gpu and self._rung and self._rung[1] is self._whole:
@@ -127,15 +129,14 @@ class IntegerSearch:
                 split = self._economizer.split(quantizer.graph, chosen.ranks)
                 quantizer = Quantizer(split, self._evidence.calibration)
             plan = Plan(chosen.columns)
-            if self._spec.takes == "volumes":
-                # A few windows miss the extremes. On real scans, room for those cost no Dice.
-                plan = replace(plan, caution=_WARY, headroom=1.5)
+            if self._evidence.headroom:
+                plan = replace(plan, caution=_WARY, headroom=self._evidence.headroom)
             self._rung = index, quantizer, plan
         return self._rung[1:]
 
     def _judged(self, quantizer: Quantizer, graph: g.Graph, repairs: list[str]) -> Compiled:
         file = GpuEmitter(graph, len(self._spec.classes)).onnx() if self._gpu else b""
-        scores = self._gate.judge(on_onnxruntime(file) if self._gpu else deployed(graph))
+        scores = self._gate.evaluate(on_onnxruntime(file) if self._gpu else deployed(graph))
         return Compiled(graph, scores, repairs, quantizer.calibration.histograms, file)
 
     def _attempt(
@@ -150,7 +151,7 @@ class IntegerSearch:
         return self._judged(quantizer, graph, repairs)
 
     def _strain(self, attempt: Compiled) -> float:
-        return strain(attempt.scores, self._limits)[0]
+        return tolerance_ratio(attempt.scores, self._limits)[0]
 
     def _worst_layers(self, quantizer: Quantizer, plan: Plan) -> list[str]:
         """Convolutions, by how far each moves the logits when it alone is in integers."""
@@ -199,7 +200,7 @@ class IntegerSearch:
     def run(self, gpu: bool = False) -> Compiled:
         misses, self._gpu = [], gpu
         for attempt in self._attempts():
-            times, what = strain(attempt.scores, self._limits)
+            times, what = tolerance_ratio(attempt.scores, self._limits)
             if times <= 1:
                 return attempt
             misses.append((times, what))

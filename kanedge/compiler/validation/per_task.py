@@ -9,7 +9,7 @@ from kanedge.runtime.backends.base import Backend
 from kanedge.runtime.spec import Spec
 from kanedge.tasks.images import calibration
 from kanedge.tasks.images.dataset import open_dataset
-from kanedge.tasks.images.gate import Gate, SetScore
+from kanedge.tasks.images.gate import ImageGate, SegmentationGate, SetScore
 from kanedge.tasks.images.spec import ImageSpec
 from kanedge.tasks.signals import calibration as signal_evidence
 from kanedge.tasks.signals.gate import SignalGate, SignalScore
@@ -17,14 +17,14 @@ from kanedge.tasks.signals.spec import SignalSpec
 from kanedge.tasks.volumes import calibration as volume_evidence
 from kanedge.tasks.volumes.spec import VolumeSpec
 
-AnyGate = Gate | SignalGate
+AnyGate = SegmentationGate | SignalGate
 AnyScore = SetScore | SignalScore
 
 
 def gate_for(spec: Spec, reference: Backend, sets: list[ValidationSet]) -> AnyGate:
     if isinstance(spec, SignalSpec):
         return SignalGate(spec, reference, sets)
-    return Gate(spec, reference, sets)
+    return (ImageGate if isinstance(spec, ImageSpec) else SegmentationGate)(spec, reference, sets)
 
 
 @lru_cache(2)

@@ -3,8 +3,8 @@
 from typing import Literal
 
 from kanedge.compiler import graph as g
+from kanedge.compiler.validation.gate import Limits
 from kanedge.compiler.validation.per_task import AnyScore
-from kanedge.compiler.validation.scores import Limits
 from kanedge.runtime.spec import Record
 
 Basis = Literal[

@@ -1,32 +1,35 @@
-"""Engines that run a bundle's graph. Each is a module here with a class `Engine`."""
+"""The registry of back ends. Each is a module here, named for the package that it needs."""
 
-import importlib
+from importlib import import_module
 from importlib.util import find_spec
+from typing import Any
 
 from kanedge.errors import InputError, how_to_install
-from kanedge.runtime.backends.base import Backend, BaseEngine
+from kanedge.runtime.backends.base import Backend
 
-NAMES = ("onnxruntime", "openvino")
-"""For CPUs. Each is also the name of the package that it needs. The first is always installed."""
-GPU_INT8, GPU_FP16 = GPU_NAMES = ("tensorrt-int8", "tensorrt-fp16")
+_CPU_CLASSES = {"onnxruntime": "OnnxRuntimeBackend", "openvino": "OpenVinoBackend"}
+NAMES = tuple(_CPU_CLASSES)
+"""For CPUs. The first is always installed."""
+GPU = "tensorrt"
+GPU_INT8, GPU_FP16 = GPU_NAMES = (f"{GPU}-int8", f"{GPU}-fp16")
 
 
 def installed() -> list[str]:
     return [name for name in NAMES if find_spec(name)]
 
 
-def passed_over(backend: Backend) -> tuple[str, ...]:
-    """Why the runtime stepped down to this back end, if it did."""
-    return backend.passed_over if isinstance(backend, BaseEngine) else ()
+def gpu_backend() -> Any:
+    return import_module(f"{__name__}.{GPU}").TensorRTBackend
 
 
-def start(name: str, graph: bytes, threads: int, fresh: bool = False) -> BaseEngine:
+def start(name: str, graph: bytes, threads: int, fresh: bool = False) -> Backend:
     """`fresh` builds a GPU's engine again even if it is cached."""
     if name in GPU_NAMES:
-        return importlib.import_module(f"{__name__}.tensorrt_engine").Engine(graph, name, fresh)
+        return gpu_backend()(graph, name, fresh)
     if name not in NAMES:
-        choices = ", ".join(("tensorrt", *GPU_NAMES, *NAMES))
-        raise InputError(f"no back end '{name}'. Choose from: {choices}")
+        raise InputError(
+            f"no back end '{name}'. Choose from: {', '.join((GPU, *GPU_NAMES, *NAMES))}"
+        )
     if name not in installed():
         raise InputError(f"{name} is not installed. {how_to_install(name)}")
-    return importlib.import_module(f"{__name__}.{name}_engine").Engine(graph, threads)
+    return getattr(import_module(f"{__name__}.{name}"), _CPU_CLASSES[name])(graph, threads)

@@ -20,15 +20,15 @@ _NON_BLOCKING = 1  # CU_STREAM_NON_BLOCKING
 
 
 class GpuError(CheckFailed):
-    """One line, which ends with the command that mends it."""
+    """One line, which ends with the command that fixes it."""
 
 
-def mend(on_jetson: str, elsewhere: str) -> str:
+def remedy(on_jetson: str, elsewhere: str) -> str:
     return on_jetson if TEGRA_RELEASE.exists() else elsewhere
 
 
 def how_to_get(extra: str) -> str:
-    return mend("In kanedge's folder, run: export/jetson/install.sh", how_to_install(extra))
+    return remedy("In kanedge's folder, run: export/jetson/install.sh", how_to_install(extra))
 
 
 def has_driver() -> bool:
@@ -41,13 +41,13 @@ def has_driver() -> bool:
 
 def require_driver() -> None:
     if not has_driver():
-        command = mend("sudo apt install nvidia-jetpack", "sudo ubuntu-drivers install")
+        command = remedy("sudo apt install nvidia-jetpack", "sudo ubuntu-drivers install")
         raise GpuError(f"there is no NVIDIA driver. Run: {command}")
 
 
 def out_of_memory() -> GpuError:
-    command = mend("sudo systemctl isolate multi-user.target", "nvidia-smi")
-    advice = mend(
+    command = remedy("sudo systemctl isolate multi-user.target", "nvidia-smi")
+    advice = remedy(
         "Stop other programs, or the desktop", "Stop the programs that hold it, listed by"
     )
     return GpuError(f"too little GPU memory is free. {advice}: {command}")
@@ -71,7 +71,7 @@ class Gpu:
         except driver.MemoryError:
             raise out_of_memory() from None
         except driver.Error as error:
-            command = mend("sudo usermod -aG video,render $USER", "nvidia-smi")
+            command = remedy("sudo usermod -aG video,render $USER", "nvidia-smi")
             raise GpuError(f"the NVIDIA driver offers no GPU ({error}). Run: {command}") from None
         self.name: str = device.name()
         self.capability: tuple[int, int] = device.compute_capability()
@@ -115,7 +115,7 @@ def graph_bindings() -> Any:
     return driver
 
 
-class Lane:
+class CudaStream:
     """A stream with pinned buffers. Make, use and close it with the GPU's context current."""
 
     def __init__(self, tensors: dict[str, tuple[tuple[int, ...], Any]], given: str) -> None:

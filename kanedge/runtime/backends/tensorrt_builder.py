@@ -12,11 +12,11 @@ from typing import Any
 from rich.progress import Progress, TaskID
 
 from kanedge.progress import console
-from kanedge.runtime.backends.cuda import GpuError, how_to_get, mend, out_of_memory
+from kanedge.runtime.backends.cuda import GpuError, how_to_get, out_of_memory, remedy
 
 RTX = "tensorrt_rtx"
 _OUT_OF_MEMORY = re.compile(r"out ?of ?memory|insufficient (memory|workspace)", re.IGNORECASE)
-_complaints: deque[str] = deque(maxlen=50)
+_logged_errors: deque[str] = deque(maxlen=50)
 
 
 def installed() -> str | None:
@@ -32,7 +32,7 @@ def library() -> Any:
     except (ImportError, OSError) as error:
         raise GpuError(f"{name} cannot be imported ({error}). {how_to_get('rtx')}") from None
     if name != RTX and int(trt.__version__.split(".")[0]) < 10:
-        advice = mend("Upgrade to JetPack 6.1 or newer", "Run: pip install --upgrade tensorrt")
+        advice = remedy("Upgrade to JetPack 6.1 or newer", "Run: pip install --upgrade tensorrt")
         raise GpuError(f"TensorRT {trt.__version__} is older than 10. {advice}")
     return trt
 
@@ -48,15 +48,15 @@ def logger(trt: Any) -> Any:
             if self.transcript is not None:
                 self.transcript.append(message)
             if severity in (trt.ILogger.INTERNAL_ERROR, trt.ILogger.ERROR):
-                _complaints.append(message)
+                _logged_errors.append(message)
 
     return Logger()
 
 
 def failure(what: str, *causes: str) -> GpuError:
     """TensorRT returns None or False, and tells only its logger why."""
-    said = [*causes, *_complaints.copy()]
-    _complaints.clear()
+    said = [*causes, *_logged_errors.copy()]
+    _logged_errors.clear()
     if any(map(_OUT_OF_MEMORY.search, said)):
         return out_of_memory()
     cause = " ".join(said[0].split())[:300] if said else "it gave no reason"
@@ -87,7 +87,7 @@ def _monitor(trt: Any, bars: Progress, interrupted: threading.Event) -> Any:
 
 class PlanBuilder:
     def __init__(self, trt: Any, graph: bytes) -> None:
-        _complaints.clear()
+        _logged_errors.clear()
         self._trt, log = trt, logger(trt)
         self._builder = trt.Builder(log)
         typed = 1 << int(trt.NetworkDefinitionCreationFlag.STRONGLY_TYPED)

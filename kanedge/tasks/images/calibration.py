@@ -8,14 +8,13 @@ from typing import Any
 import numpy as np
 from numpy.random import Generator
 
-from kanedge.arrays import Mask, Rgb, Size
+from kanedge.arrays import Mask, Rgb, Size, subsample
 from kanedge.compiler.validation.data import (
     FEWEST_CALIBRATED,
     MOST_CALIBRATED,
     MOST_JUDGED,
     CalibrationData,
     ValidationSet,
-    spread,
 )
 from kanedge.data.duplicates import ALIKE, SAME, duplicate_groups, fingerprint
 from kanedge.data.example import Example
@@ -131,7 +130,7 @@ def _inputs(dataset: Dataset, examples: Sequence[Example], spec: ImageSpec) -> l
 
 def _labelled(dataset: Dataset, spec: ImageSpec) -> ValidationSet:
     match = ClassMatch(dataset, spec)
-    pairs = list(_pairs(dataset, spread(dataset.val, MOST_JUDGED), spec))
+    pairs = list(_pairs(dataset, subsample(dataset.val, MOST_JUDGED), spec))
     if not pairs:
         raise InputError(
             f"{dataset.folder}: too few different images to hold some out for the gate"
@@ -145,14 +144,14 @@ def gather(spec: ImageSpec, datasets: list[Dataset], unlabelled: Path | None) ->
     sets = [_labelled(dataset, spec) for dataset in datasets]
     if unlabelled is None:
         each = max(1, MOST_CALIBRATED // len(datasets))
-        images = [pixels for d in datasets for pixels in _inputs(d, spread(d.train, each), spec)]
+        images = [pixels for d in datasets for pixels in _inputs(d, subsample(d.train, each), spec)]
         # A fixed camera's frames all look alike. With labels to judge by, only true copies go.
         return CalibrationData(_varied(images, spec, datasets[0].folder, SAME), sets)
-    paths = spread(photos_to_learn_from(unlabelled), MOST_CALIBRATED * 3 // 2)
+    paths = subsample(photos_to_learn_from(unlabelled), MOST_CALIBRATED * 3 // 2)
     photos = (photo for _, photo in read_each(paths, spec.decode_size))
     rng = np.random.default_rng(0)
     images = _varied([_input(photo, spec, rng) for photo in photos if photo], spec, unlabelled)
     if sets:
-        return CalibrationData(spread(images, MOST_CALIBRATED), sets)
+        return CalibrationData(subsample(images, MOST_CALIBRATED), sets)
     kept = [pixels for index, pixels in enumerate(images) if index % 3]
     return CalibrationData(kept, [ValidationSet(unlabelled.resolve().name, images[::3])])

@@ -4,15 +4,15 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from kanedge.arrays import Array, Mask, Rgb
-from kanedge.compiler.validation.data import ValidationSet, tall
-from kanedge.compiler.validation.scores import Limits, Score
+from kanedge.arrays import Array, Mask, Rgb, Size
+from kanedge.compiler.validation.data import ValidationSet
+from kanedge.compiler.validation.gate import AccuracyGate, Limits, Score
 from kanedge.errors import CheckFailed
 from kanedge.metrics.segmentation import dice, overlap, severity_error
 from kanedge.runtime.backends.base import Backend
 from kanedge.runtime.spec import Spec
 from kanedge.tasks.images.predictor import ImagePredictor
-from kanedge.tasks.images.result import class_mask, resize_logits
+from kanedge.tasks.images.result import Result, class_mask, resize_logits
 from kanedge.tasks.images.spec import ImageSpec
 
 _RARE = 1e-3  # A class is taken to cover at least this share, so a few pixels do not decide.
@@ -36,7 +36,7 @@ class SetScore(Score):
         was, now = self.dice_checkpoint or {}, self.dice_bundle or {}
         return self.expected_dice_drop | {name: was[name] - now[name] for name in was}
 
-    def demands(self, limits: Limits) -> dict[str, float]:
+    def tolerance_ratios(self, limits: Limits) -> dict[str, float]:
         found = {
             f"{name} Dice falls by {d:.2f}": d / limits.dice for name, d in self.dice_drop.items()
         }
@@ -65,7 +65,9 @@ class _Outcome:
     dice: dict[str, float] | None
 
 
-class Gate:
+class SegmentationGate(AccuracyGate):
+    score_type = SetScore
+
     def __init__(self, spec: Spec, reference: Backend, sets: list[ValidationSet]) -> None:
         self._spec, self.sets = spec, sets
         self._expected = [self._outcome(reference, judged) for judged in sets]
@@ -74,39 +76,39 @@ class Gate:
         self, backend: Backend, pixels: Rgb, truth: Mask | None
     ) -> tuple[Array, Mask, float | None]:
         """Logits (classes, h, w), the mask at the truth's size, and the severity."""
-        if not isinstance(spec := self._spec, ImageSpec):
-            logits = np.stack([tall(plane) for plane in backend.logits(pixels)])
-            return logits, class_mask(logits, logits.shape[:0:-1]), None
-        size = spec.size if truth is None else (truth.shape[1], truth.shape[0])
-        result = ImagePredictor(spec, backend).run(pixels, size)
-        assert result.logits is not None
-        return result.logits, result.mask, result.severity_pct
+        logits = backend.logits(pixels)[: len(self._spec.classes)]
+        logits = logits.reshape(len(logits), -1, logits.shape[-1])  # Slices go one below the other.
+        return logits, class_mask(logits, logits.shape[:0:-1]), None
+
+    def _needed_classes(self) -> list[tuple[str, ...]]:
+        """The model must find one class of each group."""
+        return [self._spec.classes[1:]]
 
     def _outcome(self, backend: Backend, judged: ValidationSet) -> _Outcome:
         match, names = judged.match, judged.match.names if judged.match else self._spec.classes
         logits, severities, overlaps = [], [], []
         for index, pixels in enumerate(judged.images):
-            truth = tall(judged.truths[index]) if judged.truths else None
+            truth = judged.truths[index] if judged.truths else None
             seen, mask, severity = self._seen(backend, pixels, truth)
             logits.append(seen)
             severities.append(severity)
             if truth is not None:
-                mask = match.in_set_classes(mask) if match else mask
-                overlaps.append(overlap(truth, mask, len(names)))
+                overlaps.append(
+                    match.overlap(truth, mask) if match else overlap(truth, mask, len(names))
+                )
         if not overlaps:
             return _Outcome(logits, severities, None)
         pooled = dice(np.sum(overlaps, 0)).tolist()
         scores = {name: pooled[i] for i, name in enumerate(names) if i in judged.present}
         return _Outcome(logits, severities, scores)
 
-    def require_telling(self) -> None:
+    def require_informative(self) -> None:
         """Images on which the model finds nothing would pass any bundle."""
         spec, count = self._spec, len(self._spec.classes)
         masks = (logits.argmax(0) for outcome in self._expected for logits in outcome.logits)
         areas = np.sum([np.bincount(mask.ravel(), minlength=count) for mask in masks], 0)
         seen = {spec.classes[index] for index in np.flatnonzero(areas > 1e-4 * areas.sum())}
-        roles = (spec.host, spec.lesion) if isinstance(spec, ImageSpec) else ()
-        for wanted in (spec.classes[1:], *roles):
+        for wanted in self._needed_classes():
             if wanted and not seen.intersection(wanted):
                 raise CheckFailed(
                     f"the model finds no {' or '.join(wanted)} in the calibration images, so the "
@@ -131,7 +133,7 @@ class Gate:
         area = np.maximum(area, _RARE * area.sum())
         return 100 * weighed / area, 100 * changed / area
 
-    def judge(self, backend: Backend) -> list[SetScore]:
+    def evaluate(self, backend: Backend) -> list[SetScore]:
         scores = []
         for judged, expected in zip(self.sets, self._expected, strict=True):
             got = self._outcome(backend, judged)
@@ -149,3 +151,22 @@ class Gate:
             )
             scores.append(score)
         return scores
+
+
+class ImageGate(SegmentationGate):
+    """Through the whole predictor, so that severity is compared too."""
+
+    _spec: ImageSpec
+
+    def predict(self, backend: Backend, pixels: Rgb, size: Size | None = None) -> Result:
+        return ImagePredictor(self._spec, backend).run(pixels, size or self._spec.size)
+
+    def _seen(
+        self, backend: Backend, pixels: Rgb, truth: Mask | None
+    ) -> tuple[Array, Mask, float | None]:
+        result = self.predict(backend, pixels, None if truth is None else truth.shape[::-1])
+        assert result.logits is not None
+        return result.logits, result.mask, result.severity_pct
+
+    def _needed_classes(self) -> list[tuple[str, ...]]:
+        return [self._spec.classes[1:], self._spec.host, self._spec.lesion]

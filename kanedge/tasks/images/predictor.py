@@ -8,7 +8,7 @@ from kanedge.arrays import Array, Box, Mask, Rgb, Size
 from kanedge.errors import InputError
 from kanedge.io.photos import Photo
 from kanedge.metrics.severity import severity_pct
-from kanedge.runtime.backends.base import Backend, segment
+from kanedge.runtime.backends.base import Backend
 from kanedge.tasks.images.resize import network_input
 from kanedge.tasks.images.result import Result, class_mask
 from kanedge.tasks.images.screening import unmeasurable
@@ -83,7 +83,7 @@ class ImagePredictor:
 
     def run(self, pixels: Rgb, size: Size, doubt: str | None = None) -> Result:
         """From the network's input, which stands for an image of `size`."""
-        logits, mask = segment(self.backend, pixels)
+        logits, mask = self.backend.segment(pixels)
         return self.interpret(pixels, logits, size, doubt, mask)
 
     def interpret(

@@ -120,6 +120,13 @@ class ImageSpec(Spec):
         whole = self.resize == "area" and not self.prompting and not self.tiling
         return self.size if whole else None
 
+    @property
+    def flip_axes(self) -> tuple[int, ...]:
+        return (1,) if self.prompted else (0, 1)  # A scan has a top, where the probe is.
+
+    def fits_outputs(self, planes: int) -> bool:
+        return planes > len(self.classes) if self.prompted else super().fits_outputs(planes)
+
     def indices(self, names: tuple[str, ...]) -> list[int]:
         return [self.classes.index(name) for name in names]
 

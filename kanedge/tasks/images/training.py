@@ -8,7 +8,7 @@ from typing import Any
 
 import numpy as np
 
-from kanedge.compiler.validation.data import spread
+from kanedge.arrays import subsample
 from kanedge.errors import InputError
 from kanedge.io.photos import read_photo
 from kanedge.models import registry
@@ -102,7 +102,7 @@ def with_familiar(model: Checkpoint, datasets: list[Dataset]) -> Checkpoint:
     features: Features = "colour" if spec.needs_colour else "texture"
     predictor = ImagePredictor(spec, TorchBackend(model.network, spec))
     for dataset in datasets:
-        for example in spread(
+        for example in subsample(
             dataset.train, (_MOST_TILED if spec.tiling else _MOST_FAMILIAR) // len(datasets)
         ):
             photo = read_photo(example.image, spec.decode_size)
@@ -122,10 +122,10 @@ def _validate(model: Checkpoint, datasets: list[Dataset]) -> dict[str, float]:
     scores = {}
     for dataset in (d for d in datasets if d.val):
         if model.spec.prompted:
-            some = spread(dataset.val, _MOST_VALIDATED // 4)
+            some = subsample(dataset.val, _MOST_VALIDATED // 4)
             scores[f"{dataset.name} Dice"] = evaluate_prompted(predictor, dataset, some).loose.dice
             continue
-        some = spread(dataset.val, _MOST_VALIDATED)
+        some = subsample(dataset.val, _MOST_VALIDATED)
         for name, score in list(evaluate(predictor, dataset, some).classes.items())[1:]:
             if score.iou is not None and score.dice_per_image is not None:
                 scores[f"{dataset.name} {name} IoU"] = score.iou

@@ -6,8 +6,7 @@ from dataclasses import replace
 import numpy as np
 import torch
 
-from kanedge.arrays import Array, Rgb
-from kanedge.compiler.validation.data import spread
+from kanedge.arrays import Array, Rgb, subsample
 from kanedge.models.checkpoint import Checkpoint
 from kanedge.models.forward import TorchBackend, through_trunk
 from kanedge.models.sam.bayes import BayesSAM
@@ -53,7 +52,7 @@ def with_interval(model: Checkpoint, datasets: list[Dataset]) -> Checkpoint:
     spec, rng = model.spec, np.random.default_rng(0)
     predictor, rows, images = ImagePredictor(spec, TorchBackend(model.network, spec)), [], 0
     for dataset in datasets:
-        for rgb, lesion in largest_lesions(dataset, spread(dataset.val, _MOST)):
+        for rgb, lesion in largest_lesions(dataset, subsample(dataset.val, _MOST)):
             findings = predictor.predict(
                 rgb, [hand_box(lesion, rng) for _ in range(_BOXES)]
             ).findings
@@ -75,7 +74,7 @@ def with_uncertainty(model: Checkpoint, datasets: list[Dataset]) -> Checkpoint:
     views = (
         pixels
         for dataset in datasets
-        for pixels, _ in prompted_views(dataset, spread(dataset.train, _MOST), model.spec)
+        for pixels, _ in prompted_views(dataset, subsample(dataset.train, _MOST), model.spec)
     )
     measure_sigma(model, views)
     return with_interval(model, datasets)

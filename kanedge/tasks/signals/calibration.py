@@ -5,8 +5,8 @@ from pathlib import Path
 
 import numpy as np
 
-from kanedge.arrays import Array
-from kanedge.compiler.validation.data import CalibrationData, ValidationSet, spread
+from kanedge.arrays import Array, subsample
+from kanedge.compiler.validation.data import CalibrationData, ValidationSet
 from kanedge.data.synthetic.beats import draw_beat
 from kanedge.errors import InputError
 from kanedge.progress import say
@@ -27,7 +27,7 @@ def drawn(spec: SignalSpec) -> ValidationSet:
 
 def _other_tasks(spec: SignalSpec, examples: list[Example], seed: int) -> list[Array]:
     rng = np.random.default_rng(seed)
-    inputs = [damaged(example.z, rng)[0] for example in spread(examples, _DAMAGED)]
+    inputs = [damaged(example.z, rng)[0] for example in subsample(examples, _DAMAGED)]
     if spec.normal:
         root = np.array(spec.normal.latent_root)
         nudges = 1.3 * rng.standard_normal((_GENERATED, len(root))) @ root.T
@@ -36,7 +36,7 @@ def _other_tasks(spec: SignalSpec, examples: list[Example], seed: int) -> list[A
 
 
 def _judged(name: str, examples: list[Example]) -> ValidationSet:
-    examples = spread(examples, _MOST_JUDGED)
+    examples = subsample(examples, _MOST_JUDGED)
     labelled = all(example.abnormal is not None for example in examples)
     truths = [np.full((1, 1), bool(e.abnormal), np.uint8) for e in examples] if labelled else None
     return ValidationSet(name, [encoded(example.z) for example in examples], truths)
@@ -58,7 +58,7 @@ def from_sets(
     sets = sets or ([own] if own else [])
     parts = [_parts(found) for found in sets]
     given = own.examples if own and own is not sets[0] else [e for p in parts for e in p[0]]
-    calibration = [encoded(example.z) for example in spread(given, _MOST_CALIBRATED)]
+    calibration = [encoded(example.z) for example in subsample(given, _MOST_CALIBRATED)]
     if (different := len({pixels.tobytes() for pixels in calibration})) < _FEWEST:
         raise InputError(
             f"{(own or sets[0]).folder}: calibration needs at least {_FEWEST} different windows "

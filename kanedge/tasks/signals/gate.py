@@ -7,7 +7,7 @@ import numpy as np
 
 from kanedge.arrays import Array
 from kanedge.compiler.validation.data import ValidationSet
-from kanedge.compiler.validation.scores import Limits, Score
+from kanedge.compiler.validation.gate import AccuracyGate, Limits, Score
 from kanedge.errors import CheckFailed
 from kanedge.runtime.backends.base import Backend
 from kanedge.tasks.signals.encoding import decoded
@@ -38,7 +38,7 @@ class SignalScore(Score):
         was, now = self.auroc_checkpoint, self.auroc_bundle
         return None if was is None or now is None else was - now
 
-    def demands(self, limits: Limits) -> dict[str, float]:
+    def tolerance_ratios(self, limits: Limits) -> dict[str, float]:
         drift, changed, moved = self.score_drift_pct, self.changed_flags_pct, self.window_drift
         found = {
             f"scores drift by {drift:.1f}%": drift / _SCORE_DRIFT,
@@ -68,7 +68,9 @@ class _Outcome:
     auroc: float | None
 
 
-class SignalGate:
+class SignalGate(AccuracyGate):
+    score_type = SignalScore
+
     def __init__(self, spec: SignalSpec, reference: Backend, sets: list[ValidationSet]) -> None:
         self._spec, self.sets = spec, sets
         self._threshold = SignalPredictor(spec, reference).threshold
@@ -83,7 +85,7 @@ class SignalGate:
         ranked = auroc(scores, np.ravel(judged.truths) > 0) if judged.truths else None
         return _Outcome(rebuilt, scores, ranked)
 
-    def require_telling(self) -> None:
+    def require_informative(self) -> None:
         """Windows that are all far from normal would keep their flags in any bundle."""
         if np.mean(self._expected[0].scores <= self._threshold) < 0.1:
             raise CheckFailed(
@@ -109,7 +111,7 @@ class SignalGate:
             window_drift=float(np.sqrt(np.mean(moved**2))),
         )
 
-    def judge(self, backend: Backend) -> list[SignalScore]:
+    def evaluate(self, backend: Backend) -> list[SignalScore]:
         outcomes = [self._outcome(backend, judged) for judged in self.sets]
         if not all(
             np.isfinite(outcome.rebuilt.sum() + outcome.scores.sum()) for outcome in outcomes

@@ -7,13 +7,8 @@ from pathlib import Path
 
 import numpy as np
 
-from kanedge.arrays import Array, Mask
-from kanedge.compiler.validation.data import (
-    FEWEST_CALIBRATED,
-    CalibrationData,
-    ValidationSet,
-    spread,
-)
+from kanedge.arrays import Array, Mask, subsample
+from kanedge.compiler.validation.data import FEWEST_CALIBRATED, CalibrationData, ValidationSet
 from kanedge.data.synthetic.volumes import draw_head
 from kanedge.errors import InputError
 from kanedge.io.nifti.modalities import read_scan
@@ -29,6 +24,7 @@ from kanedge.tasks.volumes.windows import meeting, starts_along, window_at
 _CALIBRATED, _JUDGED, _DRAWN = 24, 40, 4
 _MOST_VOXELS = 1 << 22  # in each of the two lists, since time and the gate's memory go with them
 _FEWEST = 8
+_HEADROOM = 1.5  # A few windows miss the extremes. On real scans, room for those cost no Dice.
 
 
 def _count(most: int, spec: VolumeSpec) -> int:
@@ -71,7 +67,7 @@ def _pair(dataset: VolumeSet, volume: Surveyed, spec: VolumeSpec, turn: int) -> 
 def _judged(dataset: VolumeSet, spec: VolumeSpec) -> ValidationSet:
     if not dataset.val:
         raise InputError(f"{dataset.folder}: too few patients to hold some out for the gate")
-    pairs = _pairs(dataset, spread(dataset.val, _count(_JUDGED, spec)), spec)
+    pairs = _pairs(dataset, subsample(dataset.val, _count(_JUDGED, spec)), spec)
     return ValidationSet(dataset.name, [pair[0] for pair in pairs], [pair[1] for pair in pairs])
 
 
@@ -81,7 +77,7 @@ def _unlabelled(folder: Path, spec: VolumeSpec) -> list[Array]:
         raise InputError(f"{folder}: no such folder")
     windows: list[Array] = []
     found = list(find_scans([folder], spec.modalities))
-    for files in spread(found, _count(_CALIBRATED, spec) * 3 // 2):
+    for files in subsample(found, _count(_CALIBRATED, spec) * 3 // 2):
         try:
             if isinstance(files, Unusable):
                 raise InputError(files.error)
@@ -110,13 +106,15 @@ def evidence_from(
     sets, most = [_judged(dataset, spec) for dataset in datasets], _count(_CALIBRATED, spec)
     if unlabelled is None:
         each = max(1, most // len(datasets))
-        windows = [pair[0] for d in datasets for pair in _pairs(d, spread(d.train, each), spec)]
-        return CalibrationData(_varied(windows, datasets[0].folder), sets)
+        windows = [pair[0] for d in datasets for pair in _pairs(d, subsample(d.train, each), spec)]
+        return CalibrationData(_varied(windows, datasets[0].folder), sets, _HEADROOM)
     windows = _varied(_unlabelled(unlabelled, spec), unlabelled)
     if sets:
-        return CalibrationData(spread(windows, most), sets)
+        return CalibrationData(subsample(windows, most), sets, _HEADROOM)
     kept = [window for index, window in enumerate(windows) if index % 3]
-    return CalibrationData(kept, [ValidationSet(unlabelled.resolve().name, windows[::3])])
+    return CalibrationData(
+        kept, [ValidationSet(unlabelled.resolve().name, windows[::3])], _HEADROOM
+    )
 
 
 def gather(spec: VolumeSpec, folders: Sequence[Path], unlabelled: Path | None) -> CalibrationData:

@@ -30,10 +30,6 @@ def compared(
     return scan, truth, to_set[model.predict_scan(scan).mask]
 
 
-def volume_overlap(truth: Mask, found: Mask, classes: int) -> Array:
-    return overlap(truth.reshape(len(truth), -1), found.reshape(len(found), -1), classes)
-
-
 def summed(overlaps: Sequence[Array], names: Sequence[str]) -> VolumeEvaluation:
     stacked = np.stack(overlaps)
     classes = {name: class_score(stacked[:, index]) for index, name in enumerate(names)}
@@ -46,6 +42,4 @@ def evaluate_volumes(
 ) -> VolumeEvaluation:
     dataset = dataset.named_like(model.spec)
     names = dataset.scheme.classes
-    return summed(
-        [volume_overlap(*compared(model, dataset, v)[1:], len(names)) for v in volumes], names
-    )
+    return summed([overlap(*compared(model, dataset, v)[1:], len(names)) for v in volumes], names)

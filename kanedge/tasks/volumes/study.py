@@ -7,11 +7,11 @@ import numpy as np
 
 from kanedge.arrays import Array
 from kanedge.metrics.lesionwise import RegionScore, region_scores, rules_for
-from kanedge.metrics.segmentation import IGNORE, dice
+from kanedge.metrics.segmentation import IGNORE, dice, overlap
 from kanedge.metrics.surfaces import hd95
 from kanedge.progress import tracked
 from kanedge.tasks.volumes.dataset import Surveyed, VolumeSet
-from kanedge.tasks.volumes.evaluation import VolumeEvaluation, compared, summed, volume_overlap
+from kanedge.tasks.volumes.evaluation import VolumeEvaluation, compared, summed
 from kanedge.tasks.volumes.predictor import VolumePredictor
 
 _WORST = 8
@@ -69,7 +69,7 @@ class VolumeStudy:
 def _scored(model: VolumePredictor, dataset: VolumeSet, volume: Surveyed) -> ScoredVolume:
     names, (scan, truth, found) = dataset.scheme.classes, compared(model, dataset, volume)
     unlabelled, unit = truth == IGNORE, scan.grid.mm_per_unit
-    overlap = volume_overlap(truth, found, len(names))
+    overlaps = overlap(truth, found, len(names))
     truth[unlabelled] = found[unlabelled] = 0
     voxels = np.stack([np.bincount(m[m > 0], minlength=len(names)) for m in (truth, found)], 1)
     steps = scan.grid.affine[:3, :3] * (unit or 1)
@@ -78,7 +78,7 @@ def _scored(model: VolumePredictor, dataset: VolumeSet, volume: Surveyed) -> Sco
     if not unit:
         regions = {n: replace(s, lesion_hd95_mm=None, hd95_mm=None) for n, s in regions.items()}
     distances = {names[index]: hd95(truth == index, found == index, steps) for index in both}
-    return ScoredVolume(volume, overlap, voxels, distances, regions)
+    return ScoredVolume(volume, overlaps, voxels, distances, regions)
 
 
 def _mean(values: Iterable[float | None]) -> float | None:

@@ -9,8 +9,7 @@ from typing import Any
 import numpy as np
 from numpy.random import Generator
 
-from kanedge.arrays import Array, Mask
-from kanedge.compiler.validation.data import spread
+from kanedge.arrays import Array, Mask, subsample
 from kanedge.errors import InputError
 from kanedge.models import registry
 from kanedge.models.checkpoint import Checkpoint
@@ -109,7 +108,7 @@ def _validate(model: Checkpoint[VolumeSpec], datasets: list[VolumeSet]) -> dict[
         most = np.clip(
             _VALIDATED_VOXELS // math.prod(dataset.val[0].grid.shape), 2, _MOST_VALIDATED
         )
-        found = evaluate_volumes(predictor, dataset, spread(dataset.val, int(most)))
+        found = evaluate_volumes(predictor, dataset, subsample(dataset.val, int(most)))
         if found.mean_dice is not None:
             scores[f"{dataset.name} mean Dice"] = found.mean_dice
     return scores

@@ -12,8 +12,7 @@ from typing import Any
 import numpy as np
 
 from kanedge import shipped
-from kanedge.arrays import Array, Rgb, Size
-from kanedge.compiler.validation.data import spread
+from kanedge.arrays import Array, Rgb, Size, subsample
 from kanedge.compiler.validation.per_task import calibration_data_for, synthetic_for
 from kanedge.errors import InputError
 from kanedge.exporting import export
@@ -116,7 +115,7 @@ def _entrants(
     images = synthetic_for(checkpoint.spec).images
     if data or calibration:
         found = calibration_data_for(checkpoint.spec, [data] if data else [], calibration)
-        images = spread(found.sets[0].images, _STOCK_CALIBRATION)
+        images = subsample(found.sets[0].images, _STOCK_CALIBRATION)
     if bundle is None and checkpoint.choices:
         bundle = export(path, scratch / "int8", int8=True, target=target).folder
     elif bundle is None and (data or calibration):

@@ -13,7 +13,7 @@ import psutil
 
 from kanedge.arrays import Array, Mask, Rgb
 from kanedge.loading import load
-from kanedge.runtime.backends.base import Backend, segment
+from kanedge.runtime.backends.base import Backend
 from kanedge.runtime.spec import Spec
 from kanedge.tasks.registry import AnyPredictor, predictor_for
 from kanedge.tools.bench import subjects
@@ -36,13 +36,13 @@ def baseline_input(pixels: Rgb, spec: Spec) -> Array:
 
 def baseline_tensorrt(graph: bytes) -> Callable[[Array], Array]:
     """It gets the same pinned buffers and graph replay as ours."""
-    from kanedge.runtime.backends.tensorrt_engine import Session
+    from kanedge.runtime.backends.tensorrt import Session
 
     session = Session(graph, "stock")
     return lambda x: next(iter(session.run(partial(np.copyto, src=x)).values()))
 
 
-class _Baseline:
+class _Baseline(Backend):
     def __init__(self, route: Route, threads: int) -> None:
         self.name, self._spec = route.name, route.spec
         self.network: Callable[[Array], Any] = getattr(self, f"_{route.engine}")(
@@ -69,13 +69,13 @@ class _Baseline:
         return baseline_tensorrt(path.read_bytes())
 
     def _onnxruntime(self, path: Path, threads: int) -> Callable[[Array], Any]:
-        from kanedge.runtime.backends.onnxruntime_engine import session
+        from kanedge.runtime.backends.onnxruntime import session
 
         running = session(path.read_bytes(), threads)
         return lambda x: running.run(None, {"input0": x})[0]
 
     def _openvino(self, path: Path, threads: int) -> Callable[[Array], Any]:
-        from kanedge.runtime.backends.openvino_engine import request
+        from kanedge.runtime.backends.openvino import request
 
         running = request(path, threads)
         return lambda x: running.infer([x], share_inputs=True)[0]
@@ -92,10 +92,8 @@ def _running(route: Route, threads: int) -> AnyPredictor:
     return predictor_for(route.spec, _Baseline(route, threads))
 
 
-class _Watched:
+class _Watched(Backend):
     """One `predict`, with what its network was given and when. A tiled model runs it often."""
-
-    name = "watched"
 
     def __init__(self, model: AnyPredictor, given: tuple[Any, ...]) -> None:
         self._backend: Backend = model.backend
@@ -108,7 +106,7 @@ class _Watched:
 
     def segment(self, pixels: Rgb) -> tuple[Array, Mask | None]:
         start = time.perf_counter()
-        outputs = segment(self._backend, pixels)
+        outputs = self._backend.segment(pixels)
         self._spans.append((start, time.perf_counter()))
         self.inputs.append(pixels)
         return outputs

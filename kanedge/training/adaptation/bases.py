@@ -8,7 +8,7 @@ import numpy as np
 import torch
 
 from kanedge import shipped
-from kanedge.compiler.validation.data import spread
+from kanedge.arrays import subsample
 from kanedge.errors import InputError, require_extra
 from kanedge.models import registry
 from kanedge.models.checkpoint import Checkpoint, load_checkpoint
@@ -53,7 +53,7 @@ def _read(name: str) -> tuple[Any, dict[str, Any]]:
 def _best_token(network: PublishedSAM, decoder: Any, spec: ImageSpec, scans: list[Scan]) -> int:
     """Of SAM's mask tokens, the one whose masks best fill their boxes. That takes no labels."""
     fits = np.zeros(decoder.num_mask_tokens)
-    for scan in spread(scans, _TRIED_SCANS):
+    for scan in subsample(scans, _TRIED_SCANS):
         prompt, size = Prompt(scan.box), (scan.rgb.shape[1], scan.rgb.shape[0])
         x = normalise(torch.tensor(view(scan.rgb, prompt, spec)[None]), spec)
         tokens, features = network.decode(x[0])

@@ -3,7 +3,7 @@
 from pathlib import Path
 
 from kanedge import shipped
-from kanedge.compiler.validation.scores import Limits
+from kanedge.compiler.validation.gate import Limits
 from kanedge.files import write_whole
 from kanedge.models.checkpoint import check_destination
 from kanedge.tasks.images.dataset import open_boxed

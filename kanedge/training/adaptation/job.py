@@ -6,15 +6,16 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from kanedge.arrays import Array, Rgb
-from kanedge.compiler.validation.data import MOST_JUDGED, CalibrationData, ValidationSet, spread
-from kanedge.compiler.validation.scores import Limits, strain
+from kanedge.arrays import Array, Rgb, subsample
+from kanedge.compiler.validation.data import MOST_JUDGED, CalibrationData, ValidationSet
+from kanedge.compiler.validation.gate import Limits, tolerance_ratio
 from kanedge.models.checkpoint import Checkpoint
 from kanedge.models.forward import through_trunk
 from kanedge.models.sam.bayes import BayesSAM
 from kanedge.progress import say, tracked
+from kanedge.runtime.backends.base import Backend
 from kanedge.runtime.spec import Record
-from kanedge.tasks.images.gate import Gate
+from kanedge.tasks.images.gate import ImageGate
 from kanedge.tasks.images.spec import ImageSpec
 from kanedge.tasks.prompted.findings import area_doubts
 from kanedge.tasks.prompted.prompts import Prompt, view
@@ -56,10 +57,8 @@ class Adapted:
     evidence: CalibrationData
 
 
-class _Head:
+class _Head(Backend):
     """A back end that runs only the head, on views that have been through the trunk."""
-
-    name = "head"
 
     def __init__(self, network: BayesSAM, seen: dict[int, tuple[Tensor, Tensor]]) -> None:
         self._network, self._seen = network, seen
@@ -75,8 +74,8 @@ class _Judge:
     ) -> None:
         self._views, self._limits, self._spec = held.images, limits, spec
         self._seen = {id(p): through_trunk(base, spec, p) for p in tracked(held.images, "judging")}
-        self._gate = Gate(spec, _Head(base, self._seen), [held])
-        self._gate.require_telling()
+        self._gate = ImageGate(spec, _Head(base, self._seen), [held])
+        self._gate.require_informative()
         self._doubts = self._typical_doubts(base)
         self.stages: list[Stage] = []
 
@@ -85,8 +84,8 @@ class _Judge:
         return np.median([area_doubts(head.logits(pixels)) for pixels in self._views], 0)
 
     def accepts(self, name: str, network: BayesSAM) -> bool:
-        score = self._gate.judge(_Head(network, self._seen))[0]
-        times, what = strain([score], self._limits)
+        score = self._gate.evaluate(_Head(network, self._seen))[0]
+        times, what = tolerance_ratio([score], self._limits)
         stage = Stage(
             name=name,
             channels=len(network.head.sigma),
@@ -125,7 +124,7 @@ def adapt(
     plain = lessons.tokens[: lessons.plain]
 
     def views(some: list[Scan], most: int) -> list[Rgb]:
-        return [view(scan.rgb, Prompt(scan.box), spec) for scan in spread(some, most)]
+        return [view(scan.rgb, Prompt(scan.box), spec) for scan in subsample(some, most)]
 
     judged = ValidationSet(
         "held-out images", views(held, min(MOST_JUDGED, max(4, lessons.plain // 2)))

@@ -5,8 +5,7 @@ from pathlib import Path
 
 import numpy as np
 
-from kanedge.arrays import Box, Mask, Rgb
-from kanedge.compiler.validation.data import spread
+from kanedge.arrays import Box, Mask, Rgb, subsample
 from kanedge.data.duplicates import duplicate_groups, fingerprint
 from kanedge.data.example import Example
 from kanedge.data.unlabelled import photos_to_learn_from, read_each
@@ -50,7 +49,7 @@ def _largest_box(example: Example, mask: Mask) -> Box | None:
 def boxed_scans(dataset: Dataset, most: int) -> list[Scan]:
     """From a labelled set's training images. Of each label, only its box is kept."""
     scans = []
-    for example in spread(dataset.train, most):
+    for example in subsample(dataset.train, most):
         photo, mask = dataset.read(example)
         rgb = _shrunk(photo.rgb)
         if whole := _largest_box(example, mask):
@@ -63,7 +62,7 @@ def boxed_scans(dataset: Dataset, most: int) -> list[Scan]:
 def unboxed_scans(folder: Path, most: int) -> tuple[list[Scan], int]:
     """Each with a box around its darkest patch. The count is of files that cannot be read."""
     scans, left_out, rng = [], 0, np.random.default_rng(0)
-    paths = spread(photos_to_learn_from(folder), most)
+    paths = subsample(photos_to_learn_from(folder), most)
     for _, photo in read_each(paths, (_LONGEST_SIDE, _LONGEST_SIDE)):
         if photo:
             scans.append(Scan(rgb := _shrunk(photo.rgb), darkest_box(rgb, rng)))

@@ -5,7 +5,7 @@ from dataclasses import replace
 from functools import partial
 from pathlib import Path
 
-from kanedge.compiler.validation.scores import Limits
+from kanedge.compiler.validation.gate import Limits
 from kanedge.models.checkpoint import Checkpoint, save_checkpoint
 from kanedge.tasks.images.calibration import gather
 from kanedge.tasks.images.dataset import Dataset, open_dataset

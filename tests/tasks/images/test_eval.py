@@ -4,6 +4,7 @@ from pathlib import Path
 import numpy as np
 import pytest
 
+from kanedge.runtime.backends.base import Backend
 from kanedge.tasks.images.dataset import open_dataset, open_scored
 from kanedge.tasks.images.evaluation.assessment import assess
 from kanedge.tasks.images.evaluation.robustness import disturbed
@@ -18,7 +19,7 @@ from tests.samples import CLASSES, leaf_photo, save
 HERE = Path("set")
 
 
-class Threshold:
+class Threshold(Backend):
     """Finds whatever is brighter than `level` in the first plane."""
 
     name = "threshold"

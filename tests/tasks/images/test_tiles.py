@@ -3,13 +3,14 @@ import numpy as np
 from hypothesis import given
 from hypothesis import strategies as st
 
+from kanedge.runtime.backends.base import Backend
 from kanedge.tasks.images import result
 from kanedge.tasks.images.predictor import ImagePredictor
 from kanedge.tasks.images.result import class_mask
 from kanedge.tasks.images.spec import Tiling, spec_for
 
 
-class Local:
+class Local(Backend):
     """Marks what is bright. `edge_error` is added where a real network would see its padding."""
 
     name = "local"

@@ -7,6 +7,7 @@ from scipy import integrate, special, stats
 import kanedge
 from kanedge.data.synthetic.scans import draw_scan
 from kanedge.io.photos import Photo
+from kanedge.runtime.backends.base import Backend
 from kanedge.tasks.images.predictor import ImagePredictor
 from kanedge.tasks.images.spec import Prompting, spec_for
 from kanedge.tasks.prompted.boxes import box_around
@@ -23,7 +24,7 @@ def model():
     return kanedge.load("ultrasound", threads=1, backend="onnxruntime")
 
 
-class BoxPlane:
+class BoxPlane(Backend):
     """Finds exactly what the view's box plane marks."""
 
     name = "box plane"

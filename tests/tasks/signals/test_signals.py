@@ -17,12 +17,13 @@ from scipy import signal, stats
 import kanedge
 from kanedge.cli import main
 from kanedge.compiler.validation.data import ValidationSet
-from kanedge.compiler.validation.scores import Limits, strain
+from kanedge.compiler.validation.gate import Limits, tolerance_ratio
 from kanedge.errors import CheckFailed, InputError
 from kanedge.fleet import uplink
 from kanedge.fleet.outbox import Outbox
 from kanedge.models.autoencoders import AUTOENCODERS
 from kanedge.models.forward import TorchBackend
+from kanedge.runtime.backends.base import Backend
 from kanedge.tasks.signals.encoding import encoded, standardised
 from kanedge.tasks.signals.evaluation import auroc, best_low_pass
 from kanedge.tasks.signals.gate import SignalGate
@@ -144,7 +145,7 @@ def test_units_do_not_matter(model, gain, offset):
 
 
 def test_a_spike_beyond_eight_bits_counts_in_full():
-    class Echo:
+    class Echo(Backend):
         def logits(self, pixels):
             return (pixels[0, :, 0] - 128.0) / 16
 
@@ -240,7 +241,7 @@ def test_a_model_of_recordings_slides_its_window(tmp_path):
 
 
 def test_the_gate_fails_a_changed_network_without_labels(model):
-    class Changed:
+    class Changed(Backend):
         def __init__(self, part):
             self.part = part
 
@@ -253,10 +254,10 @@ def test_the_gate_fails_a_changed_network_without_labels(model):
         windows = [encoded(standardised(beat)[0]) for beat in beats]
         return SignalGate(model.spec, model.backend, [ValidationSet("some", windows)])
 
-    assert strain(gate(BEATS).judge(model.backend), Limits())[0] == 0
-    assert strain(gate(BEATS).judge(Changed(slice(64))), Limits())[0] > 1
+    assert tolerance_ratio(gate(BEATS).evaluate(model.backend), Limits())[0] == 0
+    assert tolerance_ratio(gate(BEATS).evaluate(Changed(slice(64))), Limits())[0] > 1
     with pytest.raises(CheckFailed, match="flags nearly all"):
-        gate(BEATS[LABELS == 2]).require_telling()
+        gate(BEATS[LABELS == 2]).require_informative()
 
 
 @given(st.lists(st.tuples(st.integers(0, 5), st.booleans()), max_size=30))

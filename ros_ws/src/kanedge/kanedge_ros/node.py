@@ -10,7 +10,6 @@ from std_srvs.srv import SetBool
 from kanedge.errors import InputError
 from kanedge.fleet.inspector import ERROR, WARN, Health
 from kanedge.redact import redact
-from kanedge.runtime.backends import passed_over
 from kanedge_ros import parameters
 from kanedge_ros.outputs import Outputs
 from kanedge_ros.pipeline import Pipeline
@@ -48,7 +47,7 @@ class FieldInspect(LifecycleNode):
         self.get_logger().info(f"Ready for {source}, with {model.label} on {model.backend.name}")
         if not chosen.mqtt_url:
             self.get_logger().info("No mqtt_url is set, so no result is sent to a survey")
-        for reason in passed_over(model.backend):
+        for reason in model.backend.fallback_reasons:
             self.get_logger().warning(f"Stepped down to {model.backend.name}: {reason}")
         return TransitionCallbackReturn.SUCCESS
 

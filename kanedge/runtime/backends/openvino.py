@@ -6,7 +6,7 @@ from typing import Any
 import openvino
 
 from kanedge.arrays import Array, Rgb
-from kanedge.runtime.backends.base import BaseEngine
+from kanedge.runtime.backends.base import Backend
 from kanedge.runtime.pixels import with_alpha
 
 
@@ -17,7 +17,7 @@ def request(model: Any, threads: int, **settings: str) -> Any:
     return openvino.Core().compile_model(model, "CPU", settings).create_infer_request()
 
 
-class Engine(BaseEngine):
+class OpenVinoBackend(Backend):
     name = "openvino"
 
     def __init__(self, graph: bytes, threads: int) -> None:

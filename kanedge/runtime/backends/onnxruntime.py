@@ -3,16 +3,16 @@
 import onnxruntime
 
 from kanedge.arrays import Array, Mask, Rgb
-from kanedge.runtime.backends.base import BaseEngine
+from kanedge.runtime.backends.base import Backend
 from kanedge.runtime.pixels import with_alpha
 
 
-def session(graph: bytes, threads: int, as_written: bool = False) -> onnxruntime.InferenceSession:
+def session(graph: bytes, threads: int, fuse_qdq: bool = True) -> onnxruntime.InferenceSession:
     options = onnxruntime.SessionOptions()
     options.intra_op_num_threads = threads
     options.log_severity_level = 3
     options.add_session_config_entry("session.force_spinning_stop", "1")
-    if as_written:
+    if not fuse_qdq:
         options.add_session_config_entry("session.disable_quant_qdq", "1")
     return onnxruntime.InferenceSession(
         graph,
@@ -23,23 +23,11 @@ def session(graph: bytes, threads: int, as_written: bool = False) -> onnxruntime
     )
 
 
-class Engine(BaseEngine):
+class OnnxRuntimeBackend(Backend):
     name = "onnxruntime"
 
-    def __init__(self, graph: bytes, threads: int) -> None:
-        self._session = session(graph, threads)
-
-    def logits(self, pixels: Rgb) -> Array:
-        return self._session.run(["logits"], {"pixels": with_alpha(pixels)[None]})[0][0]
-
-
-class GpuGraphEngine:
-    """Runs a GPU's graph for the gate: each Q and DQ as written, on any processor."""
-
-    name = "onnxruntime"
-
-    def __init__(self, graph: bytes, threads: int) -> None:
-        self._session = session(graph, threads, as_written=True)
+    def __init__(self, graph: bytes, threads: int, fuse_qdq: bool = True) -> None:
+        self._session = session(graph, threads, fuse_qdq)
 
     def segment(self, pixels: Rgb) -> tuple[Array, Mask | None]:
         logits, *mask = self._session.run(None, {"pixels": with_alpha(pixels)[None]})

@@ -7,6 +7,7 @@ import weakref
 from collections.abc import Callable
 from contextlib import suppress
 from functools import partial
+from importlib.util import find_spec
 from pathlib import Path
 from typing import Any
 
@@ -14,9 +15,9 @@ import numpy as np
 
 from kanedge.arrays import Array, Mask, Rgb
 from kanedge.progress import say
-from kanedge.runtime.backends import engine_cache
-from kanedge.runtime.backends.base import BaseEngine
-from kanedge.runtime.backends.cuda import GpuError, Lane, gpu, out_of_memory
+from kanedge.runtime.backends import cuda, engine_cache, tensorrt_builder
+from kanedge.runtime.backends.base import Backend
+from kanedge.runtime.backends.cuda import CudaStream, GpuError, gpu, out_of_memory
 from kanedge.runtime.backends.tensorrt_builder import RTX, PlanBuilder, failure, library, logger
 from kanedge.runtime.pixels import with_alpha
 
@@ -29,7 +30,7 @@ class _Loaded:
 
     def __init__(self) -> None:
         self._held: list[Any] = []
-        self.lane: Lane | None = None
+        self.stream: CudaStream | None = None
 
     def hold(self, made: Any, what: str) -> Any:
         if made is None:
@@ -42,8 +43,8 @@ class _Loaded:
 
     def close(self) -> None:
         with suppress(GpuError), gpu().current():
-            if self.lane:
-                self.lane.close()
+            if self.stream:
+                self.stream.close()
             while self._held:  # Each must go before the one that made it.
                 self._held.pop()
 
@@ -123,32 +124,43 @@ class Session:
             n: (tuple(engine.get_tensor_shape(n)), _TYPES[engine.get_tensor_dtype(n).name])
             for n in names
         }
-        self._lane = self._loaded.lane = lane = Lane(tensors, self._given)
-        bound = all(context.set_tensor_address(name, int(lane.device[name])) for name in names)
+        self._stream = self._loaded.stream = stream = CudaStream(tensors, self._given)
+        bound = all(context.set_tensor_address(name, int(stream.device[name])) for name in names)
         # The first run does set-up work that must not be captured.
-        if not bound or not lane.run(self._loaded.enqueue):
+        if not bound or not stream.run(self._loaded.enqueue):
             raise failure("run the engine")
-        lane.record(self._loaded.enqueue)
+        stream.record(self._loaded.enqueue)
         if kernels is not None and not stored:
             with engine_cache.locked():
                 engine_cache.write(self._path("kernels"), bytes(kernels.serialize()))
 
     @property
     def replays(self) -> bool:
-        return self._lane.replays
+        return self._stream.replays
 
     def run(self, fill: Callable[[Array], object]) -> dict[str, Array]:
         """`fill` writes the input into a pinned buffer. The outputs are the caller's own."""
         with self._lock, self._gpu.current():
-            fill(self._lane.host[self._given])
-            if not self._lane.run(self._loaded.enqueue):
+            fill(self._stream.host[self._given])
+            if not self._stream.run(self._loaded.enqueue):
                 raise failure("run the engine")
-            return {n: np.array(a) for n, a in self._lane.host.items() if n != self._given}
+            return {n: np.array(a) for n, a in self._stream.host.items() if n != self._given}
 
 
-class Engine(BaseEngine):
+class TensorRTBackend(Backend):
     def __init__(self, graph: bytes, name: str, fresh: bool = False) -> None:
         self.name, self.session = name, Session(graph, name, fresh)
+
+    @staticmethod
+    def is_expected() -> bool:
+        """Whether this machine looks set up for it, without starting the GPU."""
+        return bool(tensorrt_builder.installed() and (find_spec("pycuda") or cuda.has_driver()))
+
+    @staticmethod
+    def require() -> None:
+        """Raises `GpuError`, with the remedy, unless it can run."""
+        gpu()
+        library()
 
     def segment(self, pixels: Rgb) -> tuple[Array, Mask | None]:
         outputs = self.session.run(lambda rgba: with_alpha(pixels, rgba[0]))
