@@ -7,26 +7,25 @@ from pathlib import Path
 from kanedge.data.example import UNLABELLED, label_name
 from kanedge.data.listing import Listing
 from kanedge.data.masks import Colour
-from kanedge.data.text_files import read_lines
 from kanedge.errors import InputError
+from kanedge.io.text_files import read_lines, read_text
 from kanedge.runtime.spec import MAX_CLASSES
 
-_NUMBER = r"(?P<number>\d{1,5})(?:\.0)?"
-_RGB = r"[(\[]?(?P<rgb>\d{1,3}(?:[,;\s]+\d{1,3}){2})[)\]]?"
-_COLOUR = rf"[=,;:\s]+(?:{_RGB}|#(?P<hex>[0-9a-fA-F]{{6}})):*"
-_NAME = r"(?P<name>[^=,;\t]+?)"
-_FORMS = [
-    re.compile(form)
-    for form in (
-        rf"{_NUMBER}[,;:\s]+{_NAME}{_COLOUR}",
-        rf"{_NAME}{_COLOUR}",
-        rf"{_NUMBER}[=,;:.)\s]+(?:- )?{_NAME}",
-        rf"{_NAME} ?[=,;:\t]\s*{_NUMBER}",
-        rf"(?:- )?{_NAME}",
-    )
-]
-"""Every line of a list has the same one."""
-_HEADING = re.compile(r"class(es)?|(class[ _]?)?names?|labels|.*\b(class|name|label)\b.*", re.I)
+_INDEX = re.compile(r"(\d{1,5})(?:\.0)?[=,;:.)\s]+(?=.)")
+_CLASS = re.compile(
+    r"""(?:-\ )? (?P<name>[^=,;\t]+?)
+    (?: \s*[=,;:\t]\s* (?P<number>\d{1,5}) (?:\.0)?
+      | [=,;:\s]+ [(\[]? (?P<rgb>\d{1,3} (?:[,;\s]+\d{1,3}){2}) [)\]]? (?::.*)?  # CVAT adds :parts
+      | [=,;:\s]+ \#(?P<hex>[0-9a-fA-F]{6})
+    )?""",
+    re.VERBOSE,
+)
+"""A line, after any index: NAME, NAME = NUMBER or NAME = COLOUR."""
+_HEADING = re.compile(
+    r"(class(es)?|(class.?)?names?|labels):?|(?=.*[,;\t])\D*(class|name|label)\D*"
+)
+_TABLE_ROW = re.compile(r"^[\d.]+\s*[,;\t]|[,;\t]\s*(\(?[\d.]+\)?|#\w{6})$")
+_COMMENT_OR_QUOTE = re.compile(r"""^#.*|\s#(?![0-9a-fA-F]{6}$|\d+$).*|["\u201c\u201d]""")
 _LONGEST_LINE = 200
 
 
@@ -49,39 +48,35 @@ def plain_names(count: int) -> tuple[str, ...]:
     return ("background", *(["target"] if count == 2 else [f"class{i}" for i in range(1, count)]))
 
 
-def _entry(fields: dict[str, str]) -> Entry:
-    values = bytes.fromhex(fields.get("hex") or "") or re.findall(r"\d+", fields.get("rgb") or "")
-    colour = (int(values[0]), int(values[1]), int(values[2])) if values else None
-    if colour and max(colour) > 255:
+def _entry(text: str, indexed: bool) -> Entry:
+    index = _INDEX.match(text) if indexed else None
+    match = len(text) <= _LONGEST_LINE and _CLASS.fullmatch(text, index.end() if index else 0)
+    if not match or (index and match["number"]):
+        raise ValueError("write one class, as NAME, NAME = VALUE or NAME = R,G,B")
+    rgb = [*bytes.fromhex(match["hex"] or ""), *map(int, re.findall(r"\d+", match["rgb"] or ""))]
+    if max(rgb, default=0) > 255:
         raise ValueError("a colour's values are 0 to 255")
-    number = int(fields["number"]) if fields.get("number") else None
-    return Entry(label_name(fields["name"]), number, colour)
-
-
-def _bare(line: str) -> str:
-    line = re.sub(r"^#.*|\s#(?![0-9a-fA-F]{6}$|\d+$).*", "", line[: _LONGEST_LINE + 1])
-    line = re.sub(r"(:\d+,\d+,\d+):.*", r"\1", line)  # CVAT's parts and actions.
-    return re.sub(r"^'(.*)'$", r"\1", re.sub('["\u201c\u201d]', "", line).strip().rstrip(":"))
+    name, number = re.sub(r"^'(.*)'$", r"\1", match["name"]), index[1] if index else match["number"]
+    colour = (rgb[0], rgb[1], rgb[2]) if rgb else None
+    return Entry(label_name(name), int(number) if number else None, colour)
 
 
 def read_entries(path: Path) -> list[Entry]:
-    """In the order of their numbers, where all have one."""
-    lines = [(number, text) for number, line in read_lines(path) if (text := _bare(line))]
-    numbered = [any(form.fullmatch(text) for form in _FORMS[:-1]) for _, text in lines]
-    if path.suffix.lower() == ".csv" and any(numbered):  # Whatever is above is a title or heading.
-        lines = lines[numbered.index(True) :]
-    elif len(lines) > 1 and (heading := _HEADING.fullmatch(lines[0][1])):
-        # "name plate" is a class, and "Pixel Value, Class" is not.
-        lines = lines[not heading[3] or bool(re.fullmatch(r"\D*[,;\t]\D*", heading[0])) :]
-    typed = [text for _, text in lines if text != UNLABELLED]
-    form = next((f for f in _FORMS[:-1] if typed and all(map(f.fullmatch, typed))), _FORMS[-1])
-    entries = []
+    """In the order of their numbers, if they have them. Every line must have the same form."""
+    lines = [(n, _COMMENT_OR_QUOTE.sub("", line).strip()) for n, line in read_lines(path)]
+    lines = [(number, text) for number, text in lines if text]
+    if len(lines) > 1 and _HEADING.fullmatch(lines[0][1].lower()):
+        del lines[0]
+    if path.suffix.lower() == ".csv":  # Above the first numbered row are titles and column names.
+        del lines[: next((row for row, line in enumerate(lines) if _TABLE_ROW.search(line[1])), 0)]
+    indexed = all(_INDEX.match(text) for _, text in lines if text != UNLABELLED)
+    entries, forms = [], set()
     for number, text in lines:
-        match = (_FORMS[-1] if text == UNLABELLED else form).fullmatch(text)
         try:
-            if not match or len(text) > _LONGEST_LINE:
-                raise ValueError("write one class, as NAME. Or write every class as NAME = R,G,B")
-            entries.append(_entry(match.groupdict()))
+            entries.append(entry := _entry(text, indexed))
+            forms |= {(entry.number is None, entry.colour is None)} if text != UNLABELLED else set()
+            if len(forms) > 1:
+                raise ValueError("write every class in the same form")
         except ValueError as error:
             raise InputError(f"{path}, line {number}: {error}") from None
     numbers = [entry.number for entry in entries if entry.number is not None]
@@ -95,8 +90,7 @@ def find_class_list(listing: Listing, deep: bool = True) -> ClassList | None:
     path = listing.side_file(*names, "labelmap.txt", "_classes.csv", deep=deep)
     # Many tools write a labels.txt. Only LabelMe's starts like this.
     if not path and (path := listing.side_file("labels.txt", deep=False)):
-        start = path.read_bytes()[:20].removeprefix(b"\xef\xbb\xbf")
-        path = path if start.startswith((b"__ignore__", b"_background_")) else None
+        path = path if read_text(path, "replace").startswith((UNLABELLED, "_background_")) else None
     return read_class_list(path) if path else None
 
 

@@ -7,8 +7,8 @@ from pathlib import Path
 from typing import Any, Literal, Protocol
 
 from kanedge.arrays import Array, Box, Mask, Size
-from kanedge.data.text_files import folded
 from kanedge.errors import InputError
+from kanedge.io.text_files import folded
 from kanedge.runtime.spec import class_name
 
 UNLABELLED = "__ignore__"

@@ -7,8 +7,8 @@ from pathlib import Path
 from kanedge.data.example import Example
 from kanedge.data.image_index import ImageIndex, is_heading
 from kanedge.data.listing import Listing
-from kanedge.data.text_files import Row, folded, read_rows
 from kanedge.errors import InputError
+from kanedge.io.text_files import Row, folded, read_table
 
 SUBJECTS = "patient|subject|case|plant|plot|tree|vine|specimen"
 _HEADING = re.compile(rf"(group|{SUBJECTS})[ _-]*(id|no\.?|number|name)?")
@@ -40,10 +40,10 @@ def _group_column(path: Path, above: list[Row], rows: list[Row], images: int) ->
     return next((column for column in filled if column > images), filled[0])
 
 
-def read_table(path: Path, examples: Sequence[Example], listing: Listing) -> list[str | None]:
+def read_groups(path: Path, examples: Sequence[Example], listing: Listing) -> list[str | None]:
     """A group for each example. A row that a slip may have parted from its image is refused."""
     index, home = ImageIndex(listing, (e.source for e in examples)), path.parent.resolve()
-    rows = read_rows(path)
+    rows = read_table(path)
     images = index.column(rows, home)
     found = [index.named(cells[images], home) for _, cells in rows]
     if not any(paths for _, paths in found):

@@ -10,9 +10,9 @@ import numpy as np
 
 from kanedge.data.duplicates import join
 from kanedge.data.example import Example
-from kanedge.data.group_table import SUBJECTS, find_table, read_table
+from kanedge.data.group_table import SUBJECTS, find_table, read_groups
 from kanedge.data.listing import Listing
-from kanedge.data.text_files import folded
+from kanedge.io.text_files import folded
 
 _SUBJECT = re.compile(rf"(?<![a-z])({SUBJECTS})[ _#-]*0*(\d+)")
 _RECORDING = re.compile(r"(?<![a-z])(video|clip)[ _-]?0*(\d+)")
@@ -117,7 +117,7 @@ def find_groups(examples: Sequence[Example], listing: Listing, classes: Sequence
     ]
     copies = [match[1] if (match := _EXPORTED_COPY.fullmatch(stem)) else None for _, stem in names]
     table = find_table(listing)
-    listed: _Keys = read_table(table, examples, listing) if table else [None] * len(examples)
+    listed: _Keys = read_groups(table, examples, listing) if table else [None] * len(examples)
     subjects, (rule, guesses) = _numbered(_SUBJECT, names), _guess(names, classes)
     recordings = _without(_numbered(_RECORDING, names), subjects)
     # Where subjects are the rule, a folder is more likely a day, which would join them all.

@@ -8,8 +8,8 @@ from pathlib import Path, PureWindowsPath
 
 from kanedge.data.layout import split_named
 from kanedge.data.listing import Listing
-from kanedge.data.text_files import Row, folded
 from kanedge.io.photos import PHOTO_SUFFIXES
+from kanedge.io.text_files import Row, folded
 
 _Key = tuple[str, ...]
 _ROWS_TRIED = 200

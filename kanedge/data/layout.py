@@ -6,7 +6,7 @@ from collections.abc import Collection, Iterable
 from functools import lru_cache
 from pathlib import Path
 
-from kanedge.data.text_files import folded
+from kanedge.io.text_files import folded
 
 _ROLES = {
     **dict.fromkeys(["images", "image", "imgs", "img", "photos", "jpegimages"], "image"),

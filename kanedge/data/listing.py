@@ -9,10 +9,10 @@ from pathlib import Path, PureWindowsPath
 
 from kanedge.data.layout import mask_stem, plain_folders, role_named, split_named, twin_splits
 from kanedge.data.masks import looks_like_mask
-from kanedge.data.text_files import folded
 from kanedge.errors import InputError
 from kanedge.files import list_files
 from kanedge.io.photos import PHOTO_SUFFIXES
+from kanedge.io.text_files import folded
 
 _LABEL_SUFFIXES = {".json", ".txt", ".yaml", ".yml", ".csv", ".tsv", ".xml"}
 FOREIGN_SUFFIXES = (".heic", ".heif", ".avif", ".gif", ".jp2", ".jxl")

@@ -193,6 +193,8 @@ def test_class_lists_as_people_type_them(tmp_path, text):
         ({}, "background\nlesion", r"values \[0, 1, 2\], but classes.txt names 2"),
         ({}, "leaf\nbackground\nlesion", "background must be the first"),
         ({}, "background,leaf,lesion", "line 1"),
+        ({}, "leaf, green\nlesion", "line 1"),
+        ({}, "background\nleaf: 1\nlesion: 2", "line 2: write every class in the same form"),
     ],
 )
 def test_faults_are_named(tmp_path, files, classes, message):

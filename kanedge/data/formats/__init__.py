@@ -8,8 +8,8 @@ from kanedge.data.formats.split_lists import apply_splits
 from kanedge.data.formats.yolo_settings import find_settings
 from kanedge.data.layout import split_mentioned
 from kanedge.data.listing import FOREIGN_SUFFIXES, Listing
-from kanedge.data.text_files import read_json
 from kanedge.errors import InputError
+from kanedge.io.text_files import read_json
 
 
 def _read_json_files(listing: Listing, boxes: bool) -> tuple[Found, Found]:

@@ -17,9 +17,9 @@ from kanedge.arrays import Box, Mask, Size
 from kanedge.data.example import UNLABELLED, Example, Fault, SizeMismatch, label_name
 from kanedge.data.formats.shapes import blamed, checked_box, checked_points
 from kanedge.data.listing import Listing
-from kanedge.data.text_files import read_json
 from kanedge.errors import InputError
 from kanedge.io.photos import open_image, upright_size
+from kanedge.io.text_files import read_json
 
 _LINE_WIDTH, _POINT_RADIUS = 10, 5  # LabelMe's own.
 

@@ -9,9 +9,9 @@ from kanedge.data.image_index import has_photo_ending
 from kanedge.data.layout import mask_stem, split_named
 from kanedge.data.listing import Listing
 from kanedge.data.masks import looks_like_mask
-from kanedge.data.text_files import folded
 from kanedge.errors import InputError
 from kanedge.io.photos import is_our_output
+from kanedge.io.text_files import folded
 
 FORMAT = "masks"
 _Files = dict[tuple[str, ...], list[Path]]

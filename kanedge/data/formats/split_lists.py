@@ -12,9 +12,9 @@ from kanedge.data.formats.yolo_settings import Settings
 from kanedge.data.image_index import ImageIndex, is_heading
 from kanedge.data.layout import split_named
 from kanedge.data.listing import Listing
-from kanedge.data.text_files import read_lines, read_rows
 from kanedge.errors import InputError
 from kanedge.io.photos import PHOTO_SUFFIXES
+from kanedge.io.text_files import read_lines, read_table
 
 _LIST_FOLDERS = ("splits", "split", "lists", "imagesets")
 _PAST_THE_IMAGE = re.compile(
@@ -33,7 +33,7 @@ class _Claim:
 def _entries(path: Path, index: ImageIndex) -> list[tuple[int, str]]:
     """Each image as it was written, without the quotes around it or the mask or class after it."""
     if path.suffix.lower() == ".csv":
-        column = index.column(rows := read_rows(path), path.parent.resolve())
+        column = index.column(rows := read_table(path), path.parent.resolve())
         return [(number, cells[column]) for number, cells in rows if cells[column]]
     return [(n, _PAST_THE_IMAGE.sub(r"\1", line).strip("\"'")) for n, line in read_lines(path)]
 

@@ -11,8 +11,8 @@ from kanedge.arrays import Box, Mask, Size
 from kanedge.data.example import Example, Fault, Found, SizeMismatch, label_name
 from kanedge.data.formats.shapes import blamed, checked_box
 from kanedge.data.listing import Listing
-from kanedge.data.text_files import read_text
 from kanedge.errors import InputError
+from kanedge.io.text_files import read_text
 
 FORMAT = "VOC boxes"
 

@@ -16,8 +16,8 @@ from kanedge.data.formats.shapes import blamed, checked_box
 from kanedge.data.formats.yolo_settings import class_names, find_settings
 from kanedge.data.layout import mask_stem, split_named
 from kanedge.data.listing import Listing
-from kanedge.data.text_files import read_text
 from kanedge.errors import InputError
+from kanedge.io.text_files import read_text
 from kanedge.runtime.spec import MAX_CLASSES
 
 FORMAT = "YOLO"

@@ -9,8 +9,8 @@ from kanedge.data.class_list import read_entries
 from kanedge.data.example import label_name
 from kanedge.data.formats.shapes import blamed
 from kanedge.data.listing import Listing
-from kanedge.data.text_files import folded, read_text
 from kanedge.errors import InputError
+from kanedge.io.text_files import folded, read_text
 
 Settings = tuple[Path, dict[str, Any]]
 _UNSET = ("", "~", "null", "None")

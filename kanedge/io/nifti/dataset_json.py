@@ -6,6 +6,7 @@ from pydantic import AliasChoices, Field
 
 from kanedge.errors import InputError
 from kanedge.io.nifti.modalities import modality_name
+from kanedge.io.text_files import read_text
 from kanedge.runtime.spec import Record
 
 _MOST_BYTES = 1 << 26
@@ -39,4 +40,4 @@ def read_declared(path: Path | None) -> Declared:
         return Declared.checked("", {})
     if path.stat().st_size > _MOST_BYTES:
         raise InputError(f"{path}: larger than the limit of {_MOST_BYTES >> 20} MiB")
-    return Declared.checked(str(path), path.read_bytes().removeprefix(b"\xef\xbb\xbf"))
+    return Declared.checked(str(path), read_text(path))

@@ -7,8 +7,8 @@ from pathlib import Path
 import numpy as np
 
 from kanedge.arrays import Array
+from kanedge.data.class_list import read_entries
 from kanedge.data.layout import split_mentioned, split_named
-from kanedge.data.text_files import read_text
 from kanedge.errors import InputError
 from kanedge.files import list_files
 from kanedge.tasks.signals.encoding import standardised
@@ -82,8 +82,8 @@ def _split(path: Path, folder: Path) -> str | None:
 def _normal_labels(folder: Path, labels: set[str]) -> set[str]:
     places = [folder, *([folder.resolve().parent] if split_named(folder.resolve().name) else [])]
     if listed := next((p / _CLASSES for p in places if (p / _CLASSES).is_file()), None):
-        names = [line.strip().casefold() for line in read_text(listed).splitlines() if line.strip()]
-        if normal := {str(index) for index, name in enumerate(names) if name in _NORMAL}:
+        entries = enumerate(read_entries(listed))
+        if normal := {str(e.number or index) for index, e in entries if e.name in _NORMAL}:
             return _NORMAL | normal
         raise InputError(f"{listed}: no class is called normal")
     if "0" in labels:

@@ -1,6 +1,7 @@
 """A file of signals: a beat in each row, or one recording."""
 
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
+from itertools import islice
 from pathlib import Path
 
 import numpy as np
@@ -8,17 +9,9 @@ import numpy as np
 from kanedge.arrays import Array
 from kanedge.errors import InputError
 from kanedge.progress import say
-from kanedge.tasks.signals.columns import (
-    is_empty,
-    is_index,
-    is_marker,
-    is_text,
-    parted,
-    rises,
-    unpadded,
-)
+from kanedge.tasks.signals.columns import Column, beat_columns, recording_columns
 from kanedge.tasks.signals.spec import SHORTEST
-from kanedge.tasks.signals.text import Table, are_times, read_table
+from kanedge.tasks.signals.text import Table, are_times, read_numbers
 
 SUFFIXES = (".csv", ".tsv", ".txt", ".npy", ".wav")
 MAX_SAMPLES = 1 << 26
@@ -37,8 +30,21 @@ class Signals:
     rate_hz: int | None = None
 
 
+def _unpadded(table: Table, length: int | None) -> Table:
+    """A spreadsheet pads every row to the longest, so one that is too long would spoil all."""
+    known, width = np.isfinite(table.values), table.values.shape[1]
+    while width > (length or SHORTEST) and (last := Column(table, width - 1)).name in ("", "?"):
+        if 2 * (len(last.numbers) + len(last.words)) >= len(known):
+            break
+        width -= 1
+    if not (longer := np.flatnonzero(known[:, width:].any(1)).tolist()):
+        return table
+    widths = table.widths | {row: int(np.flatnonzero(known[row])[-1]) + 1 for row in longer}
+    return replace(table, values=table.values[:, :width], widths=widths)
+
+
 def _beats(path: Path, table: Table, length: int | None) -> Signals:
-    columns, label = parted(table, length)
+    columns, label = beat_columns(path, table, length)
     samples, others = table.values[:, columns], table.values.shape[1] - len(columns)
     faults = {
         row: f"'{word[:20]}' in column {column + 1} is not a number"
@@ -58,15 +64,6 @@ def _beats(path: Path, table: Table, length: int | None) -> Signals:
     return Signals(path, samples, table.rows, labels, faults)
 
 
-def _refuse_jumps(path: Path, table: Table, column: int) -> None:
-    steps = np.diff(times := table.values[:, column])
-    if len(late := np.flatnonzero(steps > 1.75 * np.nanmedian(steps)) + 1):
-        raise InputError(
-            f"{path}, row {table.rows[late[0]]}: the time jumps to {times[late[0]]:g}. "
-            "Give each missing sample a row, with NaN."
-        )
-
-
 def _starts_with_its_name(samples: Array, length: int | None) -> bool:
     """pandas calls a column with no name 0. In a recording, only a 0 that stands out is that."""
     if samples[0] != 0 or len(rest := samples[1:][np.isfinite(samples[1:])]) < 2:
@@ -75,52 +72,40 @@ def _starts_with_its_name(samples: Array, length: int | None) -> bool:
     return len(samples) != length and (len(samples) - 1 == length or bool(apart))
 
 
-def _mention_blank_rows(path: Path, rows: Array) -> None:
-    """Alone in its row, an empty cell is saved as a blank row, so it cannot be told from one."""
+def _recording(path: Path, table: Table, length: int | None) -> Signals:
+    """A recording that runs down the rows, perhaps beside its times and notes."""
+    (lead, times), rows = recording_columns(path, table), table.rows
+    for column in times:
+        steps = np.diff(column.values)
+        for late in np.flatnonzero(steps > 1.75 * np.nanmedian(steps))[:1] + 1:
+            raise InputError(
+                f"{path}, row {rows[late]}: the time jumps to {column.values[late]:g}. "
+                "Give each missing sample a row, with NaN."
+            )
+    for row, word in islice(lead.words.items(), 1):
+        say(f"{path}, row {rows[row]}: '{word[:20]}' is not a number, so its sample is missing.")
+    if table.values.shape[1] > 1:
+        return Signals(path, lead.values.copy(), rows)
+    # Alone in its row, an empty cell is saved as a blank row, so it cannot be told from one.
     steps = np.diff(rows)
-    if len(steps) and len(after := np.flatnonzero(steps > steps.min())):
+    for after in np.flatnonzero(steps > steps.min(initial=rows[-1]))[:1]:
         say(
-            f"{path}, row {rows[after[0]] + 1}: blank rows are passed over, and the samples around "
+            f"{path}, row {rows[after] + 1}: blank rows are passed over, and the samples around "
             "them are joined. If they are missing samples, write NaN in them."
         )
-
-
-def _column(path: Path, table: Table, length: int | None) -> Signals:
-    """A recording that runs down the rows, perhaps beside its times and notes."""
-    every = range(table.values.shape[1])
-    columns = [c for c in every if not is_empty(table, c) and not is_text(table, c)]
-    columns = [c for c in columns if not is_marker(table, c)] or columns
-    for column in [c for c in columns if rises(table, c)]:
-        columns.remove(column)
-        if columns:
-            _refuse_jumps(path, table, column)
-    if not columns:
-        raise InputError(f"{path}: it holds no signal, but only text or numbers that keep rising")
-    if len(columns) != 1:
-        raise InputError(
-            f"{path}, row {table.rows[0]}: it has {len(columns)} columns of numbers. A recording "
-            f"has one channel, and a beat has {length or f'at least {SHORTEST}'} samples in a row."
-        )
-    samples = table.values[:, columns[0]].copy()
-    for column, words in table.words.items():  # Such as a row of totals.
-        if column < table.values.shape[1] and not is_text(table, column):
-            samples[list(words)] = np.nan
-    if len(every) > 1:
-        return Signals(path, samples, table.rows)
-    first = int(not table.header and _starts_with_its_name(samples, length))
-    _mention_blank_rows(path, table.rows[first:])
-    return Signals(path, samples[first:], table.rows[first:])
+    first = int(not table.header and _starts_with_its_name(lead.values, length))
+    return Signals(path, lead.values[first:], rows[first:])
 
 
 def _from_table(path: Path, table: Table, length: int | None) -> Signals:
     count, width = table.values.shape
     if width < SHORTEST:
-        return _column(path, table, length)
+        return _recording(path, table, length)
     if count == 1 and width > 2 * (length or 512):
-        # A name or an index may come first, and a delimiter last.
-        first = int(0 in table.words or is_index(table, 0))
-        return Signals(path, table.values[0, first : width - is_empty(table, width - 1)])
-    return _beats(path, unpadded(table, length), length)
+        # A name or pandas's index may come first, and a delimiter last.
+        first = int(0 in table.words or Column(table, 0).named_as_index)
+        return Signals(path, table.values[0, first : width - int(np.isnan(table.values[0, -1]))])
+    return _beats(path, _unpadded(table, length), length)
 
 
 def _check_size(path: Path, samples: int) -> None:
@@ -171,6 +156,6 @@ def read_signals(path: Path, length: int | None = None) -> Signals:
             return _wav(path)
         if suffix == ".npy":
             return _numpy(path, length)
-        return _from_table(path, read_table(path, length), length)
+        return _from_table(path, read_numbers(path, length), length)
     except OSError as error:
         raise InputError(f"{path}: {error.strerror}") from None

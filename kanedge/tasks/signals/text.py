@@ -1,30 +1,31 @@
 """A table of numbers from CSV or UCR text, as spreadsheets and loggers save them."""
 
-import csv
-import json
 import math
 import re
 import unicodedata
 from array import array
 from collections import Counter, defaultdict
-from collections.abc import Iterator
 from dataclasses import dataclass, field
-from itertools import islice
+from functools import lru_cache, partial
+from itertools import chain, islice, zip_longest
 from pathlib import Path
 
 import numpy as np
 
 from kanedge.arrays import Array
 from kanedge.errors import InputError
+from kanedge.io.text_files import SAMPLED_LINES, find_delimiter, iter_rows, mostly
 from kanedge.tasks.signals.spec import SHORTEST
 
 MAX_TEXT_BYTES = 256 << 20
 MOST_OTHER_COLUMNS = 3
 """Beside a beat's samples: a label, an index and the like."""
-_SAMPLED_LINES, _SAMPLED_CHARACTERS = 400, 4000
-_MISSING = {"", "na", "n/a", "#n/a", "null", "none", "?", "-"}
-_THOUSANDS = re.compile(r"-?[1-9]\d{0,2}([., '])\d{3}(?:\1\d{3})*(?!\1)[.,]\d+")
-_GROUPED = re.compile(r"-?[1-9]\d{0,2}[.,]\d{3}")
+_MISSING = re.compile(r"|n/?a|null|none|[-?]|#n/[a-z]|#nv|#\S+[!?]|##+|err:\d+", re.IGNORECASE)
+"""With a spreadsheet's errors, such as #DIV/0!, which each language spells differently."""
+_PAIR = re.compile(r"-?\d{1,30}(,\d+([eE][-+]?\d+)?)?")
+"""A line such as 12,5, which may be one number or two."""
+_THOUSANDS = re.compile(r"-?[1-9]\d{0,2}([., '])\d{3}(\1\d{3})*((?!\1)[.,]\d+|(?<![.,]...))")
+"""Only what cannot be read another way: 1,234.5 or 1 234, and not 1,234."""
 
 
 @dataclass(frozen=True)
@@ -32,158 +33,128 @@ class Table:
     values: Array
     """float64 (rows, columns), NaN where a cell is missing or is text."""
     rows: Array
-    """Each one's number in its file, from 1."""
+    """Each row's number in its file, from 1."""
     header: list[str] = field(default_factory=list)
     words: dict[int, dict[int, str]] = field(default_factory=dict)
     """The cells that are text, by column and then by row."""
     widths: dict[int, int] = field(default_factory=dict)
-    """Of each row that has another number of cells than the table."""
+    """By row, the number of cells where that is not the table's."""
 
 
-def _lines(text: str) -> Iterator[tuple[int, str]]:
-    for number, match in enumerate(re.finditer(r"([^\r\n]*)(?:\r\n?|\n|\Z)", text), 1):
-        if (line := match[1].strip(" \x00\x1a\ufeff\xa0")) and not line.startswith(("# ", "```")):
-            yield number, line.replace("\u2212", "-")
+def _spaced(line: str) -> bool:
+    """Whether spaces part its numbers. The space between a date and a time does not count."""
+    dated = ":" in line and "," in line
+    return bool(re.search(r'\d"? +"?[-+]?\.?\d', line)) and ", " not in line and not dated
 
 
-def _has_decimal_commas(path: Path, lines: list[str], headed: bool) -> bool:
-    """Of lines such as 12,5, which may be one number or two."""
-    if any("," not in line or re.search(r"^-0,|,0\d", line) for line in lines):
-        return True
-    firsts = [int(line.split(",")[0]) for line in lines]
-    if headed or firsts == sorted(set(firsts)):
-        return False
+def _delimiter(path: Path, lines: list[str]) -> str:
+    if (delimiter := find_delimiter(lines)) != ",":
+        return delimiter
+    if not mostly(lines, _PAIR.fullmatch):
+        return " " if mostly(lines, _spaced) else ","
+    pairs = list(filter(_PAIR.fullmatch, lines))
+    if any(re.search(r"^[^,]*$|^-0,|,0\d", line) for line in pairs[:-1] or pairs):
+        return ";"  # 12, -0,5 and 0,05 can only be one number each.
+    firsts = [int(line.partition(",")[0]) for line in pairs]
+    if firsts == sorted(set(firsts)) or any(re.match(r"[^,]*,\W*[^\W\d]", s) for s in lines[:5]):
+        return ","  # The first column counts up, or a header names the second.
     raise InputError(
-        f"{path}: {lines[0]} may be one number or two. Save it with decimal points, or a header."
+        f"{path}: {pairs[0]} may be one number or two. "
+        "Add a first line of sep=; if it is one, or of sep=, if it is two."
     )
 
 
-def _delimiter(path: Path, sample: list[str]) -> str:
-    """A space stands for any run of blanks."""
-    lines = [line for line in sample if not re.search(r"[^\W\d_]{4}", line[40:] or line)] or sample
-    for mark in ";\t|":
-        if 2 * sum(mark in line for line in lines) > len(lines):
-            return mark
-    if 2 * sum(bool(re.search(r"\d\s+[-+.\d]", s)) and ", " not in s for s in lines) > len(lines):
-        # A date and a time have a space between them, whatever parts the columns.
-        return "," if all(":" in line and "," in line for line in lines) else " "
-    pairs = [line for line in lines if re.fullmatch(r"-?\d{1,30}(,\d+([eE][-+]?\d+)?)?", line)]
-    if len(pairs) > 0.9 * len(lines) and any("," in line for line in pairs):
-        headed = any(re.fullmatch(r"[^,]*,\W*[^\W\d].*", line) for line in sample[:5])
-        return ";" if _has_decimal_commas(path, pairs, headed) else ","
-    return ","
+def _decimal_mark(path: Path, rows: list[list[str]]) -> str:
+    """Refuses 1.024 beside 987, where nothing shows whether its point is a decimal one."""
+    for cells in rows if len(rows[-1]) >= SHORTEST else zip_longest(*rows, fillvalue=""):
+        marked = [cell for cell in cells if re.fullmatch(r"-?\d+[.,]\d+", cell)]
+        grouped = all(re.fullmatch(r"-?[1-9]\d{0,2}[.,]\d{3}", cell) for cell in marked)
+        if marked and grouped and any(re.fullmatch(r"-?\d{3}", cell) for cell in cells):
+            raise InputError(
+                f"{path}: {marked[0]} may have a thousands separator. Save the numbers without one."
+            )
+    text = f" {' '.join(chain(*rows))} "
+    points = re.search(r" -?\d+\.\d+ ", text) and not re.search(r" -?\d+,(?!\d{3} )\d+ ", text)
+    return "." if points else ","
 
 
-def _cells(line: str, delimiter: str) -> list[str]:
-    if delimiter == " ":
-        return line.replace('"', "").split()
-    if '"' not in line:
-        return line.split(delimiter)
-    return next(csv.reader([line], delimiter=delimiter, skipinitialspace=True))
-
-
-def _refuse_doubtful_thousands(path: Path, cells: list[str]) -> None:
-    marked = [cell for cell in cells if re.fullmatch(r"-?\d+[.,]\d+", cell)]
-    hundreds = any(re.fullmatch(r"-?\d{3}", cell) for cell in cells)
-    if marked and hundreds and all(map(_GROUPED.fullmatch, marked)):
-        raise InputError(
-            f"{path}: {marked[0]} may have a thousands separator. Save the numbers without one."
-        )
-
-
-def _number(cell: str, commas: bool) -> float:
-    """`commas` says that a comma alone is a decimal mark."""
-    if not cell.isascii():
-        cell = unicodedata.normalize("NFKC", cell)
+def _parse(cell: str, decimal: str = ",") -> tuple[float, str]:
+    """A cell's value or NaN, and its type: n(umber), m(issing), t(ime or date) or w(ord)."""
+    if not (cell := cell.strip()).isascii():
+        cell = unicodedata.normalize("NFKC", cell).replace("\u2212", "-")
     if grouped := _THOUSANDS.fullmatch(cell):
-        return float(cell.replace(grouped[1], "").replace(",", "."))
-    return float((cell.replace(",", ".") if commas else cell).lstrip("'"))
-
-
-def _numbers(cells: list[str], commas: bool) -> tuple[list[float], dict[int, str]]:
-    """The values, and by column the cells that are text."""
+        cell, decimal = cell.replace(grouped[1], ""), ","
     try:
-        return list(map(float, cells)), {}
+        return float(cell.replace(decimal, ".")), "n"
     except ValueError:
-        values, words = [], {}
-    for column, cell in enumerate(cell.strip() for cell in cells):
-        try:
-            values.append(_number(cell, commas))
-        except ValueError:
-            values.append(math.nan)
-            if cell.casefold() not in _MISSING:
-                words[column] = cell
-    return values, words
+        return math.nan, "m" if _MISSING.fullmatch(cell) else "t" if cell[0].isdigit() else "w"
 
 
-def _numbers_columns(cells: list[str]) -> bool:
-    """Whether it is a header of 0, 1, 2 and so on, as pandas writes, perhaps beside a label's."""
-    digits = [cell.strip() for cell in cells if cell.strip().isdigit()]
-    runs = (list(map(str, range(first, first + len(digits)))) for first in (0, 1))
-    return cells == ["", "0"] or (len(digits) >= max(8, len(cells) - 3) and digits in runs)
+@lru_cache(64)
+def _is_data(types: str, usual: str) -> bool:
+    """A row with text is data only if it has numbers and times where a usual row has them."""
+    same = [a == b for a, b in zip(types, usual, strict=False) if a != "m" and b in "nt"]
+    expected = usual.count("n") + usual.count("t")
+    return not types.strip("nm") or 2 * sum(same) >= min(8, expected + same.count(False) or 1)
 
 
 def are_times(row: Array) -> bool:
-    """Whether a row rises evenly, give or take rounding, as the times above beats do."""
+    """Whether a row rises evenly, give or take rounding, as a header of times or indices does."""
     if len(row := row[np.isfinite(row)]) < SHORTEST:
         return False
     line, step = np.linspace(row[0], row[-1], len(row), retstep=True)
     return bool(abs(row - line).max() < step / 2)
 
 
-def _is_setting(cells: list[str], values: list[float]) -> bool:
-    """A name and a number, as in "Sample rate,250,Hz"."""
-    named = cells[0].strip()[:1].isalpha() and cells[0].strip().casefold() not in {"nan", *_MISSING}
-    return named and math.isnan(values[0]) and np.isfinite(values).sum() == 1
+def _split_preamble(sample: list[list[str]]) -> tuple[int, str]:
+    """How many rows of titles, settings, names and units come first, and a usual row's types."""
+    lowest = ("".join(_parse(cell)[1] for cell in cells) for cells in sample[:-6:-1])
+    usual, count = max(lowest, key=lambda types: types.count("n") + types.count("t")), 0
+    for row, cells in enumerate(sample, 1):
+        values, types = zip(*map(_parse, cells), strict=True)
+        # pandas heads an index and an unnamed column with ",0". A dash stands for no unit.
+        heading = cells == ["", "0"] or ("-" in cells and "n" not in types)
+        if heading or not _is_data("".join(types), usual) or are_times(np.array(values)):
+            count = row
+        elif "n" in types:
+            break
+    return count, usual
 
 
-def _is_heading(values: list[float], words: dict[int, str], below: dict[int, str]) -> bool:
-    """`below` is the text of a row of data, which may have a time or a label in words."""
-    numbers = [value for value in values if value == value]
-    return bool(words) and len(words.keys() - below) >= len(numbers)
-
-
-def _read(path: Path, text: str, length: int | None) -> Table:
-    sample = [line[:_SAMPLED_CHARACTERS] for _, line in islice(_lines(text), _SAMPLED_LINES)]
-    if not sample:
+def read_numbers(path: Path, length: int | None) -> Table:
+    """The rows of data, without those above and below. `length` is a beat's, if it is known."""
+    if path.stat().st_size > MAX_TEXT_BYTES:
+        raise InputError(f"{path}: text is limited to {MAX_TEXT_BYTES >> 20} MiB. Use .npy or WAV.")
+    # Excel's plain CSV is in the local code page, but its numbers are ASCII in all of them.
+    stream = iter_rows(path, partial(_delimiter, path), errors="replace")
+    if not (start := list(islice(stream, SAMPLED_LINES))):
         raise InputError(f"{path}: the file is empty")
-    delimiter = _delimiter(path, sample)
-    sampled = [[cell.strip() for cell in _cells(line, delimiter)] for line in sample]
-    some = [cell for cells in sampled for cell in cells[:20]]
-    _refuse_doubtful_thousands(path, some)
-    commas = not any(re.fullmatch(r"-?\d+\.\d+", cell) for cell in some[len(some) // 2 :])
-    commas |= any(re.fullmatch(r"-?\d+,(?!\d{3}$)\d+", cell) for cell in some)
-    usual = max(sampled[len(sampled) // 2 :][:3], key=len)
-    usual_values, below = _numbers(usual, commas)
-    below = below if len(sampled) > 2 else {}
-    flat, rows, widths = array("d"), array("q"), array("q")
-    header: list[str] = []
-    words: dict[int, dict[int, str]] = defaultdict(dict)
-    for number, line in _lines(text):
-        cells = _cells(line, delimiter)
-        # A lone "" is how pandas writes a missing sample.
-        if cells == header or not (line == '""' or any(map(str.strip, cells))):
-            continue
-        values, texts = _numbers(cells, commas)
-        if not rows:
-            if usual[0] and _is_setting(cells, values) and not _is_setting(usual, usual_values):
-                header = []
-                continue
-            if texts and len(cells) == len(header) > 1 and np.isnan(values).all():
-                header = cells if sum(map(bool, header)) == 1 else header  # A subtitle, or units.
-                continue
-            named = len(cells) == len(header) > 1 and all(header[1:])
-            numbered = _numbers_columns(cells) or are_times(np.array(values))
-            if numbered or _is_heading(values, texts, texts if named else below):
-                header = cells if len(cells) >= len(header) or len(cells) > 1 else header
-                continue
-        for column, word in texts.items():
-            words[column][len(rows)] = word
-        flat.extend(values)
-        rows.append(number)
-        widths.append(len(values))
-    if not rows:
+    first, usual = _split_preamble([cells[:SAMPLED_LINES] for _, cells in start])
+    if first == len(start):
         raise InputError(f"{path}: it holds no numbers")
+    decimal = _decimal_mark(path, [cells[:SHORTEST] for _, cells in start[first:]])
+    preamble = [cells for _, cells in start[:first] if cells not in ([""], ["-"])]
+    flat, rows, widths, end = array("d"), array("q"), array("q"), 0
+    words: dict[int, dict[int, str]] = defaultdict(dict)
+    for number, cells in chain(start[first:], stream):
+        if cells in preamble:  # As where files were joined.
+            continue
+        try:
+            plain = cells if decimal == "." else [cell.replace(",", ".") for cell in cells]
+            values, is_data = list(map(float, plain)), True
+        except ValueError:
+            values, types = [], ""
+            for column, cell in enumerate(cells):
+                value, kind = _parse(cell, decimal)
+                values.append(value)
+                types += kind
+                if kind in "tw":
+                    words[column][len(rows)] = cell.strip()
+            is_data = _is_data(types, usual)
+        flat.fromlist(values if is_data else [math.nan] * len(cells))
+        rows.append(number)
+        widths.append(len(cells))
+        end = len(rows) if is_data or not end else end
     counts = Counter(widths)
     fitting = range(length, length + MOST_OTHER_COLUMNS + 1) if length else ()
     width = max(counts, key=lambda w: (w in fitting, counts[w]))
@@ -192,22 +163,10 @@ def _read(path: Path, text: str, length: int | None) -> Table:
     whole = np.equal(widths, width)
     table = np.full((len(rows), width), np.nan)
     table[whole] = np.asarray(flat)[whole.repeat(widths)].reshape(-1, width)
-    names = [cell.strip().casefold() for cell in header] if len(header) == width else []
-    if names.count("") > max(width // 2, MOST_OTHER_COLUMNS):  # A title, padded by a spreadsheet.
-        names = []
-    odd = {row: widths[row] for row in np.flatnonzero(~whole).tolist()}
-    return Table(table, np.asarray(rows), names, dict(words), odd)
-
-
-def read_table(path: Path, length: int | None) -> Table:
-    """`length` is a beat's, where a model has fixed it."""
-    if path.stat().st_size > MAX_TEXT_BYTES:
-        raise InputError(f"{path}: text is limited to {MAX_TEXT_BYTES >> 20} MiB. Use .npy or WAV.")
-    content = path.read_bytes()
-    # Excel's plain CSV is in the local code page, but its numbers are ASCII in all of them.
-    text = content.decode(json.detect_encoding(content), "replace")
-    del content
-    try:
-        return _read(path, text, length)
-    except csv.Error as error:
-        raise InputError(f"{path}: not CSV ({error})") from None
+    # A padded title is mostly empty, and units and settings have fewer different words than names.
+    full = [row for row in preamble if len(row) == width <= 2 * sum(map(bool, row))]
+    header = max(full, key=lambda row: len({c for c in row if _parse(c)[1] == "w"}), default=[])
+    header = [cell.strip().casefold() for cell in header]
+    odd = {row: widths[row] for row in np.flatnonzero(~whole[:end]).tolist()}
+    kept = {column: {r: w for r, w in by.items() if r < end} for column, by in words.items()}
+    return Table(table[:end], np.asarray(rows[:end]), header, kept, odd)

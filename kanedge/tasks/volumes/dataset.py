@@ -11,7 +11,7 @@ import numpy as np
 
 from kanedge.arrays import Array, Mask
 from kanedge.data.example import Example, Fault
-from kanedge.data.group_table import find_table, read_table
+from kanedge.data.group_table import find_table, read_groups
 from kanedge.data.listing import Listing
 from kanedge.data.splits import held_out
 from kanedge.errors import InputError
@@ -181,7 +181,7 @@ def _with_patients(cases: list[Case], listing: Listing) -> list[Case]:
         Example(path if stem(path).casefold() == c.name else path.with_name(f"{c.name}.nii.gz"), ())
         for c, path in zip(cases, paths, strict=True)
     ]
-    groups = read_table(table, named, listing)
+    groups = read_groups(table, named, listing)
     return [replace(c, patient=group or c.patient) for c, group in zip(cases, groups, strict=True)]
 
 

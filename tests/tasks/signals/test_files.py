@@ -65,6 +65,18 @@ def test_beats_read_the_same_however_they_were_saved(
         ["Name,Jane Doe", "Version,1.90", "", "Unit,µV", *lines(TRACE[:, None])],
         ["Sample rate,250", "Gain,200", "time,ecg", *lines(enumerate(TRACE))],
         ["note,ecg", f"start,{TRACE[0]}", *(f",{value}" for value in TRACE[1:])],
+        ["ecg", "-", *lines(TRACE[:, None])],
+        ["Ward 3", '""', "ecg", "mV", *lines(TRACE[:, None])],
+        ["time,ecg", "s,-", *lines(enumerate(TRACE))],
+        ["time,ecg", "hh:mm:ss,", *(f"10:00:00.{i:03d},{v}" for i, v in enumerate(TRACE))],
+        ["time,ecg,note", *(f"10:00:00.{i:03d},{v},ok" for i, v in enumerate(TRACE)), "Total,9,"],
+        lines(["#DIV/0!" if i in (0, 70, 199) else i, v] for i, v in enumerate(TRACE)),
+        ["ecg,hr", *(f"{v},{'' if i % 40 else 60 + i % 7}" for i, v in enumerate(TRACE))],
+        [
+            line
+            for part in np.split(TRACE, 2)
+            for line in ["ecg,note", "mV,-", *(f"{value},ok" for value in part)]
+        ],
         ["ecg,marker", *(f"{value},{int(i % 40 == 0)}" for i, value in enumerate(TRACE))],
     ],
 )
@@ -77,6 +89,34 @@ def test_units_notes_and_grouped_thousands(tmp_path, big):
     rows = [f"{value},{i},ok" for i, value in enumerate([*TRACE[:50], big])]
     read = read_signals(saved(tmp_path, ["ecg,time,note", "uV,ms,-", *rows]), 40)
     assert np.array_equal(read.samples, [*TRACE[:50], 1458.25])
+
+
+def test_a_first_line_of_sep_settles_what_a_comma_is(tmp_path):
+    read = read_signals(saved(tmp_path, ["sep=;", "512,498", "510,497", "514,499"]))
+    assert list(read.samples) == [512.498, 510.497, 514.499] and list(read.rows) == [2, 3, 4]
+
+
+@pytest.mark.parametrize("cell", ["#DIV/0!", "#WERT!", "#N/A", "Err:502", '""', "NaN"])
+@pytest.mark.parametrize("row", [0, 70, 199])
+def test_a_missing_sample_keeps_its_place(tmp_path, cell, row):
+    text, expected = lines(TRACE[:, None]), TRACE.copy()
+    text[row], expected[row] = cell, np.nan
+    read = read_signals(saved(tmp_path, ["ecg", *text]), 40)
+    assert np.array_equal(read.samples, expected, equal_nan=True)
+
+
+def test_text_among_a_recordings_samples_is_named(tmp_path, capsys):
+    text = lines(TRACE[:, None])
+    text[70] = "(0.25)"
+    assert list(np.flatnonzero(np.isnan(read_signals(saved(tmp_path, text)).samples))) == [70]
+    assert "row 71: '(0.25)' is not a number" in capsys.readouterr().err
+
+
+def test_a_header_settles_which_column_holds_the_labels(tmp_path):
+    rows = [[label, *beat, "ok"] for label, beat in zip(LABELS, BEATS, strict=True)]
+    header = ["label", *(f"s{i}" for i in range(40)), "remark"]
+    read = read_signals(saved(tmp_path, lines([header, ["-"] * 42, *rows])), 40)
+    assert np.array_equal(read.samples, BEATS) and read.labels == list(map(str, LABELS))
 
 
 def test_the_index_and_numbered_header_of_pandas_are_not_samples(tmp_path):
@@ -151,7 +191,11 @@ def test_a_label_never_stands_in_for_a_lost_sample(tmp_path):
     [
         ([], "empty"),
         (["just a note"], "no numbers"),
-        (["512,498", "510,497", "514,499"], "one number or two"),
+        (["512,498", "510,497", "514,499"], "one number or two.*sep=;"),
+        (["sep=,", "512,498", "510,497", "514,499"], "2 columns"),
+        (["0,1;987", "0,2;1.024", "0,3;1.100"], "thousands"),
+        (["0.1", '"0.2', "0.3"], "not valid CSV"),
+        (lines([1, *beat, "ok"] for beat in BEATS), "column 1 or column 42.*header"),
         (["987", "1.024", "1.100"], "thousands"),
         (["0.0,0.1,0.5", "0.1,0.7,0.2", "0.2,0.3,0.4", "0.3,0.1,0.1"], "2 columns"),
         ([f"{t},0.{t % 7}" for t in (1, 2, 3, 4, 9, 10)], "row 5: the time jumps"),
@@ -184,8 +228,9 @@ def test_a_label_of_zero_is_not_guessed_at(tmp_path):
     np.save(tmp_path / "beats.npy", np.c_[BEATS, LABELS - 1])
     with pytest.raises(InputError, match=r"classes\.txt"):
         open_signals(tmp_path)
-    (tmp_path / "classes.txt").write_text("Normal\nectopic\n")
-    assert [e.abnormal for e in open_signals(tmp_path).examples] == list(LABELS == 2)
+    for text in ("Normal\nectopic\n", "Classes:\nNormal\nectopic", "ectopic = 1\nnormal = 0"):
+        (tmp_path / "classes.txt").write_text(text)
+        assert [e.abnormal for e in open_signals(tmp_path).examples] == list(LABELS == 2)
 
 
 def test_check_names_bad_rows_and_beats_on_both_sides(cli, tmp_path):
