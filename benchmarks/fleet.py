@@ -16,8 +16,9 @@ from harness import KANEDGE
 from harness.results import result
 
 from kanedge.fleet.broker import broker_at
-from kanedge.fleet.outbox import Item, Kind, Outbox
+from kanedge.fleet.outbox import Kind, Outbox
 from kanedge.fleet.survey.store import open_survey, store
+from kanedge.io.queue import Item
 from tests.mosquitto import Mosquitto
 from tests.waiting import until
 

@@ -17,8 +17,8 @@ from kanedge.arrays import subsample
 from kanedge.compiler.validation.gate import Limits
 from kanedge.models.forward import TorchBackend
 from kanedge.tasks.images.dataset import open_dataset
-from kanedge.tasks.images.predictor import ImagePredictor
 from kanedge.tasks.prompted.evaluation import evaluate_prompted
+from kanedge.tasks.prompted.predictor import PromptedPredictor
 from kanedge.training.adaptation.bases import load_base
 from kanedge.training.adaptation.job import adapt
 from kanedge.training.adaptation.scans import boxed_scans
@@ -47,7 +47,7 @@ def stages(
     seen = remember(base.network.sam.vision_encoder) if hasattr(base.network, "sam") else {}
     adapted = adapt(base, scans, 4, minutes, Limits())
     routes = {
-        n: ImagePredictor(m.spec, TorchBackend(m.network, m.spec))
+        n: PromptedPredictor(m.spec, TorchBackend(m.network, m.spec))
         for n, m in adapted.stages.items()
     }
     routes |= {"INT8": kanedge.load(bundle, threads=1)} if bundle else {}

@@ -11,6 +11,9 @@ Rgb: TypeAlias = NDArray[Any]  # uint8 (H, W, 3), upright
 Mask: TypeAlias = NDArray[Any]  # uint8 (H, W), class indices
 Size: TypeAlias = tuple[int, int]  # (width, height) in pixels
 Box: TypeAlias = tuple[int, int, int, int]  # x0, y0, x1, y1 in pixels, ends excluded
+Boxes = Sequence[float] | Sequence[Sequence[float]] | Array | None
+Click = tuple[float, float, bool]
+"""x, y, and whether that pixel is inside the lesion."""
 T = TypeVar("T")
 
 

@@ -1,6 +1,7 @@
 """Faults that are the user's to mend. The command line prints them without a traceback."""
 
 import shlex
+from dataclasses import dataclass
 from importlib.util import find_spec
 
 _TRAIN = ["torch", "onnx", "safetensors", "matplotlib", "scipy"]
@@ -50,3 +51,11 @@ def how_to_install(extra: str) -> str:
 def require_extra(extra: str, job: str) -> None:
     if any(find_spec(module) is None for module in _EXTRAS[extra]):
         raise InputError(f"{job} needs the '{extra}' extra. {how_to_install(extra)}")
+
+
+@dataclass(frozen=True)
+class Failure:
+    """An input that could not be processed, in a run that goes on with the others."""
+
+    source: str
+    error: str

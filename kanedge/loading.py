@@ -14,9 +14,9 @@ from kanedge.runtime.autotune import fastest_first
 from kanedge.runtime.backends.base import Backend
 from kanedge.runtime.bundle import GRAPH, Bundle, open_bundle
 from kanedge.runtime.spec import Spec
+from kanedge.tasks import predictor_for
 from kanedge.tasks.images.predictor import ImagePredictor
 from kanedge.tasks.images.spec import ImageSpec
-from kanedge.tasks.registry import predictor_for
 
 
 def _default_threads() -> int:
@@ -73,14 +73,14 @@ def _from_bundle(
     raise CheckFailed("; ".join(dict.fromkeys(failures)))
 
 
-def takes(model: str) -> str:
-    """images, volumes or signals. No engine is started."""
+def stored_spec(model: str) -> Spec:
+    """Read without starting an engine or reading any weights."""
     if (path := shipped.locate(model)).is_dir():
-        return open_bundle(path, checked=False).manifest.spec.takes
+        return open_bundle(path, checked=False).manifest.spec
     require_extra("train", "Running a checkpoint")
-    from kanedge.models.checkpoint import read_checkpoint
+    from kanedge.models.checkpoint import read_header
 
-    return read_checkpoint(path)[1].spec.takes
+    return read_header(path).spec
 
 
 def build_engines(model: str, fresh: bool = False) -> Iterator[tuple[str, str | None]]:

@@ -12,8 +12,8 @@ from kanedge.cart.detector import Detector
 from kanedge.io.photos import read_photo
 from kanedge.models.checkpoint import load_checkpoint
 from kanedge.tasks.images.dataset import open_scored
-from kanedge.tasks.images.training import untrained
 from kanedge.tasks.prompted.evaluation import mask_dice
+from kanedge.tasks.prompted.training import untrained
 from kanedge.training.recipes import surface, ultrasound
 from kanedge.training.task import ModelConfig
 from tests.samples import real_data
@@ -67,7 +67,7 @@ def test_the_recipes_start_from_the_shipped_designs(name):
     else:
         (small,) = ultrasound.lesion_sets(real_data(""), ("bus-uclm",))
         assert small.val and all("train" in e.image.parts for e in small.examples)
-        fresh = untrained(ModelConfig("bayes-sam"), [small], 0)
+        fresh = untrained(ModelConfig("bayes-sam"), 0)
     learned = {"familiar": True, "prompting": {"interval"}}
     ours = load_checkpoint(shipped.locate(name, want_checkpoint=True)).spec
     assert fresh.spec.model_dump(exclude=learned) == ours.model_dump(exclude=learned)

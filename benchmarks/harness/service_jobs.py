@@ -10,8 +10,9 @@ from harness.jobs import frame, job, photos
 from harness.processes import Cost, cost_so_far, run, serving
 from harness.results import result
 from kanedge.fleet.broker import broker_at
-from kanedge.fleet.outbox import Item, Kind, Outbox
+from kanedge.fleet.outbox import Kind, Outbox
 from kanedge.fleet.survey.store import open_survey
+from kanedge.io.queue import Item
 from tests import dcmtk, scanner
 from tests.http_client import ask
 from tests.mosquitto import Mosquitto

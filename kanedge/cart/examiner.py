@@ -2,7 +2,7 @@
 
 from collections.abc import Sequence
 
-from kanedge.arrays import Rgb
+from kanedge.arrays import Boxes, Click, Rgb
 from kanedge.cart.detector import Detector
 from kanedge.errors import InputError
 from kanedge.io.photos import Photo
@@ -11,7 +11,6 @@ from kanedge.runtime.backends import GPU_FP16, NAMES
 from kanedge.tasks.images.predictor import ImagePredictor
 from kanedge.tasks.prompted.examination import Examination, Origin, from_result
 from kanedge.tasks.prompted.prompting import outline, propose
-from kanedge.tasks.prompted.prompts import Boxes, Click
 
 
 def _photo(rgb: Rgb) -> Photo:
@@ -26,7 +25,7 @@ def _detector_beside(model: ImagePredictor) -> Detector:
 
 class Examiner:
     def __init__(self, model: ImagePredictor, detector: Detector | None) -> None:
-        if not model.spec.prompted:
+        if not model.spec.needs_box:
             raise InputError("the cart needs a model that takes a box, such as ultrasound")
         self.stepped_down = bool(model.backend.fallback_reasons)
         if detector is None:

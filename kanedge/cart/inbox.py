@@ -6,7 +6,7 @@ from collections.abc import Callable, Sequence
 from contextlib import suppress
 from dataclasses import dataclass, replace
 
-from kanedge.arrays import Rgb
+from kanedge.arrays import Boxes, Click, Rgb
 from kanedge.cart.examiner import Examiner
 from kanedge.cart.received import Received, packed_masks, unpacked
 from kanedge.cart.results import Verifier, results
@@ -17,7 +17,6 @@ from kanedge.errors import InputError
 from kanedge.io.dicom.redaction import redacting_phi
 from kanedge.io.dicom.scan import Scan
 from kanedge.tasks.prompted.examination import Examination
-from kanedge.tasks.prompted.prompts import Boxes, Click
 
 _log = logging.getLogger("kanedge.cart")
 

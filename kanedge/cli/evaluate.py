@@ -1,32 +1,10 @@
-from json import dumps
+from dataclasses import replace
 from pathlib import Path
-from typing import TYPE_CHECKING, Annotated
+from typing import Annotated
 
 import typer
 
 from kanedge.cli import options, tables
-from kanedge.errors import InputError
-from kanedge.tasks.signals import commands
-from kanedge.tasks.volumes import commands as volumes
-
-if TYPE_CHECKING:
-    from kanedge.tasks.images.evaluation.assessment import Assessment
-
-
-def _show(scores: "Assessment") -> None:
-    from kanedge.tasks.images.evaluation.tables import score_tables
-
-    for table in score_tables(scores.study, scores.prompted):
-        print(table.title)
-        tables.show(table.headings, table.rows)
-        print()
-    result, split = scores.study.overall, scores.dataset.scored_split
-    listed = f" ({split})" if split and scores.folder == scores.dataset.folder else ""
-    print(f"{result.images} images of {scores.folder}{listed}")
-    if result.severity_error is not None:
-        print(f"Severity error: {result.severity_error:.2f} points")
-    if result.severity_missed:
-        print(f"{result.severity_missed} with a true severity got none, and count as 0%")
 
 
 def evaluate(
@@ -52,25 +30,13 @@ def evaluate(
     backend: options.Backend = None,
 ) -> None:
     """Score a model on a labelled set, as it would run on a device."""
+    from kanedge import tasks
     from kanedge.loading import load
-    from kanedge.progress import say
     from kanedge.reports import page_path
-    from kanedge.tasks.images.evaluation.assessment import assess
-    from kanedge.tasks.images.report import write_scores
+    from kanedge.tasks.interface import EvalRequest
 
     page = page_path(out, "eval") if out else None
     predictor = load(model, threads, backend, brief=True)
-    if kind := {"volumes": volumes, "signals": commands}.get(predictor.spec.takes):
-        if repeats:
-            raise InputError("--repeats is for models of images")
-        raise typer.Exit(bool(kind.evaluate(predictor, model, data, page, json, held_out)))
-    scores = assess(predictor, data, held_out, repeats, margin)
-    if json:
-        print(dumps({"model": model} | scores.facts()))
-    else:
-        _show(scores)
-    if scores.caution:
-        say(scores.caution)
-    if page:
-        say(f"Wrote {write_scores(predictor, scores, page)}")
-    raise typer.Exit(int(scores.dataset.left_out > 0))
+    request = EvalRequest(data, held_out, repeats, margin)
+    summary = tasks.of(predictor.spec).module("report").summarize(predictor, request)
+    tables.present(replace(summary, facts={"model": model} | summary.facts), json, page)

@@ -28,9 +28,8 @@ def explain(
     require_extra("train", "Explaining")
     import torch
 
-    from kanedge import shipped
+    from kanedge import shipped, tasks
     from kanedge.explain.page import explain, write_explanation
-    from kanedge.explain.samples import Samples
     from kanedge.models.checkpoint import load_checkpoint
     from kanedge.reports import page_path
     from kanedge.tasks.images.dataset import open_scored
@@ -43,7 +42,8 @@ def explain(
     page = page_path(out, "explain")
     checkpoint = load_checkpoint(shipped.locate(model, want_checkpoint=True))
     dataset = unseen(open_scored(data), checkpoint.spec.trained_on) if data else None
-    samples = Samples(checkpoint.spec, image, dataset, box.split(",") if box else None)
+    kind = tasks.of(checkpoint.spec).module("samples").Samples
+    samples = kind(checkpoint.spec, image, dataset, box.split(",") if box else None)
     found = explain(checkpoint, samples, curves)
     print(f"Wrote {write_explanation(found, Path(model).name, page)}")
     raise typer.Exit(1 if samples.left_out or (dataset and dataset.left_out) else 0)

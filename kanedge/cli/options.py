@@ -1,16 +1,11 @@
 """Options that several commands share, and how their text is read."""
 
 import re
-from dataclasses import dataclass
-from pathlib import Path
-from typing import TYPE_CHECKING, Annotated
+from typing import Annotated
 
 import typer
 
 from kanedge.errors import InputError
-
-if TYPE_CHECKING:
-    from kanedge.fleet.recorder import RecorderSettings
 
 Model = Annotated[
     str,
@@ -42,19 +37,6 @@ BreastWord = Annotated[
 ]
 RobotId = Annotated[str, typer.Option(help="By default, from the host's name and hardware.")]
 OutboxDir = Annotated[str, typer.Option(metavar="DIR", help="By default, in your state folder.")]
-
-
-@dataclass(frozen=True)
-class RunRequest:
-    """What `kanedge run` asks of a model of volumes or signals."""
-
-    sources: list[str]
-    out: Path | None
-    json: bool
-    csv: bool
-    most: int | None
-    link: "RecorderSettings | None"
-    overlay: bool
 
 
 def names(text: str | None) -> tuple[str, ...] | None:

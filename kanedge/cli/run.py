@@ -7,13 +7,9 @@ import typer
 
 from kanedge.cli import options
 from kanedge.errors import InputError
-from kanedge.tasks.signals import commands
-from kanedge.tasks.volumes import commands as volumes
 
 if TYPE_CHECKING:
     from kanedge.fleet.recorder import RecorderSettings
-
-_FEW = 20  # files of volumes or signals, which take less time than racing the back ends would
 
 
 def _numbers(texts: list[str] | None, option: str, form: str) -> list[list[float]]:
@@ -100,12 +96,9 @@ def run(
     masks: Annotated[bool | None, typer.Option(help="--no-masks sends only results.")] = None,
 ) -> None:
     """Measure photos, folders, video, DICOM, volumes, signals, a camera or a stream."""
-    from kanedge.io.sources import Sources
-    from kanedge.loading import load, takes
-    from kanedge.tasks.images.run import writers
-    from kanedge.tasks.images.run.job import Job
-    from kanedge.tasks.images.run.table import table
-    from kanedge.tasks.prompted.prompting import Prompter
+    from kanedge import tasks
+    from kanedge.loading import load, stored_spec
+    from kanedge.tasks.interface import RunRequest
 
     if json and csv:
         raise InputError("give --json or --csv, not both")
@@ -125,25 +118,29 @@ def run(
         every_s=every_s,
         masks=masks,
     )
-    if kind := {"volumes": volumes, "signals": commands}.get(takes(model)):
-        if boxes or clicks or auto_box:
-            raise InputError("this model takes no box or click")
-        request = options.RunRequest(sources, out, json, csv, max_frames, link, overlay)
-        brief = len(sources) <= _FEW and not any(Path(source).is_dir() for source in sources)
-        return _finish(kind.run(load(model, threads, backend, limits, brief), request))
-    given, words = Sources(sources), tuple(breast_word or ())
-    predictor = load(model, threads, backend, limits, brief=given.brief)
-    prompter = Prompter.checked(predictor, boxes, clicks, auto_box, threads, backend)
-    rows = partial(writers.csv_rows, dicom=given.has_dicom) if csv else table
-    writer = partial(rows, sys.stdout, per_leaf, predictor.spec.prompted)
-    job = Job(given, prompter, out, overlay, bit_depth, topic, max_frames, link, words)
-    failures = job.run(partial(writers.json_lines, sys.stdout) if json else writer)
-    # A service keeps only standard error, and needs the cause. A scan's must stay out of logs.
-    cause = f". The last: {failures[-1].error}" if failures and not given.has_dicom else ""
-    return _finish(len(failures), cause)
-
-
-def _finish(failures: int, cause: str = "") -> None:
-    if failures:
-        print(f"{failures} of the inputs could not be processed{cause}", file=sys.stderr)
+    spec = stored_spec(model)
+    if (boxes or clicks or auto_box) and not spec.needs_box:
+        raise InputError("this model looks at its whole input, and takes no box or click")
+    request = RunRequest(
+        load=partial(load, model, threads, backend, limits),
+        sources=sources,
+        form="json" if json else "csv" if csv else "table",
+        out=out,
+        overlay=overlay,
+        max_frames=max_frames,
+        link=link,
+        per_leaf=per_leaf,
+        bit_depth=bit_depth,
+        topic=topic,
+        breast_words=tuple(breast_word or ()),
+        boxes=boxes,
+        clicks=clicks,
+        auto_box=auto_box,
+        threads=threads,
+        backend=backend,
+    )
+    failed, cause = tasks.of(spec).module("run").run(request)
+    if failed:  # A service keeps only standard error, and needs the cause.
+        last = f". The last: {cause}" if cause else ""
+        print(f"{failed} of the inputs could not be processed{last}", file=sys.stderr)
         raise typer.Exit(1)

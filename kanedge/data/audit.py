@@ -15,7 +15,7 @@ class Finding:
     files: tuple[str, ...] = ()
 
 
-def abridged(findings: list[Finding], most: int) -> list[Finding]:
+def abridged(findings: list[Finding], most: int = 20) -> list[Finding]:
     """At most `most` of each kind, and then a count of the rest."""
     kinds = defaultdict(list)
     for finding in findings:
@@ -26,3 +26,7 @@ def abridged(findings: list[Finding], most: int) -> list[Finding]:
         if rest := len(alike[most:]):
             shown.append(Finding(level, kind, f"and {rest} more like this, which --json lists"))
     return shown
+
+
+def passes(findings: list[Finding]) -> bool:
+    return all(finding.level != "error" for finding in findings)

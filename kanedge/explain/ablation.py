@@ -10,11 +10,11 @@ from torch import Tensor, nn
 
 from kanedge.arrays import Array
 from kanedge.explain.curves import LayerCurves
-from kanedge.explain.samples import Samples
 from kanedge.layers import KANLayer
 from kanedge.metrics.segmentation import class_score, overlap
 from kanedge.tasks.images.evaluation.match import ClassMatch
 from kanedge.tasks.images.predictor import ImagePredictor
+from kanedge.tasks.images.samples import Samples
 
 Lines = tuple[Tensor, Tensor]
 

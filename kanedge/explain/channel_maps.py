@@ -7,12 +7,14 @@ import numpy as np
 import torch
 
 from kanedge.arrays import Array, Rgb
-from kanedge.explain.samples import Samples
+from kanedge.io.resize import part
 from kanedge.models.forward import through_trunk
 from kanedge.models.sam.bayes import BayesSAM
 from kanedge.reports.pictures import data_uri, fitted
+from kanedge.tasks.images.samples import Samples
 from kanedge.tasks.prompted.moments import sigmoid_moments
-from kanedge.tasks.prompted.prompts import part, prompts, view, window
+from kanedge.tasks.prompted.prompts import prompts, view, window
+from kanedge.tasks.prompted.spec import PromptedSpec
 from kanedge.training.adaptation.channels import Channel, rank_channels
 
 _FOR, _AGAINST, _SIDE = (181, 35, 46), (42, 111, 176), 200
@@ -49,7 +51,7 @@ def _shaded(values: Array, full_scale: float, like: Rgb) -> str:
 
 @torch.no_grad()
 def channel_maps(network: BayesSAM, samples: Samples) -> ChannelMaps:
-    spec, trunks, first = samples.spec, [], None
+    spec, trunks, first = samples.spec.as_kind(PromptedSpec), [], None
     for sample in samples:
         prompt = prompts(sample.photo.size, sample.box)[0]
         trunks.append(through_trunk(network, spec, view(sample.photo.rgb, prompt, spec)))

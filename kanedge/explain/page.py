@@ -9,7 +9,6 @@ from kanedge.errors import InputError
 from kanedge.explain.ablation import Ablation, ablate
 from kanedge.explain.channel_maps import ChannelMaps, channel_maps
 from kanedge.explain.curves import Curve, LayerCurves
-from kanedge.explain.samples import Samples
 from kanedge.explain.watching import Seen, watching
 from kanedge.layers import BernsteinKAN, CoarseToFineKAN, KANLayer, SplineKAN
 from kanedge.models import registry
@@ -18,7 +17,8 @@ from kanedge.models.forward import TorchBackend
 from kanedge.models.sam.bayes import BayesSAM
 from kanedge.progress import say, tracked
 from kanedge.reports import write_page
-from kanedge.tasks.images.predictor import ImagePredictor
+from kanedge.tasks import predictor_for
+from kanedge.tasks.images.samples import Samples
 
 
 @dataclass(frozen=True)
@@ -87,7 +87,7 @@ def _report(name: str, seen: Seen, curves: LayerCurves, count: int) -> LayerRepo
 @torch.no_grad()
 def explain(checkpoint: Checkpoint, samples: Samples, curves_shown: int = 8) -> Explanation:
     network, spec, images = checkpoint.network, checkpoint.spec, 0
-    model = ImagePredictor(spec, TorchBackend(network, spec))
+    model = predictor_for(spec, TorchBackend(network, spec))
     with watching(network) as records:
         for sample in samples:
             model.predict_photo(sample.photo, sample.box)

@@ -54,7 +54,7 @@ class Inspector:
 
     def _load(self, name: str) -> ImagePredictor:
         model = load_for_images(name, self._threads)
-        if model.spec.prompted:
+        if model.spec.needs_box:
             raise InputError(f"{name} needs a box on each frame, which a robot cannot give")
         return model
 

@@ -83,8 +83,7 @@ class Recorder:
 
     def items(self, frame: Frame, result: Result, model: str) -> list[Item]:
         """The messages for this frame: none, if it is a live one that is thinned out."""
-        grey_masks = not result.spec.lesion and not result.spec.needs_colour  # as a finder gives
-        patients = bool(frame.alias) or result.spec.prompted or grey_masks
+        patients = bool(frame.alias) or result.spec.sees_patients
         if patients:  # A scan's name, date and mask stay on this machine.
             frame = replace(frame, source=frame.alias or "scan", taken=None, position=None)
         usable = result.severity_pct is not None and not result.quality

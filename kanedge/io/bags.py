@@ -8,8 +8,8 @@ from contextlib import suppress
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
-from kanedge.errors import InputError, require_extra
-from kanedge.io.frames import Failure, Frame, Wanted
+from kanedge.errors import Failure, InputError, require_extra
+from kanedge.io.frames import Frame, Wanted
 from kanedge.io.position import Position, PositionTracker
 from kanedge.io.ros_images import photo_of, stamp_of, unix_time
 

@@ -36,12 +36,6 @@ class Frame:
     """To draw an overlay on, where `photo` has been made too small for that."""
 
 
-@dataclass(frozen=True)
-class Failure:
-    source: str
-    error: str
-
-
 def fitted(size: Size, side: int) -> Size:
     """The same shape, with no side longer than `side`."""
     scale = min(1, side / max(size))

@@ -1,9 +1,9 @@
-"""Resizing frames without aliasing."""
+"""Cropping frames, and resizing them without aliasing."""
 
 import cv2
 import numpy as np
 
-from kanedge.arrays import Rgb, Size
+from kanedge.arrays import Array, Box, Rgb, Size
 
 
 def squash(rgb: Rgb, size: Size) -> Rgb:
@@ -39,3 +39,7 @@ def copy_of(rgb: Rgb) -> Rgb:
     if rgb.strides[2] < 0:
         return cv2.cvtColor(rgb[..., ::-1], cv2.COLOR_BGR2RGB)
     return np.array(rgb, order="C")
+
+
+def part(image: Array, box: Box) -> Array:
+    return image[box[1] : box[3], box[0] : box[2]]

@@ -6,11 +6,11 @@ from dataclasses import dataclass, replace
 from functools import partial
 from pathlib import Path
 
-from kanedge.errors import InputError, require_extra
+from kanedge.errors import Failure, InputError, require_extra
 from kanedge.files import list_files
 from kanedge.io import bags, stills, video
 from kanedge.io.dicom import is_dicom
-from kanedge.io.frames import Failure, Frame, Wanted
+from kanedge.io.frames import Frame, Wanted
 from kanedge.io.prefetch import read_ahead, side_by_side
 from kanedge.redact import redact, redact_argument
 

@@ -44,3 +44,5 @@ class Architecture:
     """Its paper's pace."""
     weighs_classes: bool = True
     """Whether rare classes count for more in its loss."""
+    trainable: bool = True
+    """Otherwise only `kanedge adapt` makes one, from published weights."""

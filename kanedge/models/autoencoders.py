@@ -3,14 +3,11 @@
 They take (N, 4, 1, L) and give (N, padded L + latent, 1, 1), as `runtime.signals.spec` describes.
 """
 
-from functools import partial
-
 import torch
 from torch import Tensor, nn
 
 from kanedge.layers import Channels, ReLU, Reshape, Shuffle, SplineKAN
-from kanedge.models.architecture import Architecture, OptimizerConfig
-from kanedge.tasks.signals.spec import BLOCK, SHORTEST, SignalSpec, padded
+from kanedge.tasks.signals.spec import BLOCK, SHORTEST, padded
 
 _GRID, _SPAN = 5, (-3.0, 3.0)
 
@@ -103,14 +100,3 @@ class Autoencoder(nn.Module):
             divergence = (latent**2 + log_variance.exp() - log_variance - 1).sum((1, 2, 3)) / 2
             latent = latent + torch.randn_like(latent) * (log_variance / 2).exp()
         return self.decoder(latent).flatten(1), divergence
-
-
-AUTOENCODERS = {
-    name + "-variational" * variational: Architecture(
-        partial(Autoencoder, convolutional="c" in name, kan="k" in name, variational=variational),
-        SignalSpec,
-        optimizer_config=OptimizerConfig(batch_size=32, learning_rate=8e-3),
-    )
-    for name in ("ae", "kae", "cae", "kcae")
-    for variational in (False, True)
-}

@@ -17,8 +17,8 @@ from kanedge.files import write_whole
 from kanedge.models import registry
 from kanedge.progress import say
 from kanedge.runtime.spec import Record, Spec
+from kanedge.tasks import StoredSpec
 from kanedge.tasks.images.spec import ImageSpec
-from kanedge.tasks.registry import StoredSpec
 
 FORMAT = 3
 """Format 2 is the same, but knows only images, and format 1 no prompts or tiles."""
@@ -50,11 +50,11 @@ def write_tensors(path: Path, tensors: dict[str, Tensor], header: dict[str, Any]
     write_whole(path, save(plain, {_KEY: json.dumps(header)}))
 
 
-def read_tensors(path: Path) -> tuple[dict[str, Tensor], dict[str, Any]]:
+def read_tensors(path: Path, header_only: bool = False) -> tuple[dict[str, Tensor], dict[str, Any]]:
     try:
         with safe_open(path, "pt") as file:
             header = json.loads((file.metadata() or {})[_KEY])
-            names = file.keys()
+            names = () if header_only else file.keys()
             return {name: file.get_tensor(name).clone() for name in names}, header
     except (SafetensorError, OSError, ValueError, KeyError):
         raise InputError(
@@ -78,7 +78,7 @@ def check_destination(path: Path, inputs: list[Path]) -> None:
     if any(path.samefile(other) for other in inputs):
         raise InputError(f"{path} is an input of this command. Choose another --out.")
     try:
-        read_tensors(path)
+        read_tensors(path, header_only=True)
     except InputError:
         raise InputError(f"{path} exists and is not a checkpoint. Choose another --out.") from None
 
@@ -103,16 +103,16 @@ def save_checkpoint(checkpoint: Checkpoint[Any], path: Path) -> None:
     write_tensors(path, checkpoint.network.state_dict(), header.model_dump())
 
 
-def read_checkpoint(path: Path) -> tuple[dict[str, Tensor], Header]:
-    tensors, values = read_tensors(path)
+def read_header(path: Path) -> Header:
+    values = read_tensors(path, header_only=True)[1]
     if values.get("format", FORMAT) not in range(1, FORMAT + 1):
         raise InputError(f"{path}: checkpoint format {values['format']} needs a newer kanedge")
-    return tensors, Header.checked(str(path), values)
+    return Header.checked(str(path), values)
 
 
 def load_checkpoint(path: Path, kind: type[S_co] = ImageSpec) -> Checkpoint[S_co]:  # type: ignore[assignment]
     """A model of images, unless `kind` says otherwise. `Spec` takes any."""
-    tensors, header = read_checkpoint(path)
+    header, tensors = read_header(path), read_tensors(path)[0]
     spec = header.spec.as_kind(kind)
     refuse_non_finite(tensors, path)
     network = registry.build(header.architecture, spec, header.options)

@@ -16,9 +16,9 @@ from kanedge.errors import CheckFailed, InputError, KanedgeError
 from kanedge.files import whole_folder
 from kanedge.runtime import backends
 from kanedge.runtime.backends.base import Backend
+from kanedge.runtime.masks import class_mask, resize_logits
 from kanedge.runtime.spec import Record
-from kanedge.tasks.images.result import class_mask, resize_logits
-from kanedge.tasks.registry import StoredSpec
+from kanedge.tasks import StoredSpec
 
 FORMAT = 3
 """Format 2 is the same, but knows only images, and format 1 no prompts, tiles or GPU graphs."""

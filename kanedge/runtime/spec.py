@@ -1,12 +1,14 @@
 """What a model takes and what its outputs mean. Checkpoints and bundles both store this."""
 
-from typing import Any, TypeVar
+from typing import Any, ClassVar, TypeVar
 
 from pydantic import BaseModel, ConfigDict, ValidationError
 
 from kanedge.errors import InputError
 
 MAX_CLASSES = 128
+MAX_SIDE = 4096
+MID_GREY = 128 / 255
 R = TypeVar("R", bound="Record")
 S = TypeVar("S", bound="Spec")
 
@@ -36,6 +38,8 @@ class Spec(Record):
     Every network takes uint8 (..., C), so a volume's window and a signal's are `pixels` too.
     """
 
+    needs_box: ClassVar[bool] = False
+    """Whether `predict` must be given a box, so that a page must let its user draw one."""
     takes: str
     classes: tuple[str, ...] = ()
     size: tuple[int, ...]
@@ -54,10 +58,6 @@ class Spec(Record):
     @property
     def shape(self) -> tuple[int, ...]:
         return *self.size[::-1], len(self.scaling[0])
-
-    @property
-    def prompted(self) -> bool:
-        return False
 
     @property
     def flip_axes(self) -> tuple[int, ...]:

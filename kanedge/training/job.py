@@ -6,31 +6,20 @@ from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
+from kanedge import tasks
 from kanedge.compiler.build import with_checked_choices
 from kanedge.compiler.validation.data import CalibrationData
 from kanedge.figures import check_figure_destination
 from kanedge.models.checkpoint import Checkpoint, keep_earlier, save_checkpoint
-from kanedge.runtime.spec import S, Spec
-from kanedge.tasks.images import training
-from kanedge.tasks.images.spec import ImageSpec
-from kanedge.tasks.signals import training as signals
-from kanedge.tasks.signals.spec import SignalSpec
-from kanedge.tasks.volumes import training as volumes
-from kanedge.tasks.volumes.spec import VolumeSpec
+from kanedge.runtime.spec import S
 from kanedge.training.curves import write_curves
 from kanedge.training.distributed import DistributedContext, joined
 from kanedge.training.loop import Schedule, Trainer
 from kanedge.training.task import ModelConfig, TrainingTask
 
-_COURSES: dict[type[Spec], Callable[[ModelConfig, Sequence[Path], int], TrainingTask]] = {
-    ImageSpec: training.training_task,
-    VolumeSpec: volumes.training_task,
-    SignalSpec: signals.training_task,
-}
-
 
 def training_task_for(config: ModelConfig, folders: Sequence[Path], seed: int) -> TrainingTask:
-    return _COURSES[config.entry.kind](config, folders, seed)
+    return tasks.of(config.entry.kind).module("training").training_task(config, folders, seed)
 
 
 def _run_name(training_task: TrainingTask, schedule: Schedule) -> str:

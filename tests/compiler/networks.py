@@ -18,8 +18,8 @@ from kanedge.layers import (
 )
 from kanedge.models.forward import TorchBackend, normalise
 from kanedge.runtime.bundle import logit_gap
+from kanedge.runtime.masks import resize_logits
 from kanedge.tasks.images.calibration import synthetic_set
-from kanedge.tasks.images.result import resize_logits
 from kanedge.tasks.images.spec import spec_for
 from tests.samples import CLASSES, settled
 

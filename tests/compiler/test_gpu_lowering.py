@@ -23,7 +23,7 @@ from kanedge.layers import ChannelNorm, CoarseToFineKAN, conv_norm
 from kanedge.models.checkpoint import load_checkpoint, save_checkpoint
 from kanedge.runtime.backends import GPU_NAMES, tensorrt_builder
 from kanedge.runtime.bundle import open_bundle
-from kanedge.tasks.images.result import class_mask
+from kanedge.runtime.masks import class_mask
 from kanedge.tools.bench.layers import built_layers
 from tests.compiler.networks import IMAGES, NETWORKS, SPEC, error, prepared
 from tests.samples import need

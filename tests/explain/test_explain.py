@@ -11,15 +11,15 @@ from kanedge.data.synthetic.scans import draw_scan
 from kanedge.explain.ablation import splines_off
 from kanedge.explain.curves import LayerCurves
 from kanedge.explain.page import explain
-from kanedge.explain.samples import Samples
 from kanedge.explain.symbolic import fit_formula
 from kanedge.layers import KANLayer, SplineKAN
 from kanedge.models import registry
 from kanedge.models.checkpoint import Checkpoint, load_checkpoint, save_checkpoint
 from kanedge.models.forward import TorchBackend
+from kanedge.tasks import predictor_for
 from kanedge.tasks.images.dataset import open_scored
 from kanedge.tasks.images.evaluation import evaluate
-from kanedge.tasks.images.predictor import ImagePredictor
+from kanedge.tasks.images.samples import Samples
 from kanedge.tasks.images.spec import spec_for
 from kanedge.tasks.volumes.spec import VolumeSpec
 from tests.labels import texture
@@ -93,7 +93,7 @@ def test_straight_splines_survive_being_made_straight_and_weights_come_back():
 def test_the_splines_worth_is_what_eval_gives_without_them(trained, drawn):
     checkpoint, dataset = load_checkpoint(trained), open_scored(drawn)
     found = explain(checkpoint, Samples(checkpoint.spec, dataset=dataset), 1).ablation
-    model = ImagePredictor(checkpoint.spec, TorchBackend(checkpoint.network, checkpoint.spec))
+    model = predictor_for(checkpoint.spec, TorchBackend(checkpoint.network, checkpoint.spec))
     for change in ("as trained", "all splines off"):
         scores = evaluate(model, dataset, dataset.examples).classes
         assert found.dice[change] == {name: scores[name].dice for name in ("leaf", "lesion")}

@@ -7,8 +7,9 @@ from hypothesis import strategies as st
 from kanedge import InputError
 from kanedge.fleet.budget import Budget
 from kanedge.fleet.delivery import Delivery
-from kanedge.fleet.outbox import Item, Kind, Outbox
+from kanedge.fleet.outbox import Kind, Outbox
 from kanedge.fleet.topics import checked_prefix, robot_topic
+from kanedge.io.queue import Item
 
 
 def item(number, kind=Kind.severity):

@@ -8,9 +8,9 @@ import pytest
 from rosbags import rosbag1, rosbag2
 from rosbags.typesys import Stores, get_typestore
 
-from kanedge.errors import InputError
+from kanedge.errors import Failure, InputError
 from kanedge.io.bags import bag_frames, is_bag
-from kanedge.io.frames import Failure, Wanted
+from kanedge.io.frames import Wanted
 from tests.samples import leaf_photo, save
 
 START = 1_800_000_000

@@ -9,7 +9,8 @@ import cv2
 import numpy as np
 import torch
 
-from kanedge.fleet.outbox import Item, Kind, Outbox
+from kanedge.fleet.outbox import Kind, Outbox
+from kanedge.io.queue import Item
 from tests import scanner
 from tests.io.test_bags import Bag
 from tests.models.test_published_ukan import Published

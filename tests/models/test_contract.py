@@ -6,6 +6,7 @@ import pytest
 import torch
 
 import kanedge
+from kanedge import tasks
 from kanedge.compiler.frontend.trace import trace
 from kanedge.compiler.passes.simplify import simplify
 from kanedge.compiler.quantization.quantize import Plan, Quantizer
@@ -23,8 +24,7 @@ from kanedge.runtime import backends
 from kanedge.runtime.backends import tensorrt_builder
 from kanedge.runtime.bundle import logit_gap
 from kanedge.runtime.spec import Spec
-from kanedge.tasks.registry import predictor_for
-from kanedge.tools.bench import subjects
+from kanedge.tasks import predictor_for
 from kanedge.tools.bench.layers import built_layers
 from kanedge.training.job import training_task_for
 from kanedge.training.loop import Schedule, Trainer
@@ -69,9 +69,7 @@ def model(request, sets, tmp_path_factory):
     settings = {"size": (128, 64), "mean": (0.4, 0.5, 0.3)} if takes == "images" else {}
     options |= SMALL_BY_NAME.get(name, {})
     config = ModelConfig(name, options, settings, tile_scale=0 if takes == "images" else None)
-    training_task = training_task_for(
-        config, [sets["scans" if "prompting" in entry.settings else takes]], 0
-    )
+    training_task = training_task_for(config, [sets["scans" if entry.kind.needs_box else takes]], 0)
     network, spec = training_task.model.network, training_task.model.spec
     schedule = Schedule(epochs=8, optimizer_config=entry.optimizer_config)
     trainer = Trainer(network, spec, training_task.sources, schedule, dict, training_task.objective)
@@ -133,7 +131,11 @@ def test_fp32_bundle_gives_the_checkpoints_result_at_an_odd_size(model, tmp_path
     pixels = synthetic_for(spec).images[1]
     if spec.takes == "volumes":
         pixels = np.concatenate([pixels, pixels])[:41, :27]
-    given = subjects.given(spec, pixels, (199, 97) if spec.takes == "images" else None)
+    given = (
+        tasks.of(spec)
+        .module("benchmark")
+        .arguments(spec, pixels, (199, 97) if spec.takes == "images" else None)
+    )
     theirs = kanedge.load("m.safetensors").predict(*given)
     for backend in backends.NAMES:
         ours = kanedge.load(bundle, backend=backend).predict(*given)
@@ -145,12 +147,13 @@ def test_fp32_bundle_gives_the_checkpoints_result_at_an_odd_size(model, tmp_path
 
 
 def test_bench_can_compare_and_score_it(model, sets):
-    folder = sets["scans" if model.spec.prompted else model.spec.takes]
+    folder = sets["scans" if model.spec.needs_box else model.spec.takes]
     predictor = predictor_for(model.spec, TorchBackend(model.network, model.spec))
     pixels = calibration_data_for(model.spec, [folder], None).sets[0].images[-1]
-    assert subjects.decisions(predictor, pixels).shape in ((), model.spec.shape[:-1])
-    found = subjects.accuracy(predictor, subjects.validation_set(model.spec, folder))
-    assert all(0 <= figure <= 100 for figure in subjects.headline(found).values())
+    task = tasks.of(model.spec).module("benchmark")
+    assert task.decisions(predictor, pixels).shape in ((), model.spec.shape[:-1])
+    headline = task.accuracy(predictor, task.open_data(model.spec, folder))[1]
+    assert headline and all(0 <= figure <= 100 for figure in headline.values())
 
 
 def test_integer_graph_follows_the_float_network(model, lowered):

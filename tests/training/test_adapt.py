@@ -13,11 +13,11 @@ from kanedge.data.synthetic.scans import draw_scan
 from kanedge.models.checkpoint import load_checkpoint, save_checkpoint
 from kanedge.models.forward import TorchBackend, normalise
 from kanedge.tasks.images.dataset import open_dataset
-from kanedge.tasks.images.training import training_task_on, untrained
 from kanedge.tasks.prompted.boxes import box_around
 from kanedge.tasks.prompted.intervals import fit_interval
 from kanedge.tasks.prompted.moments import sigmoid_moments
 from kanedge.tasks.prompted.prompts import prompts, view
+from kanedge.tasks.prompted.training import training_task_on, untrained
 from kanedge.training import job as training
 from kanedge.training.adaptation import channels, job, so_kan
 from kanedge.training.adaptation.bases import is_published, load_base
@@ -205,7 +205,7 @@ def test_fine_tuning_takes_tinted_scans_with_any_class_names():
         save(Path(f"tinted/{index}_mask.png"), mask * np.uint8(1 + index % 2))
     Path("tinted/classes.txt").write_text("background\nbenign\nmalignant")
     sets, start = [open_dataset(Path("tinted"))], load_base("ultrasound", [])
-    model = untrained(ModelConfig(start=start), sets, 0)
+    model = untrained(ModelConfig(start=start), 0)
     model = training.train(training_task_on(model, sets), Schedule(epochs=1), Path("t.safetensors"))
     assert model.spec.classes == ("background", "lesion") and not model.spec.needs_colour
     assert model.spec.prompting.interval is None  # The old one is not this model's.

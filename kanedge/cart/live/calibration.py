@@ -9,9 +9,9 @@ from pydantic import Field
 
 from kanedge.arrays import Array, Box
 from kanedge.errors import InputError
+from kanedge.io.resize import part
 from kanedge.metrics.scale import Scale
 from kanedge.runtime.spec import Record
-from kanedge.tasks.prompted.prompts import part
 
 _CHANGE = 48  # grey levels: more than a grabber's noise, and less than a dim tick
 _FEWEST_CHANGED = 6  # pixels

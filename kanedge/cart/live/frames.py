@@ -5,10 +5,9 @@ import time
 from dataclasses import dataclass, field
 from functools import cached_property
 
-from kanedge.arrays import Array, Rgb
+from kanedge.arrays import Array, Click, Rgb
 from kanedge.metrics.scale import Region, Scale
 from kanedge.tasks.prompted.examination import Examination
-from kanedge.tasks.prompted.prompts import Click
 from kanedge.web.studio.pictures import jpeg
 
 MAX_SIDE = 4096

@@ -8,11 +8,10 @@ import cv2
 import numpy as np
 from pyigtl import ImageMessage, MessageBase, PointMessage, StringMessage
 
-from kanedge.arrays import Array, Rgb
+from kanedge.arrays import Array, Boxes, Rgb
 from kanedge.cart.live.frames import MAX_SIDE, Placing, RawFrame, View
 from kanedge.errors import InputError
 from kanedge.metrics.scale import Scale
-from kanedge.tasks.prompted.prompts import Boxes
 
 MASK, SCAN, RESULT, ERROR = (f"kanedge_{name}" for name in ("mask", "scan", "result", "error"))
 _OFF_PLANE = 5  # pixels

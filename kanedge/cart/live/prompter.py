@@ -6,12 +6,11 @@ from dataclasses import replace
 
 import cv2
 
-from kanedge.arrays import Array, Box
+from kanedge.arrays import Array, Box, Boxes, Click
 from kanedge.cart.live.frames import View
 from kanedge.cart.live.tracker import Tracker
 from kanedge.cart.service import Cart
 from kanedge.tasks.prompted.examination import UNFAMILIAR, Examination, Origin
-from kanedge.tasks.prompted.prompts import Boxes, Click
 
 _PATIENCE_S = 0.5  # for a lesion that is hidden for a moment. Nothing is shown meanwhile.
 _PROPOSE_EVERY_S = 0.25

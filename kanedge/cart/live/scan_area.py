@@ -6,7 +6,7 @@ import cv2
 import numpy as np
 
 from kanedge.arrays import Array, Box
-from kanedge.tasks.prompted.prompts import part
+from kanedge.io.resize import part
 
 _WORKING_WIDTH = 480
 _VIDEO_BLACK = 16

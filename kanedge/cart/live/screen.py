@@ -11,9 +11,8 @@ from kanedge.cart.live.frames import RawFrame, View
 from kanedge.cart.live.leftovers import glimpse
 from kanedge.cart.live.scan_area import ScanArea
 from kanedge.errors import InputError
-from kanedge.io.resize import squash
+from kanedge.io.resize import part, squash
 from kanedge.metrics.scale import Region
-from kanedge.tasks.prompted.prompts import part
 
 
 class Screen:

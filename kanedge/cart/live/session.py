@@ -6,7 +6,7 @@ from collections import deque
 from collections.abc import Callable, Sequence
 from dataclasses import replace
 
-from kanedge.arrays import Box, Rgb
+from kanedge.arrays import Box, Boxes, Click, Rgb
 from kanedge.cart.live.broadcast import Broadcast, Snapshot
 from kanedge.cart.live.calibration import Line
 from kanedge.cart.live.frames import RawFrame, View
@@ -20,7 +20,7 @@ from kanedge.cart.worker import Worker
 from kanedge.errors import InputError
 from kanedge.io.dicom.organs import may_be_another_organ
 from kanedge.tasks.prompted.examination import Origin
-from kanedge.tasks.prompted.prompts import Boxes, Click, prompts
+from kanedge.tasks.prompted.prompts import prompts
 from kanedge.web.server import log_unexpected
 
 STALE_S = 1.0

@@ -3,11 +3,10 @@
 import re
 from collections import defaultdict
 from collections.abc import Iterator, Sequence
-from dataclasses import dataclass
 from functools import cache
 from pathlib import Path
 
-from kanedge.errors import InputError
+from kanedge.errors import Failure, InputError
 from kanedge.files import list_files
 from kanedge.io.nifti.dataset_json import declaration_near, read_declared
 from kanedge.io.nifti.modalities import SEQUENCES, ScanFiles, is_nifti, scan_files, split_name, stem
@@ -17,12 +16,6 @@ _LABEL_FOLDER = re.compile(
     rf"(?:(?:train|val|test)[_-])?(?:{_LABEL_WORDS}|annotation|ground[ _-]?truth)s?(?:t[rs]|val?)?",
     re.IGNORECASE,
 )
-
-
-@dataclass(frozen=True)
-class Unusable:
-    source: str
-    error: str
 
 
 def nifti_files(folder: Path) -> list[Path]:
@@ -57,7 +50,7 @@ def _listed(source: Path, among_others: bool) -> list[Path]:
     return paths
 
 
-def find_scans(sources: Sequence[Path], wanted: Sequence[str]) -> Iterator[ScanFiles | Unusable]:
+def find_scans(sources: Sequence[Path], wanted: Sequence[str]) -> Iterator[ScanFiles | Failure]:
     """For a model of the `wanted` modalities. Labels and our own masks are passed over."""
     from kanedge.io.nifti.files import holds_several
 
@@ -76,14 +69,14 @@ def find_scans(sources: Sequence[Path], wanted: Sequence[str]) -> Iterator[ScanF
                 cases[path.parent, case if together else path.name][path] = None
         except (InputError, OSError) as error:
             failed = True
-            yield Unusable(str(source), str(error))
+            yield Failure(str(source), str(error))
     if not cases and not failed:
-        yield Unusable(str(sources[0]), f"{sources[0]} and the other files are labels, not scans")
+        yield Failure(str(sources[0]), f"{sources[0]} and the other files are labels, not scans")
     for (folder, _), paths in cases.items():
         try:
             yield scan_files(list(paths), declared(folder))
         except InputError as error:
-            yield Unusable(ScanFiles(tuple(paths)).name, str(error))
+            yield Failure(ScanFiles(tuple(paths)).name, str(error))
 
 
 def one_scan(sources: Sequence[Path], wanted: Sequence[str]) -> ScanFiles:
@@ -94,6 +87,6 @@ def one_scan(sources: Sequence[Path], wanted: Sequence[str]) -> ScanFiles:
     found = list(find_scans(sources, wanted))
     if len(found) != 1:
         raise InputError(f"{sources[0]}: predict takes one scan, and was given {len(found)}")
-    if isinstance(found[0], Unusable):
+    if isinstance(found[0], Failure):
         raise InputError(found[0].error)
     return found[0]

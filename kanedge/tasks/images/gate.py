@@ -10,9 +10,10 @@ from kanedge.compiler.validation.gate import AccuracyGate, Limits, Score
 from kanedge.errors import CheckFailed
 from kanedge.metrics.segmentation import dice, overlap, severity_error
 from kanedge.runtime.backends.base import Backend
+from kanedge.runtime.masks import class_mask, resize_logits
 from kanedge.runtime.spec import Spec
 from kanedge.tasks.images.predictor import ImagePredictor
-from kanedge.tasks.images.result import Result, class_mask, resize_logits
+from kanedge.tasks.images.result import Result
 from kanedge.tasks.images.spec import ImageSpec
 
 _RARE = 1e-3  # A class is taken to cover at least this share, so a few pixels do not decide.

@@ -4,19 +4,17 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from kanedge.arrays import Array, Box, Mask, Rgb, Size
+from kanedge.arrays import Array, Box, Boxes, Click, Mask, Rgb, Size
 from kanedge.errors import InputError
 from kanedge.io.photos import Photo
 from kanedge.metrics.severity import severity_pct
 from kanedge.runtime.backends.base import Backend
+from kanedge.runtime.masks import class_mask
 from kanedge.tasks.images.resize import network_input
-from kanedge.tasks.images.result import Result, class_mask
+from kanedge.tasks.images.result import Result
 from kanedge.tasks.images.screening import unmeasurable
 from kanedge.tasks.images.spec import ImageSpec
-from kanedge.tasks.images.texture import thumbnail
 from kanedge.tasks.images.tiles import scaled, tiled_logits
-from kanedge.tasks.prompted.findings import NOTHING, Finding
-from kanedge.tasks.prompted.prompts import Boxes, Click, Prompt, part, prompts, view
 
 
 class ImagePredictor:
@@ -51,8 +49,6 @@ class ImagePredictor:
     ) -> Result:
         """`panes` are the scans on a scanner's screen. A prompted model sees only its own."""
         spec = self.spec
-        if spec.prompted:
-            return self._prompted(photo, prompts(photo.size, box, clicks, panes))
         if box is not None or clicks:
             raise InputError("this model looks at the whole image, and takes no box or click")
         pixels = (
@@ -65,21 +61,6 @@ class ImagePredictor:
             logits = tiled_logits(self.backend.logits, pixels, spec)
             return self.interpret(pixels, logits, photo.size, doubt)
         return self.run(pixels, photo.size, doubt)
-
-    def _prompted(self, photo: Photo, asked: list[Prompt]) -> Result:
-        spec, mask = self.spec, np.zeros(photo.size[::-1], np.uint8)
-        panes = dict.fromkeys(prompt.pane for prompt in asked)
-        small = {pane: thumbnail(part(photo.rgb, pane) if pane else photo.rgb) for pane in panes}
-        doubts = {pane: photo.doubt or unmeasurable(small[pane], spec) for pane in panes}
-        findings = []
-        for prompt in asked:
-            blank = doubts[prompt.pane]
-            outputs = NOTHING if blank else self.backend.logits(view(photo.rgb, prompt, spec))
-            findings.append(finding := Finding(spec, photo.size, prompt, outputs))
-            part(mask, finding.window)[finding.window_mask] = 1
-        reason = doubts[asked[0].pane] if all(doubts.values()) else None
-        first, *others = small.values()
-        return Result(spec, photo.size, first, None, mask, None, reason, (*findings,), (*others,))
 
     def run(self, pixels: Rgb, size: Size, doubt: str | None = None) -> Result:
         """From the network's input, which stands for an image of `size`."""

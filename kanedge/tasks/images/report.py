@@ -1,6 +1,8 @@
-"""The page of a model's scores, with its worst images."""
+"""`kanedge eval` for a model of images: its scores, and a page with its worst images."""
 
-from dataclasses import dataclass
+from collections.abc import Sequence
+from dataclasses import asdict, dataclass
+from functools import partial
 from pathlib import Path
 
 import cv2
@@ -12,13 +14,15 @@ from kanedge.metrics.segmentation import IGNORE
 from kanedge.metrics.severity import grade
 from kanedge.reports import write_page
 from kanedge.reports.pictures import SIDE, legend, thumbnail
-from kanedge.tasks.images.dataset import Dataset
-from kanedge.tasks.images.evaluation.assessment import Assessment
-from kanedge.tasks.images.evaluation.cases import read_case
+from kanedge.reports.tables import Table
+from kanedge.tasks.images.dataset import Dataset, open_held_out, open_scored
+from kanedge.tasks.images.evaluation.cases import CaseReader
 from kanedge.tasks.images.evaluation.match import ClassMatch
-from kanedge.tasks.images.evaluation.study import Scored
+from kanedge.tasks.images.evaluation.study import Scored, Study, study
 from kanedge.tasks.images.evaluation.tables import score_tables
 from kanedge.tasks.images.predictor import ImagePredictor
+from kanedge.tasks.images.provenance import unseen
+from kanedge.tasks.interface import EvalRequest, Summary
 
 _MOST_POINTS = 2000
 
@@ -45,9 +49,9 @@ def _of_interest(truth: Mask, found: Mask) -> tuple[slice, slice]:
     return spans[0], spans[1]
 
 
-def _pair(model: ImagePredictor, dataset: Dataset, image: Scored, margin: float) -> _Pair:
+def _pair(model: ImagePredictor, dataset: Dataset, image: Scored, read: CaseReader) -> _Pair:
     spec, match = model.spec, ClassMatch(dataset, model.spec)
-    case = read_case(dataset, image.example, spec, margin)
+    case = read(dataset, image.example, spec)
     assert case is not None
     predicted = match.in_set_classes(model.predict_photo(case.photo, case.box).mask)
     masks = [match.in_model_classes(mask) for mask in (case.truth, predicted)]
@@ -59,8 +63,18 @@ def _pair(model: ImagePredictor, dataset: Dataset, image: Scored, margin: float)
     )
 
 
-def write_scores(model: ImagePredictor, scores: Assessment, out: Path) -> Path:
-    spec, dataset, study = model.spec, scores.dataset, scores.study
+def _caution(dataset: Dataset) -> str | None:
+    if dataset.flatters:
+        return "The model was trained on every one of these images, so the scores flatter it."
+    if dataset.scored_split or dataset.trained_on:
+        return None
+    return "Every image was scored. If the model was trained on this folder, use --held-out."
+
+
+def _write_page(
+    model: ImagePredictor, dataset: Dataset, study: Study, tables: list[Table], out: Path
+) -> Path:
+    spec = model.spec
     points = [
         (dataset.name_of(image.example), image.score.true_severity, image.score.severity)
         for image in study.images
@@ -74,8 +88,8 @@ def write_scores(model: ImagePredictor, scores: Assessment, out: Path) -> Path:
         model=model,
         dataset=dataset,
         study=study,
-        caution=scores.caution,
-        tables=score_tables(study, scores.prompted),
+        caution=_caution(dataset),
+        tables=tables,
         # A large set is thinned evenly, starting from its largest error.
         points=points[:: -(len(points) // _MOST_POINTS + 1)],
         measured=len(points),
@@ -83,5 +97,45 @@ def write_scores(model: ImagePredictor, scores: Assessment, out: Path) -> Path:
         same_grade=sum(grade(true, spec) == grade(got, spec) for true, got in both),
         bias=float(np.mean([got - true for true, got in both])) if both else None,
         legend={n: colour for n, colour in legend(spec).items() if n in study.boundaries},
-        worst=[_pair(model, dataset, image, study.margin_px) for image in study.worst],
+        worst=[_pair(model, dataset, image, study.read) for image in study.worst],
     )
+
+
+def scored_set(model: ImagePredictor, request: EvalRequest) -> Dataset:
+    opened = (open_held_out if request.held_out else open_scored)(request.data)
+    return unseen(opened, model.spec.trained_on)
+
+
+def summary_of(
+    model: ImagePredictor, dataset: Dataset, found: Study, more: Sequence[Table] = ()
+) -> Summary:
+    whole, split, overall = dataset.folder, dataset.scored_split, found.overall
+    folder = whole / split if split and (whole / split).is_dir() else whole
+    facts = {
+        "data": str(folder),
+        "split": split,
+        "left_out": dataset.left_out,
+        "trained_on": dataset.trained_on,
+        "caution": (caution := _caution(dataset)),
+        **asdict(overall),
+        "boundaries": {name: asdict(score) for name, score in found.boundaries.items()},
+        "robustness": found.robustness and asdict(found.robustness),
+        "prompted": None,
+        "worst": [{"source": str(i.example.source), "dice": i.dice} for i in found.worst],
+    }
+    lines = [
+        f"{overall.images} images of {folder}" + f" ({split})" * bool(split and folder == whole)
+    ]
+    if overall.severity_error is not None:
+        lines.append(f"Severity error: {overall.severity_error:.2f} points")
+    if overall.severity_missed:
+        lines.append(f"{overall.severity_missed} with a true severity got none, and count as 0%")
+    page = partial(_write_page, model, dataset, found, tables := score_tables(found, more))
+    return Summary(
+        facts, [*tables, *lines], dataset.left_out > 0, [caution] if caution else [], page
+    )
+
+
+def summarize(model: ImagePredictor, request: EvalRequest) -> Summary:
+    dataset = scored_set(model, request)
+    return summary_of(model, dataset, study(model, dataset, request.repeats))

@@ -1,16 +1,13 @@
 """What a model of images takes, and what its outputs mean."""
 
-import math
 from typing import Annotated, Any, Literal
 
 from pydantic import Field, field_validator, model_validator
 
 from kanedge.errors import InputError
-from kanedge.runtime.spec import MAX_CLASSES, Record, Spec, class_name
+from kanedge.runtime.spec import MAX_CLASSES, MAX_SIDE, MID_GREY, Record, Spec, class_name
 
-MAX_SIDE = 4096
 LEAST_SHARPNESS = 0.03
-MID_GREY = 128 / 255
 _Side = Annotated[int, Field(ge=16, le=MAX_SIDE)]
 _Spread = Annotated[float, Field(gt=0)]
 Features = Literal["colour", "texture"]
@@ -25,25 +22,6 @@ class Familiar(Record):
     limit: float
     least_sharpness: float = LEAST_SHARPNESS
     """Below it a frame is blurred. It is lower where the training images were soft themselves."""
-
-
-class AreaInterval(Record):
-    """How a finding's two doubts (see `findings.area_doubts`) make a 90% interval on its area."""
-
-    token_weight: float = Field(ge=0)
-    logit_weight: float = Field(ge=0)
-    check_above: float
-    """A finding whose reach is greater is flagged."""
-
-    def reach(self, token_doubt: float, logit_doubt: float) -> float:
-        """Half the interval's width, in the area's logarithm."""
-        return math.hypot(self.token_weight * token_doubt, self.logit_weight * logit_doubt)
-
-
-class Prompting(Record):
-    context: float | None = Field(default=0.25, ge=0)
-    """How much it sees past each side of the box, as a share of the box. None is everything."""
-    interval: AreaInterval | None = None
 
 
 class Tiling(Record):
@@ -72,8 +50,6 @@ class ImageSpec(Spec):
     min_host_pct: float = 0.5
     """A leaf that covers less of the frame is too small to measure."""
     familiar: Familiar | None = None
-    prompting: Prompting | None = None
-    """Set for a model that outlines what is in a box."""
     tiling: Tiling | None = None
     trained_on: str = Field(default="", repr=False)
     """Short digests of the training files of sets with no val split. `eval` leaves those out."""
@@ -94,8 +70,6 @@ class ImageSpec(Spec):
             raise ValueError(
                 f"host and lesion must be different classes among {', '.join(self.classes[1:])}"
             )
-        if self.prompting and (self.tiling or roles or len(self.classes) != 2):
-            raise ValueError("a prompted model has one class, no tiles, and gives no severity")
         if self.tiling and any(s % 8 or s < 2 * self.tiling.overlap for s in self.size):
             raise ValueError(
                 f"a tile's sides must be multiples of 8, and at least {2 * self.tiling.overlap}"
@@ -111,28 +85,25 @@ class ImageSpec(Spec):
         return (len(self.classes),)
 
     @property
-    def prompted(self) -> bool:
-        return self.prompting is not None
-
-    @property
     def decode_size(self) -> tuple[int, int] | None:
         """The least that a photo may be decoded to. Linear resizing samples the full pixels."""
-        whole = self.resize == "area" and not self.prompting and not self.tiling
-        return self.size if whole else None
+        return self.size if self.resize == "area" and not self.tiling else None
+
+    @property
+    def sees_patients(self) -> bool:
+        """Whether its inputs may be medical scans, as those of any grey model of masks may be."""
+        return not self.lesion and not self.needs_colour
+
+    def class_names_in(self, labelled: tuple[str, ...]) -> tuple[str, ...]:
+        """The names by which a data set's classes are matched to the model's."""
+        return labelled
 
     @property
     def flip_axes(self) -> tuple[int, ...]:
-        return (1,) if self.prompted else (0, 1)  # A scan has a top, where the probe is.
-
-    def fits_outputs(self, planes: int) -> bool:
-        return planes > len(self.classes) if self.prompted else super().fits_outputs(planes)
+        return 0, 1
 
     def indices(self, names: tuple[str, ...]) -> list[int]:
         return [self.classes.index(name) for name in names]
-
-    def with_interval(self, interval: AreaInterval | None) -> "ImageSpec":
-        assert self.prompting is not None
-        return self.updated(prompting=self.prompting.model_copy(update={"interval": interval}))
 
 
 def spec_for(
@@ -156,8 +127,6 @@ def spec_for(
     host = tuple(map(class_name, host)) if host else tuple(c for c in classes[1:] if c == "leaf")
     if lesion:
         lesion = tuple(map(class_name, lesion))
-    elif settings.get("prompting"):
-        host = lesion = ()
     elif lesion is not None and not host:
         lesion = ()
     elif host:

@@ -1,4 +1,4 @@
-"""The course for a model of images: its classes, tiles and scores, from the labelled folders."""
+"""Training a model of images: its classes, tiles and scores, from the labelled folders."""
 
 from collections.abc import Sequence
 from dataclasses import replace
@@ -15,7 +15,7 @@ from kanedge.models import registry
 from kanedge.models.checkpoint import Checkpoint
 from kanedge.models.forward import TorchBackend
 from kanedge.progress import say
-from kanedge.tasks.images.calibration import gather
+from kanedge.tasks.images.calibration import Inputs, gather_from
 from kanedge.tasks.images.dataset import Dataset, open_dataset
 from kanedge.tasks.images.evaluation import evaluate
 from kanedge.tasks.images.lesion_sizes import LesionSizes, lesion_sizes
@@ -26,8 +26,6 @@ from kanedge.tasks.images.screening import is_grey
 from kanedge.tasks.images.sources import dataset_source
 from kanedge.tasks.images.spec import Features, ImageSpec, spec_for
 from kanedge.tasks.images.texture import texture
-from kanedge.tasks.prompted.evaluation import evaluate_prompted
-from kanedge.tasks.prompted.intervals import with_uncertainty
 from kanedge.training.loss import Segmenting
 from kanedge.training.sources import Source
 from kanedge.training.task import ModelConfig, TrainingTask
@@ -71,27 +69,25 @@ def _tiled(spec: ImageSpec, datasets: list[Dataset], scale: float | None) -> Ima
     return ImageSpec.checked("settings", spec.model_dump() | {"tiling": tiling})
 
 
+def spec_settings(config: ModelConfig, inherited: dict[str, Any]) -> dict[str, Any]:
+    """The spec's fields: the user's, over those of the architecture or the model to start from."""
+    settings = inherited | ({} if config.start else config.entry.settings) | config.given
+    if len(settings.get("size", ())) == 1:
+        settings["size"] *= 2
+    return settings
+
+
 def untrained(config: ModelConfig, datasets: list[Dataset], seed: int) -> Checkpoint:
-    start, own = config.start, config.entry.settings
-    if "prompting" in own:
-        classes = start.spec.classes if start else ("background", "lesion")
-    else:
-        classes = _classes(datasets, start)
+    start, classes = config.start, _classes(datasets, config.start)
     sample = [
         d.read(e, (64, 64))[0].rgb for d in datasets for e in d.train[:: len(d.train) // 8 + 1]
     ]
-    colour = sum(map(is_grey, sample)) <= len(sample) / 4
-    settings: dict[str, Any] = {"needs_colour": colour and not (start and start.spec.prompted)}
+    inherited: dict[str, Any] = {"needs_colour": sum(map(is_grey, sample)) <= len(sample) / 4}
     if start:
         roles = set() if classes == start.spec.classes else {"host", "lesion"}
-        settings = start.spec.model_dump(exclude={"classes", *roles}) | settings
-    else:
-        settings |= own
-    settings |= config.given
-    if len(settings.get("size", ())) == 1:
-        settings["size"] *= 2
-    spec = spec_for(classes, **settings)
-    if config.tile_scale is not None or not (spec.tiling or spec.prompted):
+        inherited = start.spec.model_dump(exclude={"classes", *roles}) | inherited
+    spec = spec_for(classes, **spec_settings(config, inherited))
+    if config.tile_scale is not None or not spec.tiling:
         spec = _tiled(spec, datasets, config.tile_scale)
     return config.built(spec, seed)
 
@@ -106,9 +102,6 @@ def with_familiar(model: Checkpoint, datasets: list[Dataset]) -> Checkpoint:
             dataset.train, (_MOST_TILED if spec.tiling else _MOST_FAMILIAR) // len(datasets)
         ):
             photo = read_photo(example.image, spec.decode_size)
-            if spec.prompted:
-                seen.append(texture(photo.rgb))
-                continue
             result = predictor.predict_photo(photo)
             shown = result.pixels, result.network_mask, spec
             seen.append(appearance(*shown) if spec.needs_colour else texture(result.pixels))
@@ -121,10 +114,6 @@ def _validate(model: Checkpoint, datasets: list[Dataset]) -> dict[str, float]:
     predictor = ImagePredictor(model.spec, TorchBackend(model.network, model.spec))
     scores = {}
     for dataset in (d for d in datasets if d.val):
-        if model.spec.prompted:
-            some = subsample(dataset.val, _MOST_VALIDATED // 4)
-            scores[f"{dataset.name} Dice"] = evaluate_prompted(predictor, dataset, some).loose.dice
-            continue
         some = subsample(dataset.val, _MOST_VALIDATED)
         for name, score in list(evaluate(predictor, dataset, some).classes.items())[1:]:
             if score.iou is not None and score.dice_per_image is not None:
@@ -142,13 +131,12 @@ def training_task_on(
     sources = sources or [dataset_source(dataset, spec) for dataset in datasets]
     labelled = {name for d in datasets for name in d.named_like(spec.classes).classes[1:]}
     say(f"Classes: {', '.join(spec.classes)}. Severity counts: {', '.join(spec.lesion) or 'none'}")
-    forgettable = not spec.prompted and labelled < set(spec.classes[1:])
+    forgettable = labelled < set(spec.classes[1:])
     weighs = registry.find(str(model.architecture)).weighs_classes
 
     def finished() -> Checkpoint:
         seen = spec.updated(trained_on=trained_on(datasets, spec.trained_on))
-        known = with_familiar(replace(model, spec=seen), datasets)
-        return with_uncertainty(known, datasets) if spec.prompted else known
+        return with_familiar(replace(model, spec=seen), datasets)
 
     return TrainingTask(
         model,
@@ -157,7 +145,7 @@ def training_task_on(
         Segmenting(sources, weighs, model.network if forgettable else None),
         partial(_validate, model, datasets),
         finished,
-        partial(gather, spec, datasets, None),
+        partial(gather_from, Inputs(spec), datasets, None),
         any(dataset.left_out for dataset in datasets),
     )
 

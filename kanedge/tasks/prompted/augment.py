@@ -7,9 +7,10 @@ import numpy as np
 from numpy.random import Generator
 
 from kanedge.arrays import Array, Mask, Rgb, Size
-from kanedge.tasks.images.spec import ImageSpec
+from kanedge.io.resize import part
 from kanedge.tasks.prompted.boxes import hand_box, with_clicks
-from kanedge.tasks.prompted.prompts import Prompt, part, prompts, view, window
+from kanedge.tasks.prompted.prompts import Prompt, prompts, view, window
+from kanedge.tasks.prompted.spec import PromptedSpec
 
 
 @dataclass(frozen=True)
@@ -60,7 +61,7 @@ class Changes:
         return cv2.cvtColor(self.retone(grey, rng), cv2.COLOR_GRAY2RGB), labels
 
     def prompted(
-        self, grey: Array, lesion: Array, spec: ImageSpec, rng: Generator
+        self, grey: Array, lesion: Array, spec: PromptedSpec, rng: Generator
     ) -> tuple[Rgb, Mask]:
         """A view with a box, and at times clicks, and the lesion's mask at the view's size."""
         size = lesion.shape[1], lesion.shape[0]

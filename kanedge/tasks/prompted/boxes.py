@@ -6,9 +6,9 @@ import cv2
 import numpy as np
 from numpy.random import Generator
 
-from kanedge.arrays import Array, Box, Mask, Rgb, Size
+from kanedge.arrays import Array, Box, Click, Mask, Rgb, Size
+from kanedge.io.resize import part
 from kanedge.metrics.segmentation import IGNORE
-from kanedge.tasks.prompted.prompts import Click, part
 
 USUAL_SLACK = 0.018
 """Of the frame's longer side: ten pixels on a typical scan."""

@@ -9,14 +9,17 @@ import numpy as np
 from kanedge.arrays import Array, Box, Rgb, Size
 from kanedge.data.example import Example
 from kanedge.errors import InputError
+from kanedge.io.resize import part
 from kanedge.metrics.segmentation import dice, overlap
 from kanedge.tasks.images.dataset import Dataset
+from kanedge.tasks.images.evaluation.cases import Case
 from kanedge.tasks.images.predictor import ImagePredictor
+from kanedge.tasks.images.spec import ImageSpec
 from kanedge.tasks.prompted.boxes import box_around, ellipse_in, lesions, loose_box
 from kanedge.tasks.prompted.findings import Finding
 from kanedge.tasks.prompted.moments import sigmoid
-from kanedge.tasks.prompted.prompts import part
 
+MARGIN_PX = 10
 _LOOSE_BOXES = 3  # for each image
 _LEVELS = 2048
 
@@ -59,6 +62,15 @@ def largest_lesions(dataset: Dataset, examples: Iterable[Example]) -> Iterator[t
             yield photo.rgb, lesion
 
 
+def read_boxed(
+    dataset: Dataset, example: Example, spec: ImageSpec, margin: float = MARGIN_PX
+) -> Case | None:
+    """With a box around the largest lesion. None where there is no lesion."""
+    photo, truth = dataset.read(example)
+    found = lesions(truth)
+    return Case(photo, found[0].view(np.uint8), box_around(found[0], margin)) if found else None
+
+
 def auroc(counts: Array) -> float | None:
     """From (2, levels): how many right and how many wrong pixels have each score, lowest first."""
     right, wrong = counts.astype(float)
@@ -89,7 +101,7 @@ class _Tally:
     def add(self, finding: Finding, truth: Array) -> None:
         guess = ellipse_in(_less_margin(finding.box, finding.size, self._margin), finding.size)
         self.rows.append((mask_dice(truth, finding.mask), mask_dice(truth, guess), finding.check))
-        if finding.spec.prompting and finding.spec.prompting.interval:
+        if finding.spec.prompting.interval:
             low, high = finding.area_interval_px or (0, 0)
             self._held.append(bool(low <= np.count_nonzero(truth) <= high))
         wrong = part(finding.mask != truth, finding.box)
@@ -118,7 +130,7 @@ class _Tally:
 
 
 def evaluate_prompted(
-    model: ImagePredictor, dataset: Dataset, examples: Iterable[Example], margin: float = 10
+    model: ImagePredictor, dataset: Dataset, examples: Iterable[Example], margin: float = MARGIN_PX
 ) -> PromptedEvaluation:
     even, loose, rng = _Tally(margin), _Tally(margin), np.random.default_rng(0)
     for rgb, lesion in largest_lesions(dataset, examples):

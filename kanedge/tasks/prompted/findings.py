@@ -8,9 +8,10 @@ import cv2
 import numpy as np
 
 from kanedge.arrays import Array, Box, Size
-from kanedge.tasks.images.spec import ImageSpec
+from kanedge.io.resize import part
 from kanedge.tasks.prompted.moments import sigmoid, sigmoid_moments
-from kanedge.tasks.prompted.prompts import Prompt, part, window
+from kanedge.tasks.prompted.prompts import Prompt, window
+from kanedge.tasks.prompted.spec import PromptedSpec
 
 NOTHING = np.array([0, -100, 0], np.float32).reshape(3, 1, 1)
 """The outputs that stand for a frame which cannot be measured."""
@@ -30,7 +31,7 @@ def area_doubts(outputs: Array) -> tuple[float, float]:
 
 @dataclass(frozen=True, eq=False)
 class Finding:
-    spec: ImageSpec
+    spec: PromptedSpec
     size: Size
     """Of the whole image."""
     prompt: Prompt
@@ -90,7 +91,6 @@ class Finding:
 
     @cached_property
     def _reach(self) -> float | None:
-        assert self.spec.prompting is not None
         fit = self.spec.prompting.interval
         return fit.reach(*area_doubts(self.outputs)) if fit and self.area_px else None
 
@@ -105,7 +105,6 @@ class Finding:
     @cached_property
     def check(self) -> bool:
         """Check this one: its interval is unusually wide or unknown, or it outgrows its window."""
-        assert self.spec.prompting is not None
         fit, mask = self.spec.prompting.interval, self.window_mask
         edges = zip((mask[:, 0], mask[0], mask[:, -1], mask[-1]), self.window, strict=True)
         frame = self.prompt.pane or (0, 0, *self.size)

@@ -11,19 +11,19 @@ from kanedge.models.checkpoint import Checkpoint
 from kanedge.models.forward import TorchBackend, through_trunk
 from kanedge.models.sam.bayes import BayesSAM
 from kanedge.progress import say
-from kanedge.tasks.images.calibration import prompted_views
 from kanedge.tasks.images.dataset import Dataset
-from kanedge.tasks.images.predictor import ImagePredictor
-from kanedge.tasks.images.spec import AreaInterval
 from kanedge.tasks.prompted.boxes import hand_box
+from kanedge.tasks.prompted.calibration import prompted_views
 from kanedge.tasks.prompted.evaluation import largest_lesions
 from kanedge.tasks.prompted.findings import area_doubts
+from kanedge.tasks.prompted.predictor import PromptedPredictor
+from kanedge.tasks.prompted.spec import AreaInterval, PromptedSpec
 
 _COVERAGE, _UNFLAGGED = 0.9, 0.85
 _FEWEST, _MOST, _BOXES = 20, 300, 4
 
 
-def measure_sigma(model: Checkpoint, views: Iterable[Rgb]) -> None:
+def measure_sigma(model: Checkpoint[PromptedSpec], views: Iterable[Rgb]) -> None:
     network = model.network
     assert isinstance(network, BayesSAM)
     tokens = [through_trunk(network, model.spec, pixels)[0] for pixels in views]
@@ -47,10 +47,12 @@ def fit_interval(doubts: Array, errors: Array, images: int) -> AreaInterval:
     return AreaInterval(token_weight=weights[0], logit_weight=weights[1], check_above=check_above)
 
 
-def with_interval(model: Checkpoint, datasets: list[Dataset]) -> Checkpoint:
+def with_interval(
+    model: Checkpoint[PromptedSpec], datasets: list[Dataset]
+) -> Checkpoint[PromptedSpec]:
     """Fitted on the sets' val images, which the weights have not seen."""
     spec, rng = model.spec, np.random.default_rng(0)
-    predictor, rows, images = ImagePredictor(spec, TorchBackend(model.network, spec)), [], 0
+    predictor, rows, images = PromptedPredictor(spec, TorchBackend(model.network, spec)), [], 0
     for dataset in datasets:
         for rgb, lesion in largest_lesions(dataset, subsample(dataset.val, _MOST)):
             findings = predictor.predict(
@@ -70,7 +72,9 @@ def with_interval(model: Checkpoint, datasets: list[Dataset]) -> Checkpoint:
     return replace(model, spec=spec.with_interval(interval))
 
 
-def with_uncertainty(model: Checkpoint, datasets: list[Dataset]) -> Checkpoint:
+def with_uncertainty(
+    model: Checkpoint[PromptedSpec], datasets: list[Dataset]
+) -> Checkpoint[PromptedSpec]:
     views = (
         pixels
         for dataset in datasets

@@ -1,16 +1,16 @@
 """Where a prompted model's boxes come from: a person, or the finder. Some scans must get none."""
 
 from collections.abc import Iterator, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import replace
 from functools import reduce
 
 import numpy as np
 
 from kanedge import shipped
+from kanedge.arrays import Boxes, Click
 from kanedge.cart.detector import FINDER, Detector
-from kanedge.errors import InputError
-from kanedge.io.frames import Failure, Frame
 from kanedge.io.photos import Photo
+from kanedge.io.resize import part
 from kanedge.loading import build_engines
 from kanedge.metrics.scale import Region
 from kanedge.runtime.bundle import open_bundle
@@ -18,9 +18,6 @@ from kanedge.tasks.images.predictor import ImagePredictor
 from kanedge.tasks.images.result import Result
 from kanedge.tasks.prompted.examination import UNFAMILIAR
 from kanedge.tasks.prompted.panes import panes
-from kanedge.tasks.prompted.prompts import Boxes, Click, part, prompts
-
-_ANY_SIZE = (2**30, 2**30)
 
 
 def outline(
@@ -75,56 +72,5 @@ def propose(
 def build_with_finder(model: str, fresh: bool) -> Iterator[tuple[str, str, str | None]]:
     """Build every GPU engine that running `model` may need. Gives model, back end and any fault."""
     yield from ((model, *built) for built in build_engines(model, fresh))
-    if open_bundle(shipped.locate(model)).manifest.spec.prompted:
+    if open_bundle(shipped.locate(model)).manifest.spec.needs_box:
         yield from build_with_finder(FINDER, fresh)
-
-
-@dataclass(frozen=True)
-class Prompter:
-    """Runs a model on each frame of a run, with the same boxes and clicks or with the finder."""
-
-    model: ImagePredictor
-    boxes: Sequence[Sequence[float]] = ()
-    clicks: Sequence[Click] = ()
-    finder: Detector | None = None
-
-    @classmethod
-    def checked(
-        cls,
-        model: ImagePredictor,
-        boxes: Sequence[Sequence[float]],
-        clicks: Sequence[Click],
-        automatic: bool,
-        threads: int | None,
-        backend: str | None = None,
-    ) -> "Prompter":
-        if not model.spec.prompted:
-            if boxes or clicks or automatic:
-                raise InputError("this model looks at the whole image, and takes no box or click")
-        elif automatic:
-            if boxes or clicks:
-                raise InputError("--auto-box goes with neither --box nor a click")
-            return cls(model, finder=Detector(threads, backend=backend))
-        elif not boxes:
-            raise InputError(
-                "this model needs a box around the lesion: give --box X0,Y0,X1,Y1, or --auto-box"
-            )
-        else:
-            prompts(_ANY_SIZE, boxes, clicks)
-        return cls(model, boxes, clicks)
-
-    def screened(self, frame: Frame | Failure) -> Frame | Failure:
-        """A frame that the boxes miss fails by itself, and the others go on."""
-        if self.boxes and isinstance(frame, Frame):
-            try:
-                prompts(frame.photo.size, self.boxes, self.clicks)
-            except InputError as error:
-                return Failure(frame.source, str(error))
-        return frame
-
-    def __call__(self, frame: Frame) -> Result:
-        if self.finder:
-            return propose(self.model, self.finder, frame.photo, frame.regions, frame.other_anatomy)
-        if self.boxes:
-            return outline(self.model, frame.photo, self.boxes, self.clicks, frame.regions)
-        return self.model.predict_photo(frame.photo)

@@ -11,14 +11,11 @@ from typing import Any
 import cv2
 import numpy as np
 
-from kanedge.arrays import Array, Box, Rgb, Size
+from kanedge.arrays import Array, Box, Boxes, Click, Rgb, Size
 from kanedge.errors import InputError
-from kanedge.io.resize import squash
-from kanedge.tasks.images.spec import ImageSpec
+from kanedge.io.resize import part, squash
+from kanedge.tasks.prompted.spec import PromptedSpec
 
-Click = tuple[float, float, bool]
-"""x, y, and whether that pixel is inside the lesion."""
-Boxes = Sequence[float] | Sequence[Sequence[float]] | Array | None
 MAX_BOXES, MAX_CLICKS = 64, 64
 NO_CLICK = 128
 _BOX_EDGE = 64
@@ -102,9 +99,8 @@ def prompts(
     ]
 
 
-def window(prompt: Prompt, size: Size, spec: ImageSpec) -> Box:
+def window(prompt: Prompt, size: Size, spec: PromptedSpec) -> Box:
     """The part of the frame that the network sees."""
-    assert spec.prompting is not None
     left, top, right, bottom = scan = prompt.pane or (0, 0, *size)
     if spec.prompting.context is None:
         return scan
@@ -118,11 +114,7 @@ def window(prompt: Prompt, size: Size, spec: ImageSpec) -> Box:
     )
 
 
-def part(image: Array, box: Box) -> Array:
-    return image[box[1] : box[3], box[0] : box[2]]
-
-
-def view(rgb: Rgb, prompt: Prompt, spec: ImageSpec) -> Rgb:
+def view(rgb: Rgb, prompt: Prompt, spec: PromptedSpec) -> Rgb:
     """Three planes at the network's size: the window in grey, the box, and the clicks.
 
     The box plane is 0 outside, and rises inwards at a rate set by the scan's size. That tells

@@ -1,11 +1,14 @@
 """What `kanedge check` finds in a set of signals."""
 
-from dataclasses import dataclass
+from collections.abc import Iterator
 from pathlib import Path
 
+from kanedge.data.audit import Finding
 from kanedge.errors import InputError
 from kanedge.files import list_files
 from kanedge.io.photos import PHOTO_SUFFIXES
+from kanedge.reports.tables import Table, table_row
+from kanedge.tasks.interface import CheckRequest, Summary
 from kanedge.tasks.signals.dataset import (
     FEWEST_NORMAL,
     KINDS,
@@ -13,15 +16,6 @@ from kanedge.tasks.signals.dataset import (
     open_signals,
     signal_files,
 )
-
-
-@dataclass(frozen=True)
-class SignalAudit:
-    found: SignalSet
-    counts: dict[str, dict[str, int]]
-    """By split and then by kind."""
-    errors: list[str]
-    warnings: list[str]
 
 
 def _open(data: Path) -> SignalSet | None:
@@ -39,28 +33,43 @@ def _open(data: Path) -> SignalSet | None:
         raise
 
 
-def audit_signals(data: Path) -> SignalAudit | None:
-    """None where it holds no signals."""
-    if not (found := _open(data)):
+def _findings(found: SignalSet) -> Iterator[Finding]:
+    yield from (Finding("error", "unusable", fault) for fault in found.left_out)
+    trained = {example.key: example for example in found.train}
+    if (normal := sum(not example.abnormal for example in trained.values())) < FEWEST_NORMAL:
+        message = f"training needs {FEWEST_NORMAL} different normal windows, and has {normal}"
+        yield Finding("error", "balance", message)
+    for example in found.part("val", "test"):
+        if same := trained.get(example.key):
+            yield Finding("error", "leak", f"{example.where} is a copy of {same.where}")
+    if repeats := len(found.train) - len(trained):
+        message = f"{repeats} training windows repeat another, and count once"
+        yield Finding("warning", "duplicate", message)
+    split, scored = found.scored()
+    if split is None:
+        message = "there is no val/, so `eval` would score the windows that trained the model"
+        yield Finding("warning", "split", message)
+    if not {True, False} <= {example.abnormal for example in scored}:
+        message = "AUROC needs windows that are labelled normal, and some that are not"
+        yield Finding("warning", "balance", message)
+
+
+def summarize(request: CheckRequest) -> Summary | None:
+    if not (found := _open(request.data)):
         return None
     counts: dict[str, dict[str, int]] = {}
     for example in found.examples:
         kinds = counts.setdefault(example.split or "train", dict.fromkeys(KINDS.values(), 0))
         kinds[KINDS[example.abnormal]] += 1
-    errors, warnings = list(found.left_out), []
-    trained = {example.key: example for example in found.train}
-    if (normal := sum(not example.abnormal for example in trained.values())) < FEWEST_NORMAL:
-        errors.append(f"training needs {FEWEST_NORMAL} different normal windows, and has {normal}")
-    if repeats := len(found.train) - len(trained):
-        warnings.append(f"{repeats} training windows repeat another, and count once")
-    for example in found.part("val", "test"):
-        if example.key in trained:
-            errors.append(f"{example.where} is a copy of {trained[example.key].where}")
-    split, scored = found.scored()
-    if split is None:
-        warnings.append(
-            "there is no val/, so `eval` would score the windows that trained the model"
-        )
-    if not {True, False} <= {example.abnormal for example in scored}:
-        warnings.append("AUROC needs windows that are labelled normal, and some that are not")
-    return SignalAudit(found, counts, errors, warnings)
+    form, windows = "beats" if found.aligned else "sliding windows", len(found.examples)
+    rows = [table_row(split, (*kinds.values(),)) for split, kinds in counts.items()]
+    return Summary.of_audit(
+        request.data,
+        list(_findings(found)),
+        {"format": form, "windows": windows, "length": found.length, "splits": counts},
+        [
+            f"{request.data}: {windows} {form} of {found.length} samples",
+            Table("", ["split", *KINDS.values()], rows),
+        ],
+        [f"{request.page} was not written: signals have no contact sheet"] if request.page else [],
+    )

@@ -13,13 +13,15 @@ from kanedge.progress import say
 from kanedge.tasks.signals.augment import damaged
 from kanedge.tasks.signals.dataset import Example, SignalSet, open_signals
 from kanedge.tasks.signals.encoding import blank, encoded, standardised
+from kanedge.tasks.signals.gate import SignalGate
 from kanedge.tasks.signals.spec import SignalSpec
 
+GATE = SignalGate
 _FEWEST, _MOST_CALIBRATED, _MOST_JUDGED = 16, 192, 500
 _DAMAGED, _GENERATED = 48, 16
 
 
-def drawn(spec: SignalSpec) -> ValidationSet:
+def synthetic(spec: SignalSpec) -> ValidationSet:
     rng = np.random.default_rng(2027)
     beats = (draw_beat(spec.length, rng, abnormal=index % 2 == 1) for index in range(16))
     return ValidationSet("drawn", [encoded(standardised(beat)[0]) for beat in beats])

@@ -1,22 +1,32 @@
 """An autoencoder's report: its five tasks, its latent map, and how its loss drifts."""
 
-from dataclasses import astuple
+from dataclasses import asdict, astuple
+from functools import partial
 from pathlib import Path
 from typing import Any
 
 import numpy as np
 
 from kanedge.arrays import Array
+from kanedge.errors import InputError
 from kanedge.reports import write_page
+from kanedge.reports.tables import Table
+from kanedge.tasks.interface import EvalRequest, Summary
 from kanedge.tasks.signals.augment import gap
-from kanedge.tasks.signals.dataset import KINDS, Example, SignalSet
-from kanedge.tasks.signals.evaluation import GAP, NOISE, SignalEvaluation, scored, some
+from kanedge.tasks.signals.dataset import KINDS, Example, SignalSet, open_signals
+from kanedge.tasks.signals.evaluation import (
+    GAP,
+    NOISE,
+    SignalEvaluation,
+    evaluate_signals,
+    scored,
+    some,
+)
 from kanedge.tasks.signals.predictor import SignalPredictor
 
 COLOURS = {False: "#2a6fb0", True: "#d9642a", None: "#7d857a"}
 _GIVEN, _MADE, _TRUE = "#a9b0a6", "#2a6fb0", "#20261f"
-_MOST_DRAWN = 2000
-Table = tuple[str, list[str], list[list[str]]]
+_MOST_DRAWN, _MOST_LISTED = 2000, 50
 Panel = tuple[str, list[tuple[str, Array]]]
 
 
@@ -27,9 +37,9 @@ def _cells(*values: float | None) -> list[str]:
 def signal_tables(result: SignalEvaluation) -> list[Table]:
     flags = ["windows", "abnormal", "flagged", "threshold", "AUROC", "sensitivity", "specificity"]
     errors = ["", "windows", "reconstruct", "denoise", "best low-pass", "fill", "interpolation"]
-    tables: list[Table] = [
-        ("Flagging anomalies", flags, [_cells(*astuple(result.flagging))]),
-        (
+    tables = [
+        Table("Flagging anomalies", flags, [_cells(*astuple(result.flagging))]),
+        Table(
             f"Mean squared error, with noise of {NOISE} and a gap of {GAP:.0%}",
             errors,
             [[name, *_cells(*astuple(row))] for name, row in result.mending.items()],
@@ -38,7 +48,7 @@ def signal_tables(result: SignalEvaluation) -> list[Table]:
     if made := result.generating:
         headings = ["generated to real", "real to generated", "real to real"]
         title = "Generating: median squared distance to the nearest normal window"
-        tables.append((title, headings, [_cells(*astuple(made))]))
+        tables.append(Table(title, headings, [_cells(*astuple(made))]))
     return tables
 
 
@@ -107,3 +117,26 @@ def write_signal_report(
         sheets=sheets,
         inks={"true": _TRUE, "with noise": _GIVEN, "the model's": _MADE},
     )
+
+
+def summarize(model: SignalPredictor, request: EvalRequest) -> Summary:
+    if request.repeats or request.held_out:
+        raise InputError(
+            "--repeats and --held-out are for images. Put the signals to score in val/."
+        )
+    found = open_signals(data := request.data, model.spec)
+    split, examples = found.scored()
+    result = evaluate_signals(model, examples)
+    facts = {
+        "data": str(data),
+        "split": split,
+        "left_out": len(found.left_out),
+        **asdict(result.flagging),
+        "mending": {name: asdict(errors) for name, errors in result.mending.items()},
+        "generating": result.generating and asdict(result.generating),
+    }
+    line = f"{len(examples)} windows of {data}" + (f" ({split})" if split else "")
+    unsplit = "Every window was scored. If the model was trained on them, the figures flatter it."
+    cautions = [unsplit] * (not split) + [f"Left out: {f}" for f in found.left_out[:_MOST_LISTED]]
+    page = partial(write_signal_report, model, found, result)
+    return Summary(facts, [*signal_tables(result), line], bool(found.left_out), cautions, page)

@@ -3,36 +3,37 @@
 A file's name may be a patient's. Off the terminal, a source is known only by a random alias.
 """
 
-import json
 import secrets
+import sys
 import uuid
-from collections.abc import Callable, Iterator
+from collections.abc import Iterator
 from contextlib import ExitStack, closing
 from dataclasses import dataclass, replace
 from datetime import datetime, timezone
 from itertools import islice
 from pathlib import Path
-from typing import TYPE_CHECKING, Any, Literal, TextIO
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
 from kanedge.errors import InputError
 from kanedge.fleet.messages import SignalMessage
 from kanedge.fleet.outbox import Kind
+from kanedge.io.outputs import OutputFolder
 from kanedge.io.queue import Item
-from kanedge.io.writers import csv_writer, inert
+from kanedge.io.writers import Layout, csv_writer
 from kanedge.progress import say
+from kanedge.tasks.interface import Failures, RunRequest
 from kanedge.tasks.signals.dataset import RESULTS, signal_files
 from kanedge.tasks.signals.files import SUFFIXES, Signals, read_signals
 from kanedge.tasks.signals.predictor import SignalPredictor
 from kanedge.tasks.signals.recordings import scan
 
 if TYPE_CHECKING:
-    from kanedge.fleet.recorder import Recorder, RecorderSettings
+    from kanedge.fleet.recorder import Recorder
 
 _COLUMNS = ["row", "start", "end", "score", "threshold", "anomaly", "error"]
 _BATCH = 500  # messages that go to disk in one step
-Form = Literal["json", "csv", "table"]
 
 
 @dataclass(frozen=True)
@@ -65,11 +66,6 @@ class SignalReading:
             return "unusable file"
         kinds = {"is flat": "flat", "is missing": "missing samples", "no beat was": "no beat"}
         return next((kind for words, kind in kinds.items() if words in self.fault), "unreadable")
-
-    def fields(self) -> dict[str, Any]:
-        error = self.fault and f"{self.where}: {self.fault}"
-        found = vars(self) | {"fault": None, "error": error}
-        return {key: value for key, value in found.items() if value is not None}
 
 
 def _beats(
@@ -129,30 +125,27 @@ def _paths(sources: list[str]) -> list[Path]:
     return paths
 
 
-def _table_line(reading: SignalReading) -> str:
-    if reading.fault:
-        return f"{'-':>9}  {'failed':<8} {reading.where}: {reading.fault}"
-    return f"{reading.score:9.4f}  {'ANOMALY' if reading.anomaly else 'normal':<8} {reading.where}"
+class Readings(Layout):
+    columns = ("source", "alias", *_COLUMNS)
+    heading = f"{'score':>9}  {'verdict':<8} source"
+    flushed = False  # A window takes little longer than a write.
 
+    def fields(self, item: SignalReading) -> dict[str, Any]:
+        error = item.fault and f"{item.where}: {item.fault}"
+        found = vars(item) | {"fault": None, "error": error}
+        return {key: value for key, value in found.items() if value is not None}
 
-def _printer(form: Form, stream: TextIO) -> Callable[[SignalReading], object]:
-    if form == "json":
-        return lambda reading: print(json.dumps(reading.fields()), file=stream)
-    if form == "table":
-        print(f"{'score':>9}  {'verdict':<8} source", file=stream)
-        return lambda reading: print(_table_line(reading), file=stream)
-    writer = csv_writer(stream, columns := ["source", "alias", *_COLUMNS])
-    return lambda reading: writer.writerow(map(inert, map(reading.fields().get, columns)))
+    def line(self, row: SignalReading) -> str:
+        if row.fault:
+            return f"{'-':>9}  {'failed':<8} {row.where}: {row.fault}"
+        return f"{row.score:9.4f}  {'ANOMALY' if row.anomaly else 'normal':<8} {row.where}"
 
 
 class _Files:
     """A CSV file for each source, named by its alias."""
 
     def __init__(self, folder: Path) -> None:
-        if folder.exists() and not folder.is_dir():
-            raise InputError(f"{folder} is a file, and --out must be a folder")
-        folder.mkdir(parents=True, exist_ok=True)
-        self._folder, self._alias, self._stack = folder, "", ExitStack()
+        self._folder, self._alias, self._stack = OutputFolder(folder).path, "", ExitStack()
 
     def write(self, reading: SignalReading) -> None:
         if reading.alias != self._alias:
@@ -195,17 +188,9 @@ class _Messages:
         self._recorder.store(waiting)
 
 
-def run_signals(
-    model: SignalPredictor,
-    sources: list[str],
-    form: Form,
-    stream: TextIO,
-    out: Path | None = None,
-    most: int | None = None,
-    link: "RecorderSettings | None" = None,
-) -> int:
-    """Gives the number of windows and files that failed."""
-    paths, failures, recorder = _paths(sources), 0, None
+def run(request: RunRequest) -> Failures:
+    model, out, link = request.load(request.few_files), request.out, request.link
+    paths, failures, recorder = _paths(request.sources), 0, None
     with ExitStack() as stack:
         if link:
             from kanedge.fleet.recorder import Recorder
@@ -215,11 +200,11 @@ def run_signals(
             writers = [sinks.enter_context(closing(_Files(out))).write] if out else []
             if recorder:
                 writers.append(sinks.enter_context(closing(_Messages(recorder, model.label))).write)
-            show = _printer(form, stream)
-            for reading in islice(readings(model, paths), most):
+            show = Readings().writer(request.form, sys.stdout)
+            for reading in islice(readings(model, paths), request.max_frames):
                 failures += reading.fault is not None
                 for write in (*writers, show):
                     write(reading)
         if recorder and (left := recorder.finish()):
             say(left)
-    return failures
+    return Failures(failures)

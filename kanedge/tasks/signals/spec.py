@@ -9,8 +9,7 @@ from typing import Annotated, Literal
 
 from pydantic import Field, model_validator
 
-from kanedge.runtime.spec import Record, Spec
-from kanedge.tasks.images.spec import MAX_SIDE, MID_GREY
+from kanedge.runtime.spec import MAX_SIDE, MID_GREY, Record, Spec
 
 LEVELS_PER_UNIT = 16
 """So that 8 bits span 8 standard deviations each way."""

@@ -2,18 +2,25 @@
 
 from collections import Counter, defaultdict
 from collections.abc import Iterator
-from dataclasses import dataclass
+from dataclasses import asdict, dataclass
+from functools import partial
 from pathlib import Path
 
 import numpy as np
 
-from kanedge.data.audit import LEVELS, Finding
+from kanedge.data.audit import LEVELS, Finding, abridged, passes
 from kanedge.data.listing import Listing
 from kanedge.io.nifti.search import labelled_case, nifti_files
+from kanedge.reports import write_page
+from kanedge.reports.pictures import data_uri
+from kanedge.reports.tables import Table, table_row
+from kanedge.tasks.interface import CheckRequest, Summary
 from kanedge.tasks.volumes.dataset import LEARNED, Surveyed, VolumeSet, survey
 from kanedge.tasks.volumes.labels import HOW_TO_NAME
 from kanedge.tasks.volumes.planning import usual_voxel
+from kanedge.tasks.volumes.slices import colours, slices
 
+_SHOWN = 12
 _ODD_VOXEL = 3  # times finer or coarser than the usual
 
 
@@ -36,7 +43,7 @@ class VolumeAudit:
 
     @property
     def passed(self) -> bool:
-        return all(finding.level != "error" for finding in self.findings)
+        return passes(self.findings)
 
 
 def holds_volumes(folder: Path) -> bool:
@@ -100,3 +107,64 @@ def audit_volumes(folder: Path) -> VolumeAudit:
     findings.sort(key=lambda finding: LEVELS.index(finding.level))
     held_out = any(volume.case.split != "val" for volume in dataset.val)
     return VolumeAudit(dataset, splits, held_out, classes, findings)
+
+
+def audit_summary(audit: VolumeAudit) -> str:
+    dataset = audit.dataset
+    text = f"{dataset.folder}: {len(dataset.volumes)} volumes"
+    if not dataset.volumes:
+        return text
+    counts = ", ".join(f"{len(some)} {split}" for split, some in audit.splits.items())
+    text += f" ({', '.join(dataset.modalities)}), read as {dataset.layout}: {counts}"
+    return text + " (val held out by kanedge)" * audit.held_out
+
+
+def class_table(audit: VolumeAudit) -> Table:
+    return Table(
+        "Classes",
+        ["class", "value", "median ml", *(f"{split} volumes" for split in audit.splits)],
+        [
+            table_row(n, (c.value, c.median_ml, *c.volumes.values()))
+            for n, c in audit.classes.items()
+        ],
+    )
+
+
+def write_audit(audit: VolumeAudit, out: Path) -> Path:
+    dataset, figures = audit.dataset, []
+    for volume in dataset.volumes[:: len(dataset.volumes) // _SHOWN + 1]:
+        scan, labels = dataset.read(volume, dataset.modalities)
+        picture = slices(scan, labels, dataset.scheme.classes, dataset.modalities)
+        figures.append((volume.case.name, [data_uri(picture)]))
+    return write_page(
+        out,
+        "check",
+        template="volumes",
+        title=f"{dataset.name}: data check",
+        summary=audit_summary(audit),
+        findings=abridged(audit.findings),
+        tables=[class_table(audit)],
+        heading="Contact sheet",
+        hint="Every outline should lie on what it names, and each letter on its side of the body.",
+        legend=colours(dataset.scheme.classes),
+        figures=figures,
+    )
+
+
+def summarize(request: CheckRequest) -> Summary | None:
+    if not holds_volumes(request.data):
+        return None
+    audit = audit_volumes(request.data)
+    facts = {
+        "format": audit.dataset.layout,
+        "volumes": len(audit.dataset.volumes),
+        "modalities": audit.dataset.modalities,
+        "splits": {split: len(some) for split, some in audit.splits.items()},
+        "held_out": audit.held_out,
+        "classes": {name: asdict(presence) for name, presence in audit.classes.items()},
+    }
+    blocks: list[Table | str] = [audit_summary(audit)]
+    blocks += [class_table(audit)._replace(title="")] if audit.classes else []
+    return Summary.of_audit(
+        request.data, audit.findings, facts, blocks, (), partial(write_audit, audit)
+    )

@@ -10,17 +10,19 @@ import numpy as np
 from kanedge.arrays import Array, Mask, subsample
 from kanedge.compiler.validation.data import FEWEST_CALIBRATED, CalibrationData, ValidationSet
 from kanedge.data.synthetic.volumes import draw_head
-from kanedge.errors import InputError
+from kanedge.errors import Failure, InputError
 from kanedge.io.nifti.modalities import read_scan
-from kanedge.io.nifti.search import Unusable, find_scans
+from kanedge.io.nifti.search import find_scans
 from kanedge.metrics.segmentation import IGNORE
 from kanedge.progress import say
+from kanedge.tasks.images.gate import SegmentationGate
 from kanedge.tasks.volumes.dataset import Surveyed, VolumeSet, open_volumes
 from kanedge.tasks.volumes.intensity import spread_of, to_levels
 from kanedge.tasks.volumes.spec import MIDDLE, VolumeSpec
 from kanedge.tasks.volumes.view import view_of
 from kanedge.tasks.volumes.windows import meeting, starts_along, window_at
 
+GATE = SegmentationGate
 _CALIBRATED, _JUDGED, _DRAWN = 24, 40, 4
 _MOST_VOXELS = 1 << 22  # in each of the two lists, since time and the gate's memory go with them
 _FEWEST = 8
@@ -31,7 +33,7 @@ def _count(most: int, spec: VolumeSpec) -> int:
     return min(most, max(_FEWEST, _MOST_VOXELS // math.prod(spec.size)))
 
 
-def drawn(spec: VolumeSpec) -> ValidationSet:
+def synthetic(spec: VolumeSpec) -> ValidationSet:
     rng, windows = np.random.default_rng(2027), []
     for _ in range(_DRAWN):
         voxels, _labels = draw_head(spec.size[::-1], len(spec.modalities), len(spec.classes), rng)
@@ -79,7 +81,7 @@ def _unlabelled(folder: Path, spec: VolumeSpec) -> list[Array]:
     found = list(find_scans([folder], spec.modalities))
     for files in subsample(found, _count(_CALIBRATED, spec) * 3 // 2):
         try:
-            if isinstance(files, Unusable):
+            if isinstance(files, Failure):
                 raise InputError(files.error)
             levels = view_of(read_scan(files, spec.modalities), spec).levels
         except InputError as error:

@@ -1,27 +1,24 @@
-"""The tables and pages of `kanedge eval` and `kanedge check`, for volumes."""
+"""`kanedge eval` for a model of volumes: its tables, and a page with its worst volumes."""
 
-from dataclasses import astuple
+from dataclasses import asdict, astuple
+from functools import partial
 from pathlib import Path
 from typing import TYPE_CHECKING
 
 from kanedge.data.audit import Finding
+from kanedge.errors import InputError, require_extra
 from kanedge.metrics.segmentation import IGNORE
 from kanedge.reports import write_page
 from kanedge.reports.pictures import data_uri
-from kanedge.reports.tables import Table
-from kanedge.tasks.volumes.audit import VolumeAudit
+from kanedge.reports.tables import Table, table_row
+from kanedge.tasks.interface import EvalRequest, Summary
+from kanedge.tasks.volumes.dataset import open_scored_volumes
 from kanedge.tasks.volumes.evaluation import compared
 from kanedge.tasks.volumes.predictor import VolumePredictor
 from kanedge.tasks.volumes.slices import colours, fullest_point, slices
 
-if TYPE_CHECKING:  # It needs SciPy, which `check` does without.
+if TYPE_CHECKING:  # It needs SciPy, whose absence `summarize` explains.
     from kanedge.tasks.volumes.study import VolumeStudy
-
-_SHOWN = 12
-
-
-def _row(name: str, values: tuple[float | None, ...]) -> list[str | float | None]:
-    return [name, *(str(value) if isinstance(value, int) else value for value in values)]
 
 
 def score_tables(study: "VolumeStudy") -> list[Table]:
@@ -34,7 +31,7 @@ def score_tables(study: "VolumeStudy") -> list[Table]:
         Table(
             "Surfaces and sizes, as means over the volumes",
             ["class", "HD95 mm", "true ml", "error ml", "bias ml", "missed", "spurious"],
-            [_row(name, astuple(gap)) for name, gap in study.boundaries.items()],
+            [table_row(name, astuple(gap)) for name, gap in study.boundaries.items()],
         ),
     ]
     if study.rules:
@@ -43,7 +40,7 @@ def score_tables(study: "VolumeStudy") -> list[Table]:
             Table(
                 f"Regions, by the rules of {study.rules}",
                 ["region", *scores, "lesions found", "missed", "spurious"],
-                [_row(name, astuple(score)) for name, score in study.regions.items()],
+                [table_row(name, astuple(score)) for name, score in study.regions.items()],
             )
         )
     return tables
@@ -95,40 +92,26 @@ def write_scores(model: VolumePredictor, study: "VolumeStudy", out: Path) -> Pat
     )
 
 
-def audit_summary(audit: VolumeAudit) -> str:
-    dataset = audit.dataset
-    text = f"{dataset.folder}: {len(dataset.volumes)} volumes"
-    if not dataset.volumes:
-        return text
-    counts = ", ".join(f"{len(some)} {split}" for split, some in audit.splits.items())
-    text += f" ({', '.join(dataset.modalities)}), read as {dataset.layout}: {counts}"
-    return text + " (val held out by kanedge)" * audit.held_out
+def summarize(model: VolumePredictor, request: EvalRequest) -> Summary:
+    if request.repeats:
+        raise InputError("--repeats is for models of images")
+    require_extra("volumes", "Scoring volumes")
+    from kanedge.tasks.volumes.study import study_volumes
 
-
-def class_table(audit: VolumeAudit) -> Table:
-    return Table(
-        "Classes",
-        ["class", "value", "median ml", *(f"{split} volumes" for split in audit.splits)],
-        [_row(n, (c.value, c.median_ml, *c.volumes.values())) for n, c in audit.classes.items()],
-    )
-
-
-def write_audit(audit: VolumeAudit, findings: list[Finding], out: Path) -> Path:
-    dataset, figures = audit.dataset, []
-    for volume in dataset.volumes[:: len(dataset.volumes) // _SHOWN + 1]:
-        scan, labels = dataset.read(volume, dataset.modalities)
-        picture = slices(scan, labels, dataset.scheme.classes, dataset.modalities)
-        figures.append((volume.case.name, [data_uri(picture)]))
-    return write_page(
-        out,
-        "check",
-        template="volumes",
-        title=f"{dataset.name}: data check",
-        summary=audit_summary(audit),
-        findings=findings,
-        tables=[class_table(audit)],
-        heading="Contact sheet",
-        hint="Every outline should lie on what it names, and each letter on its side of the body.",
-        legend=colours(dataset.scheme.classes),
-        figures=figures,
+    study = study_volumes(model, dataset := open_scored_volumes(request.data, request.held_out))
+    data, split = request.data, dataset.scored_split
+    facts = {
+        "data": str(data / split if split and (data / split).is_dir() else data),
+        "split": split,
+        "left_out": len(dataset.faults),
+        "images": study.overall.volumes,
+        **asdict(study.overall),
+        "boundaries": {name: asdict(gap) for name, gap in study.boundaries.items()},
+        "rules": study.rules,
+        "regions": {name: asdict(score) for name, score in study.regions.items()},
+        "worst": [{"source": v.volume.case.files.name, "dice": v.dice} for v in study.worst],
+    }
+    page = partial(write_scores, model, study)
+    return Summary(
+        facts, [*score_tables(study), summary(study)], bool(dataset.faults), cautions(study), page
     )

@@ -1,24 +1,25 @@
 """Segmenting NIfTI files one after another: a line for each scan, with its mask and its picture."""
 
 import io
-import json
 import re
+import sys
 from collections import Counter, defaultdict
-from collections.abc import Callable, Iterator, Sequence
-from dataclasses import asdict, dataclass
-from itertools import compress, zip_longest
+from collections.abc import Iterable, Iterator, Sequence
+from dataclasses import dataclass
+from itertools import compress, islice, zip_longest
 from os.path import abspath
 from pathlib import Path
-from typing import TextIO
+from typing import Any
 
 from PIL import Image
 
-from kanedge.errors import InputError
+from kanedge.errors import Failure, InputError
 from kanedge.io.nifti.files import packed
 from kanedge.io.nifti.modalities import ScanFiles, read_scan, split_name, stem
-from kanedge.io.nifti.search import Unusable, find_scans
-from kanedge.io.writers import csv_writer, inert
-from kanedge.tasks.images.run.outputs import MARK, OutputFolder
+from kanedge.io.nifti.search import find_scans
+from kanedge.io.outputs import MARK, OutputFolder
+from kanedge.io.writers import Layout
+from kanedge.tasks.interface import Failures, RunRequest
 from kanedge.tasks.volumes.predictor import VolumePredictor, VolumeResult
 from kanedge.tasks.volumes.slices import slices, with_key
 
@@ -39,9 +40,6 @@ class VolumeReading:
     notes: tuple[str, ...]
     mask: str | None
     overlay: str | None
-
-
-Writer = Callable[[VolumeReading | Unusable], None]
 
 
 def _amounts(voxels: dict[str, int], ml: dict[str, float] | None) -> dict[str, str]:
@@ -104,7 +102,7 @@ def _reading(
 
 def segmented(
     model: VolumePredictor, sources: Sequence[str], out: Path | None, pictures: bool = True
-) -> Iterator[VolumeReading | Unusable]:
+) -> Iterator[VolumeReading | Failure]:
     """A scan that cannot be used is named, and the others go on."""
     if any("://" in source for source in sources):  # Not repeated, since it may hold a password.
         raise InputError("this model takes NIfTI files and folders, not a stream")
@@ -115,52 +113,44 @@ def segmented(
     names = _names([files for files in found if isinstance(files, ScanFiles)])
     folder = OutputFolder(out) if out else None
 
-    def attempt(files: ScanFiles) -> VolumeReading | Unusable:
+    def attempt(files: ScanFiles) -> VolumeReading | Failure:
         try:
             return _reading(model, files, names[files], folder, pictures)
         except InputError as error:
-            return Unusable(files.name, str(error))
+            return Failure(files.name, str(error))
 
-    return (files if isinstance(files, Unusable) else attempt(files) for files in found)
-
-
-def json_lines(stream: TextIO) -> Writer:
-    return lambda item: print(json.dumps(asdict(item)), file=stream, flush=True)
+    return (files if isinstance(files, Failure) else attempt(files) for files in found)
 
 
-def csv_rows(stream: TextIO, classes: Sequence[str]) -> Writer:
-    plain = [re.sub(r"\W", "_", name) for name in classes[1:]]
-    amounts = [f"{name}_{unit}" for unit in ("ml", "voxels") for name in plain]
-    writer = csv_writer(stream, ["source", *amounts, "notes", "mask", "overlay", "error"])
+class Readings(Layout):
+    def __init__(self, classes: Sequence[str]) -> None:
+        plain = [re.sub(r"\W", "_", name) for name in classes[1:]]
+        amounts = [f"{name}_{unit}" for unit in ("ml", "voxels") for name in plain]
+        self.columns = ["source", *amounts, "notes", "mask", "overlay", "error"]
 
-    def write(item: VolumeReading | Unusable) -> None:
-        if isinstance(item, Unusable):
-            cells: list[object] = [*[None] * (len(amounts) + 3), item.error]
-        else:
-            ml = [(item.volumes_ml or {}).get(name) for name in item.voxels]
-            cells = [
-                *ml,
-                *item.voxels.values(),
-                "; ".join(item.notes),
-                item.mask,
-                item.overlay,
-                None,
-            ]
-        writer.writerow(map(inert, [item.source, *cells]))
-        stream.flush()
+    def cells(self, row: VolumeReading | Failure) -> Iterable[Any]:
+        if isinstance(row, Failure):
+            return map(vars(row).get, self.columns)
+        amounts = *map((row.volumes_ml or {}).get, row.voxels), *row.voxels.values()
+        return row.source, *amounts, "; ".join(row.notes), row.mask, row.overlay, None
 
-    return write
+    def line(self, row: VolumeReading | Failure) -> str:
+        if isinstance(row, Failure):
+            return f"failed: {row.error}"
+        amounts = (f"{name} {n}" for name, n in _amounts(row.voxels, row.volumes_ml).items())
+        return f"{row.source}: {', '.join(amounts)}" + "".join(f" ({note})" for note in row.notes)
 
 
-def text_lines(stream: TextIO) -> Writer:
-    def write(item: VolumeReading | Unusable) -> None:
-        if isinstance(item, Unusable):
-            text = f"failed: {item.error}"
-        else:
-            amounts = _amounts(item.voxels, item.volumes_ml)
-            text = f"{item.source}: " + ", ".join(f"{name} {n}" for name, n in amounts.items())
-            text += "".join(f" ({note})" for note in item.notes)
-        shown = "".join(c if c.isprintable() else ascii(c)[1:-1] for c in text)
-        print(shown, file=stream, flush=True)
-
-    return write
+def run(request: RunRequest) -> Failures:
+    if request.link:
+        raise InputError(
+            "a volume is a patient's scan, so its name, mask and sizes never go to MQTT. "
+            "Use --out, --json or --csv."
+        )
+    model, failures = request.load(request.few_files), 0
+    items = segmented(model, request.sources, request.out, request.overlay)
+    write = Readings(model.classes).writer(request.form, sys.stdout)
+    for item in islice(items, request.max_frames):
+        failures += isinstance(item, Failure)
+        write(item)
+    return Failures(failures)

@@ -5,8 +5,7 @@ from typing import Annotated, Literal
 
 from pydantic import Field, model_validator
 
-from kanedge.runtime.spec import MAX_CLASSES, Spec
-from kanedge.tasks.images.spec import MID_GREY
+from kanedge.runtime.spec import MAX_CLASSES, MID_GREY, Spec
 
 MIDDLE, LEVELS_PER_DEVIATION = 128, 32
 """A network's input has its mean at this level, and reaches four deviations to each side."""

@@ -14,7 +14,7 @@ from kanedge.arrays import Array, Mask
 from kanedge.errors import InputError
 from kanedge.io.nifti.grid import Grid
 from kanedge.io.nifti.scan import MAX_VALUES, Scan
-from kanedge.tasks.images.result import class_mask
+from kanedge.runtime.masks import class_mask
 from kanedge.tasks.volumes.intensity import Spread, spread_of, to_levels
 from kanedge.tasks.volumes.spec import VolumeSpec
 

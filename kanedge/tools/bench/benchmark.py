@@ -11,7 +11,7 @@ from typing import Any
 
 import numpy as np
 
-from kanedge import shipped
+from kanedge import shipped, tasks
 from kanedge.arrays import Array, Rgb, Size, subsample
 from kanedge.compiler.validation.per_task import calibration_data_for, synthetic_for
 from kanedge.errors import InputError
@@ -22,7 +22,7 @@ from kanedge.runtime import backends
 from kanedge.runtime.backends import cuda, tensorrt_builder
 from kanedge.runtime.bundle import REPORT, open_bundle
 from kanedge.runtime.spec import Spec
-from kanedge.tools.bench import routes, subjects
+from kanedge.tools.bench import routes
 from kanedge.tools.bench.baselines import baseline_routes
 from kanedge.tools.bench.routes import Route
 
@@ -42,11 +42,9 @@ class RouteScore:
     memory_mb: float
     agreement_pct: float | None
     """Pixels, voxels or windows that are classed as PyTorch classes them."""
-    accuracy: subjects.Accuracy | None
-
-    @property
-    def headline(self) -> dict[str, float | None]:
-        return subjects.headline(self.accuracy)
+    accuracy: Any
+    """The task's own record of scores. None without data."""
+    headline: dict[str, float | None]
 
 
 @dataclass(frozen=True)
@@ -152,8 +150,9 @@ def benchmark(
         scratch = Path(stack.enter_context(TemporaryDirectory()))
         entrants, images = _entrants(model, bundle, data, calibration, scratch)
         spec = entrants[0].spec
-        given = subjects.given(spec, images[0], frame_size)
-        dataset = subjects.validation_set(spec, data) if data else None
+        task = tasks.of(spec).module("benchmark")
+        given = task.arguments(spec, images[0], frame_size)
+        dataset = task.open_data(spec, data) if data else None
         workers = {
             r: stack.enter_context(ProcessPoolExecutor(1, get_context("spawn"))) for r in entrants
         }
@@ -173,6 +172,9 @@ def benchmark(
         def score(route: Route) -> RouteScore:
             submit, median = workers[route].submit, float(np.median(times[route]))
             same = masks[route.name] == masks["PyTorch"] if "PyTorch" in masks else None
+            accuracy, headline = (
+                submit(routes.accuracy, route, threads, dataset).result() if dataset else (None, {})
+            )
             return RouteScore(
                 name=route.name,
                 ours=route.ours,
@@ -185,9 +187,8 @@ def benchmark(
                 else {"network": median},
                 memory_mb=memory[route],
                 agreement_pct=None if same is None else 100 * float(np.mean(same)),
-                accuracy=submit(routes.accuracy, route, threads, dataset).result()
-                if dataset
-                else None,
+                accuracy=accuracy,
+                headline=headline,
             )
 
         scores = sorted(map(score, best.values()), key=lambda s: s.median_ms)

@@ -11,12 +11,12 @@ import cv2
 import numpy as np
 import psutil
 
+from kanedge import tasks
 from kanedge.arrays import Array, Mask, Rgb
 from kanedge.loading import load
 from kanedge.runtime.backends.base import Backend
 from kanedge.runtime.spec import Spec
-from kanedge.tasks.registry import AnyPredictor, predictor_for
-from kanedge.tools.bench import subjects
+from kanedge.tasks import predictor_for
 
 
 @dataclass(frozen=True)
@@ -85,7 +85,7 @@ class _Baseline(Backend):
 
 
 @cache
-def _running(route: Route, threads: int) -> AnyPredictor:
+def _running(route: Route, threads: int) -> Any:
     cv2.setNumThreads(threads)
     if route.ours:
         return load(route.path, threads, route.engine)
@@ -95,7 +95,7 @@ def _running(route: Route, threads: int) -> AnyPredictor:
 class _Watched(Backend):
     """One `predict`, with what its network was given and when. A tiled model runs it often."""
 
-    def __init__(self, model: AnyPredictor, given: tuple[Any, ...]) -> None:
+    def __init__(self, model: Any, given: tuple[Any, ...]) -> None:
         self._backend: Backend = model.backend
         self.inputs: list[Rgb] = []
         self._spans: list[tuple[float, float]] = []
@@ -150,8 +150,9 @@ def memory_mb() -> float:
 
 
 def decisions(route: Route, threads: int, images: list[Rgb]) -> Array:
-    return np.stack([subjects.decisions(_running(route, threads), pixels) for pixels in images])
+    task = tasks.of(route.spec).module("benchmark")
+    return np.stack([task.decisions(_running(route, threads), pixels) for pixels in images])
 
 
-def accuracy(route: Route, threads: int, dataset: Any) -> subjects.Accuracy:
-    return subjects.accuracy(_running(route, threads), dataset)
+def accuracy(route: Route, threads: int, dataset: Any) -> tuple[Any, dict[str, float | None]]:
+    return tasks.of(route.spec).module("benchmark").accuracy(_running(route, threads), dataset)

@@ -5,8 +5,8 @@ import numpy as np
 
 from kanedge.arrays import Array, Box, Mask, Rgb
 from kanedge.data.synthetic.scans import draw_scan
+from kanedge.io.resize import part
 from kanedge.tasks.prompted.boxes import box_around
-from kanedge.tasks.prompted.prompts import part
 
 SCREEN, RATE, PERIOD = (1280, 720), 30, 120
 """Its size, its frames a second, and the frames after which the sway repeats."""

@@ -15,11 +15,11 @@ from kanedge.models.checkpoint import Checkpoint, load_checkpoint
 from kanedge.models.forward import normalise
 from kanedge.models.sam.published import PublishedSAM
 from kanedge.runtime.spec import Spec
-from kanedge.tasks.images.spec import ImageSpec, Prompting, spec_for
 from kanedge.tasks.prompted.boxes import ellipse_in
 from kanedge.tasks.prompted.evaluation import mask_dice
 from kanedge.tasks.prompted.findings import Finding
 from kanedge.tasks.prompted.prompts import Prompt, view
+from kanedge.tasks.prompted.spec import PromptedSpec, Prompting
 from kanedge.training.adaptation.scans import Scan
 
 _TRIED_SCANS = 4
@@ -50,7 +50,7 @@ def _read(name: str) -> tuple[Any, dict[str, Any]]:
 
 
 @torch.no_grad()
-def _best_token(network: PublishedSAM, decoder: Any, spec: ImageSpec, scans: list[Scan]) -> int:
+def _best_token(network: PublishedSAM, decoder: Any, spec: PromptedSpec, scans: list[Scan]) -> int:
     """Of SAM's mask tokens, the one whose masks best fill their boxes. That takes no labels."""
     fits = np.zeros(decoder.num_mask_tokens)
     for scan in subsample(scans, _TRIED_SCANS):
@@ -65,16 +65,11 @@ def _best_token(network: PublishedSAM, decoder: Any, spec: ImageSpec, scans: lis
     return int(fits.argmax())
 
 
-def _published(name: str, scans: list[Scan]) -> Checkpoint:
+def _published(name: str, scans: list[Scan]) -> Checkpoint[PromptedSpec]:
     sam, processing = _read(name)
     side = sam.config.vision_config.image_size
-    spec = spec_for(
-        ("background", "lesion"),
-        size=(side, side),
-        mean=(0, 0, 0),
-        std=(1, 1, 1),
-        needs_colour=False,
-        prompting=Prompting(context=None),
+    spec = PromptedSpec(
+        size=(side, side), mean=(0, 0, 0), std=(1, 1, 1), prompting=Prompting(context=None)
     )
     config = {key: value for key, value in sam.config.to_dict().items() if key[0] != "_"}
     options = {"config": config, "channels": sam.mask_decoder.upscale_conv2.out_channels}
@@ -88,15 +83,15 @@ def _published(name: str, scans: list[Scan]) -> Checkpoint:
     return Checkpoint(network, spec, "published-sam", options | {"token": token})
 
 
-def own_base(model: str) -> Checkpoint:
+def own_base(model: str) -> Checkpoint[PromptedSpec]:
     base = load_checkpoint(shipped.locate(model, want_checkpoint=True), Spec)
-    if not base.spec.prompted:
+    if not isinstance(base.spec, PromptedSpec):
         raise InputError(
             f"only a SAM can be adapted, and {model} takes {base.spec.takes} with no box. "
             "Try: kanedge train --from"
         )
-    return cast(Checkpoint, base)
+    return cast(Checkpoint[PromptedSpec], base)
 
 
-def load_base(model: str, scans: list[Scan]) -> Checkpoint:
+def load_base(model: str, scans: list[Scan]) -> Checkpoint[PromptedSpec]:
     return _published(model, scans) if is_published(model) else own_base(model)

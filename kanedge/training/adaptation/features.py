@@ -15,10 +15,10 @@ from kanedge.errors import InputError
 from kanedge.models.forward import through_trunk
 from kanedge.models.sam.bayes import BayesSAM
 from kanedge.progress import tracked
-from kanedge.tasks.images.spec import ImageSpec
 from kanedge.tasks.prompted.augment import Changes
 from kanedge.tasks.prompted.findings import Finding
 from kanedge.tasks.prompted.prompts import Prompt, view
+from kanedge.tasks.prompted.spec import PromptedSpec
 from kanedge.training.adaptation.scans import Scan
 
 PAPERS_CHANGES = Changes(45, (0.75, 1.25), (0.5, 1.5), 0.1, (0.01, 0.2))
@@ -60,7 +60,7 @@ def _sampled(features: Tensor, label: Mask, rng: Generator) -> tuple[Tensor, Ten
 
 @torch.no_grad()
 def gather_lessons(
-    network: BayesSAM, spec: ImageSpec, scans: list[Scan], minutes: float
+    network: BayesSAM, spec: PromptedSpec, scans: list[Scan], minutes: float
 ) -> Lessons:
     """Each scan as it is, and then changed in the paper's ways, for as long as the time lasts."""
     rng, start = np.random.default_rng(0), time.monotonic()

@@ -16,9 +16,9 @@ from kanedge.progress import say, tracked
 from kanedge.runtime.backends.base import Backend
 from kanedge.runtime.spec import Record
 from kanedge.tasks.images.gate import ImageGate
-from kanedge.tasks.images.spec import ImageSpec
 from kanedge.tasks.prompted.findings import area_doubts
 from kanedge.tasks.prompted.prompts import Prompt, view
+from kanedge.tasks.prompted.spec import PromptedSpec
 from kanedge.training.adaptation.channels import Channel, rank_channels, refit, strongest
 from kanedge.training.adaptation.features import gather_lessons
 from kanedge.training.adaptation.scans import Scan, split
@@ -50,9 +50,9 @@ class Report(Record):
 
 @dataclass(frozen=True)
 class Adapted:
-    model: Checkpoint
+    model: Checkpoint[PromptedSpec]
     report: Report
-    stages: dict[str, Checkpoint]
+    stages: dict[str, Checkpoint[PromptedSpec]]
     """The model after each stage that was kept."""
     evidence: CalibrationData
 
@@ -70,7 +70,7 @@ class _Head(Backend):
 
 class _Judge:
     def __init__(
-        self, base: BayesSAM, spec: ImageSpec, held: ValidationSet, limits: Limits
+        self, base: BayesSAM, spec: PromptedSpec, held: ValidationSet, limits: Limits
     ) -> None:
         self._views, self._limits, self._spec = held.images, limits, spec
         self._seen = {id(p): through_trunk(base, spec, p) for p in tracked(held.images, "judging")}
@@ -98,9 +98,8 @@ class _Judge:
         say(f"{name}: {'kept' if stage.kept else f'undone, because {what}'}")
         return stage.kept
 
-    def spec_for(self, network: BayesSAM) -> ImageSpec:
+    def spec_for(self, network: BayesSAM) -> PromptedSpec:
         """The interval was fitted on labels, so with none it keeps its typical width."""
-        assert self._spec.prompting is not None
         if not (fit := self._spec.prompting.interval):
             return self._spec
         token, logit = (self._doubts / (self._typical_doubts(network) + 1e-12)).tolist()
@@ -113,7 +112,7 @@ class _Judge:
 
 @torch.no_grad()
 def adapt(
-    base: Checkpoint, scans: list[Scan], channels: int, minutes: float, limits: Limits
+    base: Checkpoint[PromptedSpec], scans: list[Scan], channels: int, minutes: float, limits: Limits
 ) -> Adapted:
     """`minutes` bounds the time that the trunk spends on the images that are learned from."""
     spec, network = base.spec, base.network

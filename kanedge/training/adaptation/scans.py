@@ -10,12 +10,11 @@ from kanedge.data.duplicates import duplicate_groups, fingerprint
 from kanedge.data.example import Example
 from kanedge.data.unlabelled import photos_to_learn_from, read_each
 from kanedge.errors import InputError
-from kanedge.io.resize import squash
+from kanedge.io.resize import part, squash
 from kanedge.tasks.images.dataset import Dataset
 from kanedge.tasks.images.screening import unmeasurable
-from kanedge.tasks.images.spec import ImageSpec
 from kanedge.tasks.prompted.boxes import USUAL_SLACK, box_around, darkest_box, lesions
-from kanedge.tasks.prompted.prompts import part
+from kanedge.tasks.prompted.spec import PromptedSpec
 
 MOST_SCANS, FEWEST_SCANS = 800, 8
 _LONGEST_SIDE = 640
@@ -71,7 +70,7 @@ def unboxed_scans(folder: Path, most: int) -> tuple[list[Scan], int]:
     return scans, left_out
 
 
-def split(scans: list[Scan], spec: ImageSpec) -> tuple[list[Scan], list[Scan]]:
+def split(scans: list[Scan], spec: PromptedSpec) -> tuple[list[Scan], list[Scan]]:
     """Some to learn from and a quarter to judge by, with near-duplicates on one side."""
     scans = [scan for scan in scans if not unmeasurable(scan.rgb, spec)]
     groups = (

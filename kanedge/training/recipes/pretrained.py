@@ -29,7 +29,7 @@ def load_encoder(model: Checkpoint) -> None:
     weights["conv_stem.weight"] *= (torch.tensor(model.spec.std) / torch.tensor(_IMAGENET_STD))[
         :, None, None
     ]
-    if model.spec.prompted:  # Its first plane is grey, and the other two are the prompt.
+    if model.spec.needs_box:  # Its first plane is grey, and the other two are the prompt.
         stem = weights["conv_stem.weight"]
         weights["conv_stem.weight"] = torch.cat([stem.sum(1, True), 0.05 * stem[:, 1:]], 1)
     stages = [model.network.get_submodule(f"down.{stage}") for stage in range(3)]
@@ -37,6 +37,6 @@ def load_encoder(model: Checkpoint) -> None:
     names = [name for pair in _pretrained_names() for name in pair]
     for layer, name in zip(layers, names, strict=False):
         layer.load_state_dict({key: weights[f"{name}.{key}"] for key in layer.state_dict()})
-    if not model.spec.prompted:
+    if not model.spec.needs_box:
         # The first filters are general, and their gradients would be a third of each step's time.
         model.network.get_submodule("down.0.0").requires_grad_(False)

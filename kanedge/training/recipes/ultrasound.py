@@ -7,12 +7,15 @@ from pathlib import Path
 
 from kanedge.compiler.validation.gate import Limits
 from kanedge.models.checkpoint import Checkpoint, save_checkpoint
-from kanedge.tasks.images.calibration import gather
+from kanedge.tasks.images.calibration import Inputs, gather_from
 from kanedge.tasks.images.dataset import Dataset, open_dataset
 from kanedge.tasks.images.sources import dataset_source
 from kanedge.tasks.images.training import training_task_on, untrained
+from kanedge.tasks.prompted import training as prompted
 from kanedge.tasks.prompted.augment import MILD, Changes
+from kanedge.tasks.prompted.calibration import BoxedInputs
 from kanedge.tasks.prompted.intervals import with_interval
+from kanedge.tasks.prompted.spec import PromptedSpec
 from kanedge.training.adaptation.job import adapt
 from kanedge.training.adaptation.scans import MOST_SCANS, boxed_scans
 from kanedge.training.job import store, train
@@ -30,13 +33,13 @@ def lesion_sets(data: Path, names: tuple[str, ...] = ("busi", "bus-uclm")) -> li
     return [replace(d, examples=d.train) for d in sets]
 
 
-def train_base(sets: list[Dataset], out: Path, schedule: Schedule) -> Checkpoint:
-    model = untrained(ModelConfig("bayes-sam"), sets, schedule.seed)
+def train_base(sets: list[Dataset], out: Path, schedule: Schedule) -> Checkpoint[PromptedSpec]:
+    model = prompted.untrained(ModelConfig("bayes-sam"), schedule.seed)
     load_encoder(model)
-    return train(training_task_on(model, sets), schedule, out)
+    return train(prompted.training_task_on(model, sets), schedule, out)
 
 
-def pruned(base: Checkpoint, sets: list[Dataset]) -> Checkpoint:
+def pruned(base: Checkpoint[PromptedSpec], sets: list[Dataset]) -> Checkpoint[PromptedSpec]:
     """Adapted and pruned, with its interval fitted afresh."""
     scans = [scan for dataset in sets for scan in boxed_scans(dataset, MOST_SCANS)]
     return with_interval(adapt(base, scans, channels=4, minutes=10, limits=Limits()).model, sets)
@@ -48,7 +51,7 @@ def train_ultrasound(data: Path, out: Path, schedule: Schedule) -> None:
     base = train_base(sets, out, schedule)
     save_checkpoint(base, out.with_suffix(".base.safetensors"))
     model = pruned(base, sets)
-    store(model, partial(gather, model.spec, sets, None), out)
+    store(model, partial(gather_from, BoxedInputs(model.spec), sets, None), out)
 
 
 def finder_sources(
@@ -82,4 +85,4 @@ def train_finder(data: Path, out: Path, schedule: Schedule) -> None:
     )
     sources = finder_sources(every, model, replace(MILD, degrees=8), (70, 22, 8))
     model = train(training_task_on(model, sets, sources), second, out)
-    store(model, partial(gather, model.spec, sets, None), out)
+    store(model, partial(gather_from, Inputs(model.spec), sets, None), out)

@@ -46,7 +46,7 @@ def _routes(store: PhotoStore, camera: Camera | None) -> list[Route]:
         return {
             "model": model.label,
             "backend": model.backend.name,
-            "prompted": model.spec.prompted,
+            "prompted": model.spec.needs_box,
             "grade_limits": model.spec.grade_limits,
             "legend": legend(model.spec),
             "camera": camera is not None,
@@ -84,7 +84,7 @@ def _routes(store: PhotoStore, camera: Camera | None) -> list[Route]:
 
     def table(*_: object) -> Response:
         # Without the mark, Excel takes UTF-8 for the local code page.
-        text = csv_text(store.entries(), model.spec.prompted).encode("utf-8-sig")
+        text = csv_text(store.entries(), model.spec).encode("utf-8-sig")
         return Response(text, headers=_download("kanedge-results.csv"), media_type="text/csv")
 
     def labels(*_: object) -> Response:

@@ -12,7 +12,7 @@ import numpy as np
 
 from kanedge.arrays import Array, Mask
 from kanedge.io.photos import PHOTO_SUFFIXES, open_image
-from kanedge.tasks.prompted.prompts import part
+from kanedge.io.resize import part
 
 
 def _runs(mask: Mask) -> tuple[Array, Array]:

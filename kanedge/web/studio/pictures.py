@@ -8,8 +8,9 @@ from kanedge.arrays import Array, Rgb, Size
 from kanedge.errors import InputError
 from kanedge.io.frames import fitted
 from kanedge.io.resize import squash
+from kanedge.runtime.masks import resize_logits
 from kanedge.tasks.images.overlay import overlay
-from kanedge.tasks.images.result import Result, resize_logits
+from kanedge.tasks.images.result import Result
 
 _HEAT_SIDE = 1024
 

@@ -3,13 +3,14 @@
 import io
 from collections.abc import Sequence
 
-from kanedge.io.frames import Failure
-from kanedge.tasks.images.run import writers
+from kanedge import tasks
+from kanedge.errors import Failure
+from kanedge.runtime.spec import Spec
 from kanedge.web.studio.store import Entry
 
 
-def csv_text(entries: Sequence[Entry], prompted: bool) -> str:
-    write = writers.csv_rows(text := io.StringIO(), per_leaf=False, prompted=prompted)
+def csv_text(entries: Sequence[Entry], spec: Spec) -> str:
+    write = tasks.of(spec).module("readings").Readings().writer("csv", text := io.StringIO())
     for entry in entries:
         reading = entry.outcome.reading if entry.outcome else None
         write(reading or Failure(entry.name, entry.error or "no box was drawn"))

@@ -4,11 +4,12 @@ from dataclasses import asdict, dataclass
 from functools import cached_property
 from typing import Any
 
+from kanedge import tasks
 from kanedge.errors import InputError
 from kanedge.io.frames import Frame, fitted
 from kanedge.io.photos import read_photo
 from kanedge.tasks.images.predictor import ImagePredictor
-from kanedge.tasks.images.run.readings import Reading, readings
+from kanedge.tasks.images.readings import Reading
 from kanedge.web.prompts import Prompt
 from kanedge.web.studio import pictures
 
@@ -39,15 +40,15 @@ class Viewing:
         except InputError as error:
             raise InputError(str(error).removeprefix("image: ")) from None
         self.result = None
-        if prompt.boxes or prompt.clicks or not model.spec.prompted:
+        if prompt.boxes or prompt.clicks or not model.spec.needs_box:
             self.result = model.predict_photo(self._photo, prompt.boxes or None, prompt.clicks)
 
     @cached_property
     def outcome(self) -> Outcome:
         if (result := self.result) is None:
             return Outcome(self._photo.size, self._prompt, None)
-        (reading,) = readings(lambda _: result, [Frame(self._name, "", self._photo)])
-        assert isinstance(reading, Reading)
+        layout = tasks.of(result.spec).module("readings").Readings()
+        reading = layout.reading(Frame(self._name, "", self._photo), result, {})
         return Outcome(self._photo.size, self._prompt, reading)
 
     def picture(self, layer: str, side: int) -> bytes:

@@ -13,7 +13,7 @@ from kanedge.cart.live.frames import RawFrame
 from kanedge.cart.live.scan_area import find_scan_area
 from kanedge.cart.live.screen import Screen
 from kanedge.errors import InputError
-from kanedge.tasks.prompted.prompts import part
+from kanedge.io.resize import part
 from kanedge.tools.demo.scanner import SyntheticScanner
 from tests.samples import real_data
 

@@ -11,7 +11,7 @@ from kanedge.cart.live.frames import RawFrame
 from kanedge.cart.live.session import Session
 from kanedge.cart.patients import Patient
 from kanedge.errors import InputError
-from kanedge.tasks.prompted.prompts import part
+from kanedge.io.resize import part
 from kanedge.tools.demo.scanner import SyntheticScanner
 from tests.waiting import until
 

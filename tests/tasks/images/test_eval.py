@@ -1,4 +1,5 @@
 import re
+from functools import partial
 from pathlib import Path
 
 import numpy as np
@@ -6,13 +7,16 @@ import pytest
 
 from kanedge.runtime.backends.base import Backend
 from kanedge.tasks.images.dataset import open_dataset, open_scored
-from kanedge.tasks.images.evaluation.assessment import assess
 from kanedge.tasks.images.evaluation.robustness import disturbed
 from kanedge.tasks.images.evaluation.study import study
 from kanedge.tasks.images.predictor import ImagePredictor
 from kanedge.tasks.images.provenance import trained_on
-from kanedge.tasks.images.spec import Prompting, spec_for
-from kanedge.tasks.prompted.evaluation import evaluate_prompted
+from kanedge.tasks.images.report import scored_set, summarize
+from kanedge.tasks.images.spec import spec_for
+from kanedge.tasks.interface import EvalRequest
+from kanedge.tasks.prompted.evaluation import evaluate_prompted, read_boxed
+from kanedge.tasks.prompted.predictor import PromptedPredictor
+from kanedge.tasks.prompted.spec import PromptedSpec
 from tests.labels import labelme, shape, texture, write
 from tests.samples import CLASSES, leaf_photo, save
 
@@ -80,13 +84,11 @@ def test_disturbances_are_the_papers():
 
 def test_a_prompted_model_is_scored_on_boxed_lesions_beside_the_ellipse():
     dataset = squares(a=(20, 20), edge=(0, 0), clean=(None, None))
-    spec = spec_for(
-        ("background", "mass"), size=(64, 64), needs_colour=False, prompting=Prompting()
-    )
-    prompted = ImagePredictor(spec, Threshold())
+    spec = PromptedSpec(classes=("background", "mass"), size=(64, 64))
+    prompted = PromptedPredictor(spec, Threshold())
     boxed, found = (
         evaluate_prompted(prompted, dataset, dataset.examples, 5),
-        study(prompted, dataset, 0, 5),
+        study(prompted, dataset, 0, partial(read_boxed, margin=5)),
     )
     assert boxed.images == found.overall.images == 2 and boxed.even.dice > 98
     assert found.overall.classes["mass"].dice_per_image == pytest.approx(boxed.even.dice)
@@ -134,9 +136,11 @@ def test_a_model_is_not_scored_on_its_training_files_though_the_folder_has_grown
     earlier, trained = open_dataset(HERE), model()
     trained.spec = trained.spec.updated(trained_on=trained_on([earlier]))
     add(14)
-    scores = assess(trained, HERE, False, 0, 10)
-    scored = [image.example.image.stem for image in scores.study.images]
-    assert scored == [e.image.stem for e in earlier.val] + ["14"] and not scores.caution
+    request = EvalRequest(HERE, False, 0, 10)
+    scored = [example.image.stem for example in scored_set(trained, request).examples]
+    summary = summarize(trained, request)
+    assert scored == [e.image.stem for e in earlier.val] + ["14"] and not summary.cautions
+    assert summary.facts["images"] == len(scored)
     for stem in scored:
         (HERE / f"{stem}.json").unlink()
-    assert "flatter" in assess(trained, HERE, False, 0, 10).facts()["caution"]
+    assert "flatter" in summarize(trained, request).facts["caution"]

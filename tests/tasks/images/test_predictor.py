@@ -12,7 +12,7 @@ import kanedge
 from kanedge.data.synthetic.scenery import sky, soil
 from kanedge.data.synthetic.texture import developed
 from kanedge.io.resize import squash
-from kanedge.tasks.images.result import class_mask
+from kanedge.runtime.masks import class_mask
 from tests.samples import leaf_photo
 
 SIZES = [(998, 483), (3775, 1571), (256, 144), (31, 4000), (2560, 1920), (1537, 1537)]

@@ -4,9 +4,9 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from kanedge.runtime.backends.base import Backend
+from kanedge.runtime.masks import class_mask
 from kanedge.tasks.images import result
 from kanedge.tasks.images.predictor import ImagePredictor
-from kanedge.tasks.images.result import class_mask
 from kanedge.tasks.images.spec import Tiling, spec_for
 
 

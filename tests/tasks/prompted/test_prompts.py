@@ -8,11 +8,11 @@ import kanedge
 from kanedge.data.synthetic.scans import draw_scan
 from kanedge.io.photos import Photo
 from kanedge.runtime.backends.base import Backend
-from kanedge.tasks.images.predictor import ImagePredictor
-from kanedge.tasks.images.spec import Prompting, spec_for
 from kanedge.tasks.prompted.boxes import box_around
 from kanedge.tasks.prompted.findings import area_doubts
 from kanedge.tasks.prompted.moments import sigmoid_moments
+from kanedge.tasks.prompted.predictor import PromptedPredictor
+from kanedge.tasks.prompted.spec import PromptedSpec
 from tests.samples import leaf_photo
 
 SCAN, LESION = draw_scan((420, 330), np.random.default_rng(3))
@@ -39,9 +39,9 @@ def test_a_box_comes_back_where_it_was_drawn_at_any_size(width, height, data):
     x0, y0 = data.draw(st.integers(0, width - 1)), data.draw(st.integers(0, height - 1))
     x1 = data.draw(st.integers(x0 + 1, min(width, x0 + 60)))
     y1 = data.draw(st.integers(y0 + 1, min(height, y0 + 60)))
-    spec = spec_for(("background", "lesion"), prompting=Prompting(), needs_colour=False)
+    spec = PromptedSpec()
     frame = np.full((height, width), 90, np.uint8)
-    mask = ImagePredictor(spec, BoxPlane()).predict(frame, (x0, y0, x1, y1)).mask
+    mask = PromptedPredictor(spec, BoxPlane()).predict(frame, (x0, y0, x1, y1)).mask
     assert mask.shape == frame.shape and mask[y0:y1, x0:x1].all()
     assert mask.sum() == (x1 - x0) * (y1 - y0)
 

@@ -21,9 +21,9 @@ from kanedge.compiler.validation.gate import Limits, tolerance_ratio
 from kanedge.errors import CheckFailed, InputError
 from kanedge.fleet import uplink
 from kanedge.fleet.outbox import Outbox
-from kanedge.models.autoencoders import AUTOENCODERS
 from kanedge.models.forward import TorchBackend
 from kanedge.runtime.backends.base import Backend
+from kanedge.tasks.signals.architectures import ARCHITECTURES
 from kanedge.tasks.signals.encoding import encoded, standardised
 from kanedge.tasks.signals.evaluation import auroc, best_low_pass
 from kanedge.tasks.signals.gate import SignalGate
@@ -60,7 +60,7 @@ def model(bundle):
 
 
 def test_the_architectures_have_like_numbers_of_parameters():
-    counts = [sum(p.numel() for p in a.network(140).parameters()) for a in AUTOENCODERS.values()]
+    counts = [sum(p.numel() for p in a.network(140).parameters()) for a in ARCHITECTURES.values()]
     assert len(counts) == 8 and max(counts) < 1.1 * min(counts)
 
 
@@ -149,7 +149,7 @@ def test_a_spike_beyond_eight_bits_counts_in_full():
         def logits(self, pixels):
             return (pixels[0, :, 0] - 128.0) / 16
 
-    spec = AUTOENCODERS["ae"].kind(size=(400, 1))
+    spec = ARCHITECTURES["ae"].kind(size=(400, 1))
     result = SignalPredictor(spec, Echo()).predict(np.arange(400) == 7)
     assert result.score == pytest.approx((399**0.5 - 127 / 16) ** 2 / 400, rel=1e-2)
 

@@ -145,7 +145,7 @@ def test_evidence_is_windows_whose_truths_lie_on_them(training_task, data):
     assert (len(unlabelled.calibration), len(unlabelled.sets[0].images)) == (5, 3)
     with pytest.raises(kanedge.InputError, match="at least 4 different volumes"):
         calibration.gather(spec, [], data / "val")
-    assert {window.shape for window in calibration.drawn(spec).images} == {spec.shape}
+    assert {window.shape for window in calibration.synthetic(spec).images} == {spec.shape}
 
 
 def test_a_brats_set_gets_regions_and_no_millimetres_without_a_scale():

@@ -1,19 +1,21 @@
 """`kanedge check`: what would spoil training or scoring on a folder of labelled images."""
 
 from dataclasses import asdict, dataclass
+from functools import partial
 from pathlib import Path
-from typing import Any
 
 from kanedge.arrays import Size
-from kanedge.data.audit import Finding
+from kanedge.data.audit import LEVELS, Finding, passes
 from kanedge.data.formats import find_examples
 from kanedge.data.listing import Listing
 from kanedge.errors import InputError
+from kanedge.reports.tables import Table
 from kanedge.tasks.images.audit import findings
 from kanedge.tasks.images.audit.census import Census, ClassBalance, take_census
 from kanedge.tasks.images.dataset import Dataset, assemble
 from kanedge.tasks.images.lesion_sizes import LesionSizes, lesion_sizes
 from kanedge.tasks.images.spec import ImageSpec, spec_for
+from kanedge.tasks.interface import CheckRequest, Summary
 
 
 @dataclass(frozen=True)
@@ -28,20 +30,7 @@ class Audit:
 
     @property
     def passed(self) -> bool:
-        return not any(finding.level == "error" for finding in self.findings)
-
-    def facts(self) -> dict[str, Any]:
-        return {
-            "data": str(self.dataset.folder),
-            "passed": self.passed,
-            "format": self.dataset.format,
-            "images": len(self.dataset.examples),
-            "splits": self.census.sizes,
-            "held_out": self.census.automatic,
-            "classes": {name: asdict(balance) for name, balance in self.balance.items()},
-            "lesions": asdict(self.lesions),
-            "findings": [asdict(finding) for finding in self.findings],
-        }
+        return passes(self.findings)
 
 
 def audit(
@@ -67,5 +56,32 @@ def audit(
         *findings.small_lesions(lesions),
         *findings.remarks(dataset, census, spec),
     ]
-    found.sort(key=lambda finding: findings.LEVELS.index(finding.level))
+    found.sort(key=lambda finding: LEVELS.index(finding.level))
     return Audit(dataset, spec, census, balance, lesions, found)
+
+
+def summarize(request: CheckRequest) -> Summary:
+    from kanedge.tasks.images.audit.page import write_audit
+
+    found = audit(request.data, request.size, request.host, request.lesion)
+    dataset, splits, automatic = found.dataset, found.census.sizes, found.census.automatic
+    facts = {
+        "format": dataset.format,
+        "images": len(dataset.examples),
+        "splits": splits,
+        "held_out": automatic,
+        "classes": {name: asdict(balance) for name, balance in found.balance.items()},
+        "lesions": asdict(found.lesions),
+    }
+    counts = ", ".join(f"{count} {split}" for split, count in splits.items())
+    counts += " (val held out by kanedge)" if automatic and "val" in splits else ""
+    line = f"{dataset.folder}: {len(dataset.examples)} images, read as {dataset.format}: {counts}"
+    table = Table(
+        "",
+        ["class", "% of an image", *(f"{split} images" for split in splits)],
+        [(n, b.share_pct, *map(str, b.images.values())) for n, b in found.balance.items()],
+    )
+    hints = [] if request.page else ["For a contact sheet: --out check.html"]
+    return Summary.of_audit(
+        dataset.folder, found.findings, facts, [line, table], hints, partial(write_audit, found)
+    )

@@ -14,8 +14,7 @@ class ClassMatch:
     """A set's classes and a model's, matched by name. What the set lacks is its background."""
 
     def __init__(self, dataset: Dataset, spec: ImageSpec) -> None:
-        # A prompted model outlines whatever is in its box, by any name.
-        self.names = spec.classes if spec.prompted else dataset.named_like(spec.classes).classes
+        self.names = spec.class_names_in(dataset.named_like(spec.classes).classes)
         if unknown := [name for name in self.names[1:] if name not in spec.classes[1:]]:
             raise InputError(
                 f"{dataset.folder} labels {', '.join(unknown)}, but the model knows "

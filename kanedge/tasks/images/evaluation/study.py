@@ -12,7 +12,7 @@ from kanedge.metrics.boundaries import BoundaryScore, OutlineGap, boundary_score
 from kanedge.metrics.segmentation import IGNORE, dice
 from kanedge.progress import tracked
 from kanedge.tasks.images.dataset import Dataset
-from kanedge.tasks.images.evaluation.cases import MARGIN_PX, read_case
+from kanedge.tasks.images.evaluation.cases import CaseReader, read_case
 from kanedge.tasks.images.evaluation.match import ClassMatch
 from kanedge.tasks.images.evaluation.robustness import Robustness, disturbed, robustness
 from kanedge.tasks.images.evaluation.scores import Evaluation, ImageScore, score_image, summed
@@ -38,7 +38,7 @@ class Study:
     boundaries: dict[str, BoundaryScore]
     robustness: Robustness | None
     images: list[Scored]
-    margin_px: float
+    read: CaseReader
 
     @property
     def worst(self) -> list[Scored]:
@@ -77,7 +77,7 @@ def _worst_dice(score: ImageScore) -> float | None:
 
 
 def study(
-    model: ImagePredictor, dataset: Dataset, repeats: int = 0, margin: float = MARGIN_PX
+    model: ImagePredictor, dataset: Dataset, repeats: int = 0, read: CaseReader = read_case
 ) -> Study:
     """Score all of the set's examples, and `repeats` times more under changed light and noise."""
     if repeats == 1:
@@ -87,14 +87,14 @@ def study(
     images, outlines = [], _Outlines(match.names, spec)
     runs: list[list[ImageScore]] = [[] for _ in range(repeats)]
     for example in tracked(dataset.examples, "scoring"):
-        if not (case := read_case(dataset, example, spec, margin)):
+        if not (case := read(dataset, example, spec)):
             continue
         result = model.predict_photo(case.photo, case.box)
         score = score_image(match, case.truth, result)
         images.append(Scored(example, score, _worst_dice(score)))
         outlines.add(case.truth, match.in_set_classes(result.mask), score.overlap)
         # Noise added before the photo is shrunk would be averaged away.
-        seen = case.photo.rgb if spec.prompted else result.pixels
+        seen = case.photo.rgb if case.box else result.pixels
         for run in runs:
             again = model.predict_photo(replace(case.photo, rgb=disturbed(seen, rng)), case.box)
             run.append(score_image(match, case.truth, again))
@@ -105,5 +105,5 @@ def study(
         outlines.scores(),
         robustness([summed(run, match.names) for run in runs]) if runs else None,
         images,
-        margin,
+        read,
     )

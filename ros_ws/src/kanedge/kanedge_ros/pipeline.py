@@ -12,8 +12,9 @@ from rclpy.qos import QoSProfile, ReliabilityPolicy
 from sensor_msgs.msg import CompressedImage, Image, NavSatFix, NavSatStatus
 from std_msgs.msg import Header
 
+from kanedge.errors import Failure
 from kanedge.fleet.inspector import Inspector
-from kanedge.io.frames import Failure, Frame, Wanted
+from kanedge.io.frames import Frame, Wanted
 from kanedge.io.position import PositionTracker
 from kanedge.io.ros_images import photo_of, stamp_of, unix_time
 from kanedge.redact import redact

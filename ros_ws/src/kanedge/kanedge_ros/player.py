@@ -4,7 +4,8 @@ import threading
 import time
 from collections.abc import Callable, Iterator
 
-from kanedge.io.frames import Failure, Frame, Wanted
+from kanedge.errors import Failure
+from kanedge.io.frames import Frame, Wanted
 from kanedge.io.sources import Sources
 from kanedge.redact import redact
 from kanedge.tools.demo.drive import synthetic_drive

@@ -5,22 +5,17 @@ from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
 
-import numpy as np
-
-from kanedge.arrays import Mask, Rgb, subsample
-from kanedge.data.synthetic.scans import draw_scan
+from kanedge.arrays import Boxes, Mask, Rgb, subsample
+from kanedge.data.example import Example
 from kanedge.data.unlabelled import photos_to_learn_from, read_each, refuse_doubt
 from kanedge.errors import InputError
 from kanedge.io.photos import Photo, read_photo
 from kanedge.tasks.images.calibration import synthetic_set
 from kanedge.tasks.images.dataset import Dataset
-from kanedge.tasks.images.evaluation.cases import MARGIN_PX, read_case
+from kanedge.tasks.images.evaluation.cases import Case, read_case
 from kanedge.tasks.images.spec import ImageSpec
-from kanedge.tasks.prompted.boxes import box_around, darkest_box
-from kanedge.tasks.prompted.prompts import Boxes, prompts
 
 MOST_IMAGES = 50
-_DRAWN_SCANS, _MORE_BOXES = 24, 23
 
 
 @dataclass(frozen=True)
@@ -30,9 +25,9 @@ class Sample:
     box: Boxes = None
     truth: Mask | None = None
 
-
-def _drawn(rgb: Rgb, box: Boxes = None) -> Sample:
-    return Sample("a drawn image", Photo(rgb, (rgb.shape[1], rgb.shape[0])), box)
+    @classmethod
+    def synthetic(cls, rgb: Rgb, box: Boxes = None) -> "Sample":
+        return cls("a synthetic image", Photo(rgb, (rgb.shape[1], rgb.shape[0])), box)
 
 
 @dataclass(frozen=True)
@@ -65,27 +60,20 @@ class Samples:
                 self.left_out.add(path)
 
     def _photos(self, image: Path) -> Iterator[Sample]:
-        rng = np.random.default_rng(0)
-        for path, photo in self._read(image):
-            if not self.spec.prompted:
-                yield Sample(path.name, photo, self.box)
-                continue
-            box = prompts(photo.size, self.box or darkest_box(photo.rgb, rng))[0].box
-            # The hypernetwork gets one input for each box, and one input draws no curve.
-            slack = rng.uniform(0, 0.25, (_MORE_BOXES if path == image else 0, 4))
-            wider = box + slack * np.outer([-1, 1], np.subtract(box[2:], box[:2])).ravel()
-            yield Sample(path.name, photo, np.vstack([box, wider]))
+        return (Sample(path.name, photo, self.box) for path, photo in self._read(image))
+
+    def _case(self, dataset: Dataset, example: Example) -> Case | None:
+        return read_case(dataset, example, self.spec)
+
+    def _synthetic(self) -> Iterator[Sample]:
+        return map(Sample.synthetic, synthetic_set(self.spec.size).images)
 
     def __iter__(self) -> Iterator[Sample]:
         if self.image:
             yield from self._photos(self.image)
         if dataset := self.dataset:
             for example in subsample(dataset.examples, MOST_IMAGES):
-                if case := read_case(dataset, example, self.spec):
+                if case := self._case(dataset, example):
                     yield Sample(dataset.name_of(example), case.photo, case.box, case.truth)
-        if self.drawn and self.spec.prompted:
-            rng = np.random.default_rng(0)
-            for rgb, mask in (draw_scan((384, 320), rng) for _ in range(_DRAWN_SCANS)):
-                yield _drawn(rgb, box_around(mask > 0, MARGIN_PX))
-        elif self.drawn:
-            yield from map(_drawn, synthetic_set(self.spec.size).images)
+        if self.drawn:
+            yield from self._synthetic()

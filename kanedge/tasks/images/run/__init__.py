@@ -1,1 +1,0 @@
-"""`kanedge run` for a model of images."""
