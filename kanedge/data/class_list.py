@@ -87,9 +87,9 @@ def read_entries(path: Path) -> list[Entry]:
 
 def find_class_list(listing: Listing, deep: bool = True) -> ClassList | None:
     names = "classes.txt", "classes.csv", "class_names.txt", "label_names.txt"
-    path = listing.side_file(*names, "labelmap.txt", "_classes.csv", deep=deep)
+    path = listing.find_sidecar(*names, "labelmap.txt", "_classes.csv", deep=deep)
     # Many tools write a labels.txt. Only LabelMe's starts like this.
-    if not path and (path := listing.side_file("labels.txt", deep=False)):
+    if not path and (path := listing.find_sidecar("labels.txt", deep=False)):
         path = path if read_text(path, "replace").startswith((UNLABELLED, "_background_")) else None
     return read_class_list(path) if path else None
 

@@ -1,6 +1,6 @@
-"""Finding near-duplicate photos, in a time that grows with their number."""
+"""Near-duplicate detection by perceptual fingerprints, in about linear time."""
 
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from dataclasses import dataclass
 
 import cv2
@@ -8,7 +8,7 @@ import numpy as np
 
 from kanedge.arrays import Array, Mask, Rgb
 
-PRINT_SIZE = (24, 24)
+THUMB_SIZE = (24, 24)
 ALIKE, SAME = 0.97, 0.9995
 _PAIRS_COMPARED, _FEWEST_PAIRS = 40, 8
 _ALL_PAIRS_UP_TO, _BLOCK, _SORTINGS, _HASH_BITS = 1024, 128, 24, 24
@@ -16,7 +16,7 @@ _ALL_PAIRS_UP_TO, _BLOCK, _SORTINGS, _HASH_BITS = 1024, 128, 24, 24
 
 def fingerprint(rgb: Rgb) -> Array:
     """A unit vector of coarse detail. The dot product of two is near 1 for near-duplicates."""
-    small = cv2.resize(rgb, PRINT_SIZE, interpolation=cv2.INTER_AREA).mean(2, dtype=np.float32)
+    small = cv2.resize(rgb, THUMB_SIZE, interpolation=cv2.INTER_AREA).mean(2, dtype=np.float32)
     detail = (small - cv2.blur(small, (5, 5))).ravel()
     return detail / max(float(np.linalg.norm(detail)), 1e-6)
 
@@ -31,88 +31,94 @@ def join(groups: Array, first: Array, second: Array) -> None:
             groups[:] = roots
 
 
-def _neighbourhoods(prints: Array) -> Iterator[list[Array]]:
-    """Ways to cut the rows into blocks, such that two alike rows share a block in some of them.
+def join_by_key(groups: Array, keys: Iterable[str | None]) -> None:
+    """Merge the groups of rows that have the same key, in place."""
+    firsts: dict[str, int] = {}
+    mates = [firsts.setdefault(key, row) if key else row for row, key in enumerate(keys)]
+    join(groups, np.arange(len(groups)), np.array(mates))
 
-    Alike rows fall on the same side of most random planes, so sorting by sides brings them
-    together, at a cost that grows with the rows and not with their pairs.
+
+def _candidate_blocks(features: Array) -> Iterator[list[Array]]:
+    """Locality-sensitive hashing: partitions of the rows, in some of which similar rows meet.
+
+    Similar rows fall on the same side of most random planes, so sorting by side groups them.
     """
-    if len(prints) <= _ALL_PAIRS_UP_TO:
-        yield [np.arange(len(prints))]
+    if len(features) <= _ALL_PAIRS_UP_TO:
+        yield [np.arange(len(features))]
         return
     rng = np.random.default_rng(0)
     for _ in range(_SORTINGS):
-        heights = prints @ rng.standard_normal((prints.shape[1], _HASH_BITS), np.float32)
+        heights = features @ rng.standard_normal((features.shape[1], _HASH_BITS), np.float32)
         order = np.lexsort((heights > np.median(heights, 0)).T)
         yield np.array_split(order, len(order) // _BLOCK)
 
 
-def duplicate_groups(prints: Array, alike: float = ALIKE) -> Array:
+def duplicate_groups(features: Array, threshold: float = ALIKE) -> Array:
     """A group number for each row of (images, features)."""
-    groups = np.arange(len(prints))
-    for blocks in _neighbourhoods(prints):
+    groups = np.arange(len(features))
+    for blocks in _candidate_blocks(features):
         pairs = []
         for rows in blocks:
-            block, own = prints[rows], groups[rows]
-            pairs.append(rows[np.argwhere((block @ block.T > alike) & (own[:, None] < own))])
+            block, own = features[rows], groups[rows]
+            pairs.append(rows[np.argwhere((block @ block.T > threshold) & (own[:, None] < own))])
         join(groups, *np.concatenate(pairs).T)
     return groups
 
 
-def _turned_alike(prints: Array) -> Array:
-    """Each print flipped and turned to a pose that its flipped and turned copies share."""
-    side = PRINT_SIZE[0]
-    posed, ramp = prints.reshape(-1, side, side).copy(), np.arange(side) - (side - 1) / 2
+def _canonical_pose(features: Array) -> Array:
+    """Each one flipped and rotated to a pose that its flipped and rotated copies share."""
+    side = THUMB_SIZE[0]
+    posed, ramp = features.reshape(-1, side, side).copy(), np.arange(side) - (side - 1) / 2
     for square in posed:
         down, across = (square**2).sum(1) @ ramp, (square**2).sum(0) @ ramp
         flipped = square[:: 1 if down > 0 else -1, :: 1 if across > 0 else -1]
         square[:] = (flipped if abs(down) > abs(across) else flipped.T).copy()
-    return posed.reshape(prints.shape)
+    return posed.reshape(features.shape)
 
 
-def _with_turned(prints: Array, alike: float) -> Array:
-    groups = duplicate_groups(prints, alike)
-    join(groups, np.arange(len(prints)), duplicate_groups(_turned_alike(prints), alike))
+def _groups_any_pose(features: Array, threshold: float) -> Array:
+    groups = duplicate_groups(features, threshold)
+    join(groups, np.arange(len(features)), duplicate_groups(_canonical_pose(features), threshold))
     return groups
 
 
-def _label_print(mask: Mask) -> Array:
-    cover = cv2.resize((mask > 0).astype(np.float32), PRINT_SIZE, interpolation=cv2.INTER_AREA)
+def _mask_vector(mask: Mask) -> Array:
+    cover = cv2.resize((mask > 0).astype(np.float32), THUMB_SIZE, interpolation=cv2.INTER_AREA)
     return cover.ravel() / max(float(np.linalg.norm(cover)), 1e-9)
 
 
-def _is_fixed_view(prints: Array, groups: Array, label: Callable[[int], Mask]) -> bool:
+def _is_fixed_view(features: Array, groups: Array, label: Callable[[int], Mask]) -> bool:
     """Most images look like another, and yet their labels lie elsewhere."""
     linked = np.flatnonzero(np.bincount(groups)[groups] > 1)
-    if len(linked) <= len(prints) / 2:
+    if len(linked) <= len(features) / 2:
         return False
     rng, agreement = np.random.default_rng(0), []
     for row in rng.permutation(linked)[:_PAIRS_COMPARED]:
-        if len(others := np.setdiff1d(np.flatnonzero(prints @ prints[row] > ALIKE), row)):
-            first, second = _label_print(label(row)), _label_print(label(rng.choice(others)))
+        if len(others := np.setdiff1d(np.flatnonzero(features @ features[row] > ALIKE), row)):
+            first, second = _mask_vector(label(row)), _mask_vector(label(rng.choice(others)))
             agreement += [first @ second] if first.any() or second.any() else []
     return len(agreement) >= _FEWEST_PAIRS and bool(np.median(agreement) < 0.5)
 
 
 @dataclass(frozen=True)
-class Copies:
+class Duplicates:
     """Group numbers, a row for each image."""
 
     certain: Array
     likely: Array
-    """The same, but for a fixed view: then images whose labels match too are joined."""
+    """As `certain`, but with a fixed camera it also joins similar images whose labels match."""
     fixed_view: bool = False
 
 
-def find_copies(prints: Array, label: Callable[[int], Mask] | None = None) -> Copies:
-    """Near-duplicates among `fingerprint`s, flipped and turned ones too. `label` reads a row's.
+def find_duplicates(features: Array, label: Callable[[int], Mask] | None = None) -> Duplicates:
+    """Near-duplicates among `fingerprint`s, also flipped or rotated. `label` reads a row's mask.
 
     A fixed camera makes different parts look alike, and only their labels tell them apart.
     """
-    groups = _with_turned(prints, ALIKE)
-    if label is None or not _is_fixed_view(prints, groups, label):
-        return Copies(groups, groups)
-    both = np.hstack([prints, np.stack([_label_print(label(row)) for row in range(len(prints))])])
-    certain, likely = _with_turned(prints, SAME), duplicate_groups(both, 2 * ALIKE)
-    join(likely, np.arange(len(prints)), certain)
-    return Copies(certain, likely, fixed_view=True)
+    groups = _groups_any_pose(features, ALIKE)
+    if label is None or not _is_fixed_view(features, groups, label):
+        return Duplicates(groups, groups)
+    both = np.hstack([features, [_mask_vector(label(row)) for row in range(len(features))]])
+    certain, likely = _groups_any_pose(features, SAME), duplicate_groups(both, 2 * ALIKE)
+    join(likely, np.arange(len(features)), certain)
+    return Duplicates(certain, likely, fixed_view=True)

@@ -16,7 +16,7 @@ UNLABELLED = "__ignore__"
 
 
 def label_name(typed: Any) -> str:
-    """Without the characters that cannot be seen, which would make two classes of one."""
+    """A class name without invisible characters, which would split one class into two."""
     text = folded(str(typed)) if isinstance(typed, str | int) else ""
     if not (name := class_name(re.sub("[\0-\b\x0e-\x1f\x7f\xad\u200b\u200e\u200f]", "", text))):
         raise ValueError("it has no class name")
@@ -47,9 +47,9 @@ class Example:
     """The plant, plot or patient, where it is known."""
     outlines: Outlines | None = field(default=None, compare=False, repr=False)
     embedded: bool = False
-    """`image` is a passing copy of the picture that the label file holds."""
-    look: Array | None = field(default=None, compare=False, repr=False)
-    """Its fingerprint, where that was taken as the set was opened."""
+    """`image` is a temporary copy of the picture that is embedded in the label file."""
+    fingerprint: Array | None = field(default=None, compare=False, repr=False)
+    """For finding duplicates, if it was computed as the set was opened."""
 
     @property
     def source(self) -> Path:
@@ -71,8 +71,8 @@ class SizeMismatch(InputError):
 
 
 @dataclass
-class Found:
-    """One reader's view of a folder, before any image is decoded."""
+class Labels:
+    """What the reader of one label format found in a folder, before any image is decoded."""
 
     format: str
     examples: list[Example] = field(default_factory=list)
@@ -83,5 +83,5 @@ class Found:
     notes: list[str] = field(default_factory=list)
 
 
-def some(paths: list[Path]) -> str:
+def first_and_count(paths: list[Path]) -> str:
     return f"{paths[0]}" + (f" and {len(paths) - 1} more" if len(paths) > 1 else "")

@@ -16,8 +16,8 @@ _FORM = "Write each line as IMAGE,GROUP"
 
 
 def find_table(listing: Listing) -> Path | None:
-    table = listing.side_file("groups.csv", "groups.tsv")
-    if not table and (book := listing.side_file("groups.xlsx", "groups.xls", "groups.ods")):
+    table = listing.find_sidecar("groups.csv", "groups.tsv")
+    if not table and (book := listing.find_sidecar("groups.xlsx", "groups.xls", "groups.ods")):
         raise InputError(f"{book} cannot be read. Save it as groups.csv.")
     return table
 
@@ -41,7 +41,7 @@ def _group_column(path: Path, above: list[Row], rows: list[Row], images: int) ->
 
 
 def read_groups(path: Path, examples: Sequence[Example], listing: Listing) -> list[str | None]:
-    """A group for each example. A row that a slip may have parted from its image is refused."""
+    """A group for each example. A row that may be a mistyped image name is refused."""
     index, home = ImageIndex(listing, (e.source for e in examples)), path.parent.resolve()
     rows = read_table(path)
     images = index.column(rows, home)
@@ -52,13 +52,13 @@ def read_groups(path: Path, examples: Sequence[Example], listing: Listing) -> li
     column = _group_column(path, rows[:first], rows[first:], images)
     spelt: dict[tuple[str, ...], str] = {}
     groups: dict[Path, tuple[int, str]] = {}
-    strays = []
+    unmatched = []
     closest_first = sorted(zip(rows[first:], found[first:], strict=True), key=lambda r: -r[1][0])
     for (number, cells), (parts, paths) in closest_first:
         where = f"{path}, line {number}: {cells[images]}"
         if not paths:
             is_repeated_heading = first and cells == rows[first - 1][1]
-            strays += [where] if cells[images] and not is_repeated_heading else []
+            unmatched += [where] if cells[images] and not is_repeated_heading else []
             continue
         if not cells[column]:  # As under a merged cell.
             raise InputError(f"{where} has no group. Fill it in, or remove the line.")
@@ -72,8 +72,8 @@ def read_groups(path: Path, examples: Sequence[Example], listing: Listing) -> li
                 )
     unlisted = [e.source for e in examples if e.source not in groups and e.split != "test"]
     # A table above the folder names the images of the other splits as well.
-    if strays and unlisted and home.is_relative_to(listing.folder.resolve()):
+    if unmatched and unlisted and home.is_relative_to(listing.folder.resolve()):
         raise InputError(
-            f"{strays[0]} matches no image, and {unlisted[0]} has no line. Correct or remove it."
+            f"{unmatched[0]} matches no image, and {unlisted[0]} has no line. Correct or remove it."
         )
     return [groups[e.source][1] if e.source in groups else None for e in examples]

@@ -8,7 +8,7 @@ from pathlib import Path
 
 import numpy as np
 
-from kanedge.data.duplicates import join
+from kanedge.data.duplicates import join_by_key
 from kanedge.data.example import Example
 from kanedge.data.group_table import SUBJECTS, find_table, read_groups
 from kanedge.data.listing import Listing
@@ -31,7 +31,7 @@ class Grouping:
     """One for each example, or none at all."""
     rule: str | None = None
     known: dict[Path, str] = field(default_factory=dict)
-    """By source, the groups that are more than a guess."""
+    """By image, the groups that are stated, and not guessed from a folder or a prefix."""
 
 
 def _plausible(groups: list[str | None], classes: Sequence[str]) -> bool:
@@ -74,6 +74,7 @@ def _guess(names: list[tuple[str, str]], classes: Sequence[str]) -> tuple[str, _
 
 
 def _without(keys: _Keys, better: _Keys) -> _Keys:
+    """Only for the images that a better rule gave no key."""
     return [None if other else key for key, other in zip(keys, better, strict=True)]
 
 
@@ -82,15 +83,9 @@ def _joined(rules: dict[str, _Keys], known: dict[Path, str]) -> Grouping:
     rules = {rule: keys for rule, keys in rules.items() if any(keys)}
     if not rules:
         return Grouping([])
-    rows = np.arange(len(next(iter(rules.values()))))
-    numbers, names = rows.copy(), dict[int, str]()
+    numbers, names = np.arange(len(next(iter(rules.values())))), dict[int, str]()
     for keys in rules.values():
-        firsts = dict[str, int]()
-        join(
-            numbers,
-            rows,
-            np.array([firsts.setdefault(k, i) if k else i for i, k in enumerate(keys)]),
-        )
+        join_by_key(numbers, keys)
     for keys in rules.values():
         for number, key in zip(numbers.tolist(), keys, strict=True):
             if key:

@@ -74,14 +74,14 @@ class ImageIndex:
     def column(self, rows: list[Row], home: Path) -> int:
         """The one that names most images. Of equals, one of file names, or else the first."""
 
-        def merit(column: int) -> tuple[int, int]:
+        def score(column: int) -> tuple[int, int]:
             cells = {cells[column] for _, cells in rows[:: len(rows) // _ROWS_TRIED + 1]}
             known = [cell for cell in cells if self.named(cell, home)[1]]
             return sum(map(has_photo_ending, known)), len(known)
 
-        return max(range(len(rows[0][1])), key=merit) if rows else 0
+        return max(range(len(rows[0][1])), key=score) if rows else 0
 
 
 def is_heading(cell: str) -> bool:
-    """Of a cell that names no image, and has none named above it."""
+    """Whether a leading cell that matches no image is a heading, and not a mistyped name."""
     return not has_photo_ending(cell) and not re.fullmatch(r"\S*\d\S*", cell)

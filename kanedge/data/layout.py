@@ -34,7 +34,7 @@ def _only_split(words: Iterable[str]) -> str | None:
 
 @lru_cache(4096)
 def _known_words(name: str) -> list[str]:
-    """The words of a name such as masks, val2017 or TestSet. None, if it has any other."""
+    """The words of a name such as masks, val2017 or TestSet. Empty if it has any other."""
     letters = "".join(_words(name))
     words = _KNOWN_WORD.findall(letters)
     return words if "".join(words) == letters else []
@@ -61,10 +61,10 @@ def plain_folders(names: Iterable[str], people: Collection[str] = ()) -> tuple[s
     return tuple(split_named(name) or folded(name) for name in kept)
 
 
-def twin_splits(sisters: Iterable[str]) -> dict[str, str]:
+def sibling_splits(siblings: Iterable[str]) -> dict[str, str]:
     """The splits of folders whose names differ in nothing else: leaves_train and leaves_test."""
     alike: dict[tuple[str, ...], dict[str, str]] = defaultdict(dict)
-    for name in sisters:
+    for name in siblings:
         if split := split_mentioned(name):
             alike[tuple(word for word in _words(name) if word not in _SPLITS)][name] = split
     twins = (splits for splits in alike.values() if len(set(splits.values())) > 1)

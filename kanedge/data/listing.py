@@ -5,9 +5,10 @@ from collections import defaultdict
 from collections.abc import Iterable
 from dataclasses import dataclass
 from functools import cache, cached_property
+from itertools import product
 from pathlib import Path, PureWindowsPath
 
-from kanedge.data.layout import mask_stem, plain_folders, role_named, split_named, twin_splits
+from kanedge.data.layout import mask_stem, plain_folders, role_named, sibling_splits, split_named
 from kanedge.data.masks import looks_like_mask
 from kanedge.errors import InputError
 from kanedge.files import list_files
@@ -35,11 +36,11 @@ class Listing:
         self.folder = folder
         self.files = list_files(folder, {*PHOTO_SUFFIXES, *_LABEL_SUFFIXES, *FOREIGN_SUFFIXES})
         self.photos = self.ending(*PHOTO_SUFFIXES)
-        self._sisters: dict[_Key, set[str]] = defaultdict(set)
+        self._siblings: dict[_Key, set[str]] = defaultdict(set)
         for parents in set(map(self._parents, self.files)):
             for depth, name in enumerate(parents):
-                self._sisters[parents[:depth]].add(name)
-        self._twins = {above: twin_splits(names) for above, names in self._sisters.items()}
+                self._siblings[parents[:depth]].add(name)
+        self._splits = {above: sibling_splits(names) for above, names in self._siblings.items()}
         self._people = self._find_people()
         self._about = cache(self._describe)
 
@@ -52,7 +53,7 @@ class Listing:
         return path.parts[depth:-1] if inside else ()
 
     def _find_people(self) -> set[str]:
-        """ann/ is a patient's, if it holds a photograph and no images/ is beside it."""
+        """Folders such as ann/ that are people's names: photos, with no images/ beside them."""
         firsts: dict[_Key, Path] = {}
         for path in self.photos:
             parents = self._parents(path)
@@ -62,7 +63,7 @@ class Listing:
         return {
             folder[-1].casefold()
             for folder, path in firsts.items()
-            if "image" not in map(role_named, self._sisters[folder[:-1]])
+            if "image" not in map(role_named, self._siblings[folder[:-1]])
             and not looks_like_mask(path)
         }
 
@@ -71,7 +72,7 @@ class Listing:
 
     def _describe(self, parents: _Key) -> _Folder:
         splits = {
-            split_named(name) or self._twins.get(parents[:depth], {}).get(name)
+            split_named(name) or self._splits.get(parents[:depth], {}).get(name)
             for depth, name in enumerate(parents)
         }
         split = next((split for split in ("test", "val", "train") if split in splits), None)
@@ -83,6 +84,7 @@ class Listing:
         return self._about(self._parents(path)).split
 
     def place(self, path: Path) -> _Key:
+        """Its folders, without those such as images/ and masks/, so that a pair's are equal."""
         return self._about(self._parents(path)).place
 
     def is_label(self, path: Path) -> bool:
@@ -105,8 +107,8 @@ class Listing:
                 index[parts[start:]].append(path)
         return index
 
-    def namesakes(self, label: Path) -> list[Path]:
-        """The images of a.txt or a.jpg.txt: beside it, or else in a sister folder."""
+    def images_for(self, label: Path) -> list[Path]:
+        """The images of a.txt or a.jpg.txt: beside it, or else in a sibling folder."""
         place, stem = self.place(label), folded(label.stem)
         found = self._by_stem.get((place, stem)) or [
             path
@@ -125,13 +127,10 @@ class Listing:
                 return direct
         parts = tuple(map(folded, wanted.parts))
         choices = [self._by_tail.get(parts[start:], []) for start in range(len(parts))]
-        if len(parts) == 1 and (
-            near := self._by_stem.get((self.place(label), folded(wanted.stem)))
-        ):
+        near = self._by_stem.get((self.place(label), folded(wanted.stem)))
+        if near and len(parts) == 1:
             choices = [[path for path in near if folded(path.name) == parts[0]]]
-        for labelled, paths in (
-            (labelled, paths) for labelled in (False, True) for paths in choices
-        ):
+        for labelled, paths in product((False, True), choices):
             paths = [path for path in paths if self.is_label(path) == labelled]
             best = [path for path in paths if self.split_of(path) == split] or [
                 path for path in paths if not (split and self.split_of(path))
@@ -143,7 +142,7 @@ class Listing:
         raise InputError(f"no image for {label}, which names {written}")
 
     @cached_property
-    def _side_files(self) -> list[dict[str, list[Path]]]:
+    def _sidecars(self) -> list[dict[str, list[Path]]]:
         real = self.folder.resolve()
         tops = [self.folder, *([real.parent] if split_named(real.name) else [])]
         places = [*(sorted(top.iterdir()) for top in tops), self.ending(*_LABEL_SUFFIXES)]
@@ -155,9 +154,9 @@ class Listing:
                 named[folded(path.stem if doubled else path.name)].append(path)
         return levels
 
-    def side_file(self, *names: str, deep: bool = True) -> Path | None:
+    def find_sidecar(self, *names: str, deep: bool = True) -> Path | None:
         """A file about the whole set: in its folder, above a split's folder, or further down."""
-        for level in self._side_files[: None if deep else -1]:
+        for level in self._sidecars[: None if deep else -1]:
             for first, *others in (level[name] for name in names if name in level):
                 for other in others:
                     if other.read_bytes().split() != first.read_bytes().split():

@@ -5,7 +5,7 @@ from itertools import combinations
 from pathlib import Path
 
 from kanedge.data.class_list import ClassList
-from kanedge.data.mask_survey import SAME_COLOUR, MaskSurvey, gap
+from kanedge.data.mask_stats import SAME_COLOUR, MaskStats, distance
 from kanedge.data.masks import MOST_INDICES, Colour, MaskCoding
 from kanedge.errors import InputError
 
@@ -20,26 +20,24 @@ def _is_grey(colour: Colour) -> bool:
     return max(colour) - min(colour) <= 8
 
 
-def _by_given_colours(survey: MaskSurvey, given: tuple[Colour, ...], folder: Path) -> MaskCoding:
-    closest = min(gap(a, b) for a, b in combinations(given, 2))
-    if closest > SAME_COLOUR and not survey.palette and not survey.filled <= set(given):
+def _by_given_colours(stats: MaskStats, given: tuple[Colour, ...], folder: Path) -> MaskCoding:
+    closest = min(distance(a, b) for a, b in combinations(given, 2))
+    if closest > SAME_COLOUR and not stats.palette and not stats.filled <= set(given):
         # CVAT lists colours for masks of indices too. By colour, those would all be background.
-        dark = all(max(colour) < len(given) or min(colour) == 255 for colour in survey.filled)
-        if dark and survey.indices(len(given)):
+        dark = all(max(colour) < len(given) or min(colour) == 255 for colour in stats.filled)
+        if dark and stats.indices(len(given)):
             return MaskCoding(len(given))
-    leeway, seen = min(SAME_COLOUR, closest // 2), {*survey.solid_colours(), *survey.filled}
-    if strange := [c for c in seen if min(gap(c, other) for other in given) > leeway]:
+    tolerance, seen = min(SAME_COLOUR, closest // 2), {*stats.solid_colours(), *stats.filled}
+    if strange := [c for c in seen if min(distance(c, other) for other in given) > tolerance]:
         raise InputError(f"{folder}: classes.txt lacks the mask colours {_show(strange)}")
     return MaskCoding(len(given), given)
 
 
 def _by_index(
-    values: set[int], survey: MaskSurvey, listed: ClassList | None, folder: Path
+    values: set[int], stats: MaskStats, listed: ClassList | None, folder: Path
 ) -> MaskCoding:
-    count, held = (
-        len(listed.names) if listed else 0,
-        f"{folder}: masks hold the values {sorted(values)}",
-    )
+    count = len(listed.names) if listed else 0
+    held = f"{folder}: masks hold the values {sorted(values)}"
     if listed and max(values) >= count:
         raise InputError(f"{held}, but classes.txt names {count}")
     if listed and listed.background_implied and max(values) != count - 1:
@@ -47,7 +45,7 @@ def _by_index(
             f"{held}, so it is unclear which is {listed.names[1]}. "
             "Start classes.txt with background, the class of value 0."
         )
-    if not listed and not survey.palette and max(values) >= 2 * len(values):
+    if not listed and not stats.palette and max(values) >= 2 * len(values):
         raise InputError(
             f"{held}, which are neither class indices nor clear grey levels. "
             "In classes.txt, write each class as NAME = VALUE."
@@ -55,19 +53,19 @@ def _by_index(
     return MaskCoding(count or max(*values, 1) + 1)
 
 
-def _by_colour(survey: MaskSurvey, count: int, folder: Path) -> MaskCoding:
-    colours = survey.solid_colours()
-    if survey.on_white:
+def _by_colour(stats: MaskStats, count: int, folder: Path) -> MaskCoding:
+    colours = stats.solid_colours()
+    if stats.on_white:
         raise InputError(
             f"{folder}: white fills most of the masks and their borders ({_show(colours)}), so it "
             "may be the background. In classes.txt, write each class as NAME = VALUE, with "
             "background = 255 if it is, and background = 0 if not."
         )
     # Exact levels as close as 0, 1 and 2 are classes, and reading by colour would merge them.
-    exact = [colour for colour in survey.filled if _is_grey(colour) and min(colour) < _NEARLY_WHITE]
-    merged = any(gap(a, b) <= SAME_COLOUR for a, b in combinations(exact, 2))
+    exact = [colour for colour in stats.filled if _is_grey(colour) and min(colour) < _NEARLY_WHITE]
+    merged = any(distance(a, b) <= SAME_COLOUR for a, b in combinations(exact, 2))
     if len(colours) > count:
-        colours = [colour for colour in colours if not survey.is_soft_edge(colour)]
+        colours = [colour for colour in colours if not stats.is_soft_edge(colour)]
     if len(colours) == 1 and count in (0, 2):
         dark = sum(colours[0]) <= 3 * SAME_COLOUR
         colours = [colours[0], (255, 255, 255)] if dark else [(0, 0, 0), colours[0]]
@@ -77,14 +75,14 @@ def _by_colour(survey: MaskSurvey, count: int, folder: Path) -> MaskCoding:
         return MaskCoding(len(colours), tuple(colours))
     raise InputError(
         f"{folder}: cannot tell which class each mask colour is "
-        f"({_show({*colours, *survey.filled})}). In classes.txt, write each class as NAME = R,G,B."
+        f"({_show({*colours, *stats.filled})}). In classes.txt, write each class as NAME = R,G,B."
     )
 
 
-def infer_coding(survey: MaskSurvey, listed: ClassList | None, folder: Path) -> MaskCoding:
+def infer_coding(stats: MaskStats, listed: ClassList | None, folder: Path) -> MaskCoding:
     if listed and listed.colours:
-        return _by_given_colours(survey, listed.colours, folder)
+        return _by_given_colours(stats, listed.colours, folder)
     count = len(listed.names) if listed else 0
-    if (values := survey.indices(max(count, MOST_INDICES))) is not None:
-        return _by_index(values, survey, listed, folder)
-    return _by_colour(survey, count, folder)
+    if (values := stats.indices(max(count, MOST_INDICES))) is not None:
+        return _by_index(values, stats, listed, folder)
+    return _by_colour(stats, count, folder)

@@ -16,21 +16,21 @@ from kanedge.metrics.segmentation import IGNORE
 
 Colour = tuple[int, int, int]
 MOST_INDICES = 32  # Without a class list, higher values are taken for grey levels.
-_MAIN_COLOURS, _GLANCE = 16, (128, 128)
+_MAIN_COLOURS, _THUMBNAIL = 16, (128, 128)
 
 
 def looks_like_mask(path: Path) -> bool:
-    """A few colours cover nearly all of it, in patches. A dull surface has few too, in grains."""
+    """A few colours cover nearly all of it, in flat regions. A dull photo has few, but noisy."""
     with suppress(InputError), open_image(path) as image:
-        small = image.resize(_GLANCE, Image.Resampling.NEAREST).convert("RGB")
-        counts = sorted(count for count, _ in small.getcolors(_GLANCE[0] * _GLANCE[1]) or ())
+        small = image.resize(_THUMBNAIL, Image.Resampling.NEAREST).convert("RGB")
+        counts = sorted(count for count, _ in small.getcolors(_THUMBNAIL[0] * _THUMBNAIL[1]) or ())
         flat = (np.diff(np.asarray(small), axis=1) == 0).all(2).mean()
         return sum(counts[-_MAIN_COLOURS:]) >= 0.9 * sum(counts) and bool(flat > 0.6)
     return False
 
 
 def _deep_values(image: Image.Image) -> Array:
-    """Of 16 or 32 bits. Beside small indices, all bits set is what 255 is in a byte."""
+    """A 16- or 32-bit mask. Beside small indices, all bits set means ignore, as 255 does."""
     values = np.asarray(image)
     if image.mode == "F" and (values % 1 != 0).any():
         raise OSError(0, "it holds fractions, and a mask holds whole numbers")
@@ -49,7 +49,7 @@ def _colours(image: Image.Image) -> Array:
     return rgba[..., :3] if padding else rgba[..., :3] * (rgba[..., 3:] > 0)
 
 
-def values_of(image: Image.Image) -> Array | None:
+def as_values(image: Image.Image) -> Array | None:
     """One number per pixel, or None for a mask in colour."""
     if image.mode in ("P", "L", "1"):
         return np.asarray(image.convert("L") if image.mode == "1" else image)
@@ -63,7 +63,7 @@ def values_of(image: Image.Image) -> Array | None:
     return planes[0] if all(np.array_equal(planes[0], plane) for plane in planes) else None
 
 
-def picture_of(image: Image.Image) -> Array:
+def as_rgb(image: Image.Image) -> Array:
     if image.mode.startswith("I"):
         deep = _deep_values(image)
         return np.dstack([(deep >> 8 if deep.max() > 255 else deep).astype(np.uint8)] * 3)
@@ -74,7 +74,7 @@ def picture_of(image: Image.Image) -> Array:
 class MaskCoding:
     classes: int
     colours: tuple[Colour, ...] | None = None
-    """A pixel belongs to the nearest. With none, pixels are indices."""
+    """Each class's colour: a pixel takes the nearest. With none, pixels are class indices."""
 
     def read(self, paths: Sequence[Path], size: Size) -> Mask:
         union = np.zeros(size[::-1], np.uint8)
@@ -87,17 +87,15 @@ class MaskCoding:
 
     def _decode(self, image: Image.Image) -> Mask:
         if self.colours is None:
-            return np.asarray(values_of(image), np.uint8)
+            return np.asarray(as_values(image), np.uint8)
         if image.mode in ("L", "1") and not image.has_transparency_data:
             levels = np.arange(256, dtype=np.uint8).repeat(3).reshape(1, 256, 3)
             return cv2.LUT(np.asarray(image.convert("L")), self._nearest(levels))
-        return self._nearest(np.ascontiguousarray(picture_of(image)))
+        return self._nearest(np.ascontiguousarray(as_rgb(image)))
 
     def _nearest(self, picture: Array) -> Mask:
-        nearest, least = (
-            np.zeros(picture.shape[:2], np.uint8),
-            np.full(picture.shape[:2], 255, np.uint8),
-        )
+        nearest = np.zeros(picture.shape[:2], np.uint8)
+        least = np.full_like(nearest, 255)
         for index, colour in enumerate(self.colours or ()):
             gap = cv2.transform(cv2.absdiff(picture, (*colour, 0)), np.full((1, 3), 1 / 3))  # type: ignore[call-overload]
             np.copyto(nearest, np.uint8(index), where=gap < least)

@@ -1,11 +1,12 @@
 """Holding out a validation set, with near-duplicates and groups kept on one side."""
 
 from collections.abc import Callable, Sequence
+from itertools import compress
 
 import numpy as np
 
 from kanedge.arrays import Array, Mask
-from kanedge.data.duplicates import PRINT_SIZE, find_copies, fingerprint, join
+from kanedge.data.duplicates import THUMB_SIZE, find_duplicates, fingerprint, join_by_key
 from kanedge.data.example import Example
 from kanedge.io.photos import read_photo
 
@@ -13,20 +14,16 @@ _VAL_SHARE = 0.15
 
 
 def fingerprints(examples: Sequence[Example]) -> Array:
-    return np.stack(
-        [
-            fingerprint(read_photo(e.image, PRINT_SIZE).rgb) if e.look is None else e.look
-            for e in examples
-        ]
-    )
+    def compute(example: Example) -> Array:
+        return fingerprint(read_photo(example.image, THUMB_SIZE).rgb)
+
+    return np.stack([compute(e) if e.fingerprint is None else e.fingerprint for e in examples])
 
 
 def held_out(examples: Sequence[Example], copies: Array) -> Array:
     """True for the examples of val, given a group number for their near-duplicates."""
     _, lowest, members = np.unique(copies, return_index=True, return_inverse=True)
-    groups, firsts = lowest[members], dict[str, int]()
-    mates = [firsts.setdefault(e.group, i) if e.group else i for i, e in enumerate(examples)]
-    join(groups, np.arange(len(examples)), np.array(mates))
+    join_by_key(groups := lowest[members], (example.group for example in examples))
     numbers, sizes = np.unique(groups, return_counts=True)
     wanted = room = max(1, round(_VAL_SHARE * len(examples)))
     chosen = np.zeros(len(numbers), bool)
@@ -48,10 +45,6 @@ def hold_out(
     """
     if not examples:
         return [], []
-    prints = fingerprints(examples)
-    copies = find_copies(prints, (lambda row: label(examples[row])) if label else None)
-    held = held_out(examples, copies.likely)
-    return (
-        [e for e, out in zip(examples, held, strict=True) if not out],
-        [e for e, out in zip(examples, held, strict=True) if out],
-    )
+    read_mask = (lambda row: label(examples[row])) if label else None
+    held = held_out(examples, find_duplicates(fingerprints(examples), read_mask).likely)
+    return list(compress(examples, ~held)), list(compress(examples, held))

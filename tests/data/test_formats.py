@@ -12,7 +12,7 @@ from pycocotools import mask as rle
 from pycocotools.coco import COCO
 
 from kanedge import InputError
-from kanedge.data import mask_survey
+from kanedge.data import mask_stats
 from kanedge.data.formats.coco import _run_lengths
 from kanedge.io.photos import read_photo
 from kanedge.tasks.images.dataset import open_dataset, open_scored
@@ -352,8 +352,8 @@ def test_scoring_decodes_each_of_its_own_masks_once_and_no_others(monkeypatch):
         save(HERE / split / "a.jpg", RGB)
         save(HERE / split / "a_mask.png", TRUTH * 255)
     write(HERE / "train/unpaired.jpg", "")
-    opened, real = [], mask_survey.open_image
-    monkeypatch.setattr(mask_survey, "open_image", lambda path: opened.append(path) or real(path))
+    opened, real = [], mask_stats.open_image
+    monkeypatch.setattr(mask_stats, "open_image", lambda path: opened.append(path) or real(path))
     assert not open_scored(HERE).left_out and opened == [HERE / "val/a_mask.png"]
 
 

@@ -2,7 +2,7 @@
 
 from pathlib import Path
 
-from kanedge.data.example import Example, Fault, Found, some
+from kanedge.data.example import Example, Fault, Labels, first_and_count
 from kanedge.data.formats import coco, labelme, mask_files, voc_boxes, yolo
 from kanedge.data.formats.split_lists import apply_splits
 from kanedge.data.formats.yolo_settings import find_settings
@@ -12,8 +12,8 @@ from kanedge.errors import InputError
 from kanedge.io.text_files import read_json
 
 
-def _read_json_files(listing: Listing, boxes: bool) -> tuple[Found, Found]:
-    shapes, annotations = Found("LabelMe"), Found("COCO")
+def _read_json_files(listing: Listing, boxes: bool) -> tuple[Labels, Labels]:
+    shapes, annotations = Labels("LabelMe"), Labels("COCO")
     for path in listing.ending(".json"):
         try:
             document = read_json(path)
@@ -23,17 +23,17 @@ def _read_json_files(listing: Listing, boxes: bool) -> tuple[Found, Found]:
                 item = labelme.read(path, document, listing)
                 shapes.faults += [item] if isinstance(item, Fault) else []
                 shapes.examples += [item] if isinstance(item, Example) else []
-            elif listing.namesakes(path):
+            elif listing.images_for(path):
                 raise InputError(f"{path}: not a LabelMe file, as it has no shapes")
         except InputError as error:
-            images = listing.namesakes(path)
+            images = listing.images_for(path)
             split = listing.split_of(path) or (None if images else split_mentioned(path.stem))
             for found in (shapes,) if images else (shapes, annotations):
                 found.faults.append(Fault("broken", path, str(error), split))
     return shapes, annotations
 
 
-def _keep_one_label_each(found: Found) -> None:
+def _keep_one_label_each(found: Labels) -> None:
     """A file of all annotations gives way to the files of its splits, and train to val."""
     kept: dict[Path, Example] = {}
     rank = ("test", "val", "train", None)
@@ -45,12 +45,10 @@ def _keep_one_label_each(found: Found) -> None:
     found.examples = [example for example in found.examples if kept[example.image] is example]
 
 
-def _name_unlabelled(found: Found, listing: Listing) -> None:
+def _report_unlabelled(found: Labels, listing: Listing) -> None:
     """An image that nobody labelled is not a healthy one."""
-    labels = [fault.path for fault in found.faults] + [
-        e.source for e in found.examples if e.embedded
-    ]
-    seen = {e.image for e in found.examples} | {p for f in labels for p in listing.namesakes(f)}
+    labels = [f.path for f in found.faults] + [e.source for e in found.examples if e.embedded]
+    seen = {e.image for e in found.examples} | {p for f in labels for p in listing.images_for(f)}
     folders, elsewhere = {path.parent for path in seen}, []
     for path in listing.photos:
         if path in seen or listing.is_label(path):
@@ -62,15 +60,15 @@ def _name_unlabelled(found: Found, listing: Listing) -> None:
         elif split != "test":
             elsewhere.append(path)
     if elsewhere:
-        found.notes.append(f"Passed over, in folders with no labels: {some(elsewhere)}")
+        found.notes.append(f"Passed over, in folders with no labels: {first_and_count(elsewhere)}")
 
 
-def _labelled(view: Found) -> int:
+def _labelled(view: Labels) -> int:
     """YOLO's healthy images have no file, and so are no sign of the format."""
     return len({example.source for example in view.examples if example.masks})
 
 
-def _likeliest(listing: Listing, boxes: bool) -> Found:
+def _detect_format(listing: Listing, boxes: bool) -> Labels:
     drawn = [*_read_json_files(listing, boxes), yolo.read(listing, boxes)]
     drawn += [voc_boxes.read(listing)] if boxes else []
     # A guess opens a file in each folder, and could at best pair half of the pictures.
@@ -81,11 +79,10 @@ def _likeliest(listing: Listing, boxes: bool) -> Found:
     found = max(views, key=lambda view: (_labelled(view), -len(view.faults)))
     if found is not masks:
         _keep_one_label_each(found)
-        _name_unlabelled(found, listing)
+        _report_unlabelled(found, listing)
     settings = find_settings(listing) if found.format == yolo.FORMAT else None
-    apply_splits(
-        found, listing, settings, "main" if found.format == voc_boxes.FORMAT else "segmentation"
-    )
+    voc_task = "main" if found.format == voc_boxes.FORMAT else "segmentation"
+    apply_splits(found, listing, settings, voc_task)
     found.notes += [
         f"Read as {found.format}. Not used: {view.format}, in {view.examples[0].masks[0].parent}"
         for view in views
@@ -94,9 +91,9 @@ def _likeliest(listing: Listing, boxes: bool) -> Found:
     return found
 
 
-def find_examples(listing: Listing, boxes: bool = False) -> Found:
+def find_examples(listing: Listing, boxes: bool = False) -> Labels:
     """The folder in the format that labels most of its images. `boxes` count as filled shapes."""
-    found = _likeliest(listing, boxes)
+    found = _detect_format(listing, boxes)
     if foreign := listing.ending(*FOREIGN_SUFFIXES):
-        found.notes.append(f"Passed over until saved as PNG or JPEG: {some(foreign)}")
+        found.notes.append(f"Passed over until saved as PNG or JPEG: {first_and_count(foreign)}")
     return found

@@ -13,8 +13,8 @@ import numpy as np
 from pycocotools import mask as rle
 
 from kanedge.arrays import Box, Mask, Size
-from kanedge.data.example import Example, Fault, Found, SizeMismatch, label_name
-from kanedge.data.formats.shapes import blamed, checked_box, checked_points
+from kanedge.data.example import Example, Fault, Labels, SizeMismatch, label_name
+from kanedge.data.formats.shapes import as_input_error, checked_box, checked_points
 from kanedge.data.layout import split_mentioned
 from kanedge.data.listing import Listing
 from kanedge.errors import InputError
@@ -67,7 +67,7 @@ def _region(path: Path, segmentation: Any, size: Size) -> list[int]:
 
 
 @dataclass(frozen=True)
-class _Annotations:
+class _Instances:
     path: Path
     image: str
     size: Size | None
@@ -80,7 +80,7 @@ class _Annotations:
             raise SizeMismatch(Path(f"{self.path}: {self.image}"), self.size or size, size)
         regions = []
         for number, name, segmentation in json.loads(self.packed):
-            with blamed(self.path, f"annotation {number} of {self.image}"):
+            with as_input_error(self.path, f"annotation {number} of {self.image}"):
                 regions.append((indices[name], _region(self.path, segmentation, size)))
         # COCO gives no order. Small over large keeps a lesion on top of its leaf.
         regions.sort(key=lambda region: -sum(region[1][1::2]))
@@ -93,7 +93,7 @@ class _Annotations:
         return cv2.transpose(columns.reshape(size))
 
     def boxes(self, size: Size) -> list[Box]:
-        with blamed(self.path, self.image):
+        with as_input_error(self.path, self.image):
             return [box for *_, shape in json.loads(self.packed) if (box := _box(shape, size))]
 
 
@@ -134,20 +134,17 @@ def _declared(categories: list[dict[str, Any]]) -> list[str]:
     return [label_name(c["name"]) for c in categories if children[c["name"]] in ([], [c])]
 
 
-def read(path: Path, document: dict[str, Any], listing: Listing, found: Found, boxes: bool) -> None:
+def read(path: Path, document: Any, listing: Listing, found: Labels, boxes: bool) -> None:
     split = listing.split_of(path) or split_mentioned(path.stem)
     try:
-        with blamed(path):
+        with as_input_error(path):
             names = {str(c["id"]): label_name(c["name"]) for c in document["categories"]}
-            annotations = _by_image(document, names, boxes)
-            labels = []
+            annotations, labels = _by_image(document, names, boxes), []
             for entry in document["images"]:
                 own, sized = annotations[str(entry["id"])], entry.get("width")
                 size = (int(entry["width"]), int(entry["height"])) if sized else None
-                used = frozenset(name for _, name, _ in own)
-                labels.append(
-                    _Annotations(path, str(entry["file_name"]), size, used, json.dumps(own))
-                )
+                used, file = frozenset(name for _, name, _ in own), str(entry["file_name"])
+                labels.append(_Instances(path, file, size, used, json.dumps(own)))
             found.declared += _declared(document["categories"])
     except InputError as error:
         found.faults.append(Fault("broken", path, str(error), split))

@@ -15,7 +15,7 @@ from PIL import Image, ImageDraw
 
 from kanedge.arrays import Box, Mask, Size
 from kanedge.data.example import UNLABELLED, Example, Fault, SizeMismatch, label_name
-from kanedge.data.formats.shapes import blamed, checked_box, checked_points
+from kanedge.data.formats.shapes import as_input_error, checked_box, checked_points
 from kanedge.data.listing import Listing
 from kanedge.errors import InputError
 from kanedge.io.photos import open_image, upright_size
@@ -55,18 +55,18 @@ class _Shapes:
 
     def draw(self, size: Size, indices: Mapping[str, int]) -> Mask:
         document, canvas = read_json(self.path), Image.new("L", size)
-        with blamed(self.path):
+        with as_input_error(self.path):
             if document.get("imageWidth") and document.get("imageHeight"):
                 stated = int(document["imageWidth"]), int(document["imageHeight"])
                 if stated != size:
                     raise SizeMismatch(self.path, stated, size)
             for number, shape in enumerate(document["shapes"], 1):
-                with blamed(self.path, f"shape {number}"):
+                with as_input_error(self.path, f"shape {number}"):
                     _paint(canvas, shape, indices[label_name(shape["label"])])
         return np.array(canvas)
 
     def boxes(self, size: Size) -> list[Box]:
-        with blamed(self.path):
+        with as_input_error(self.path):
             drawn = [
                 checked_points(shape["points"], size).astype(int)
                 for shape in read_json(self.path)["shapes"]
@@ -88,11 +88,11 @@ def _size(image: Path | bytes) -> Size:
 
 
 def _image_file(path: Path, written: str, listing: Listing) -> Path:
-    # Renaming a pair of files leaves the old name inside, so a namesake comes first.
-    namesakes, ending = listing.namesakes(path), PureWindowsPath(written).suffix.lower()
-    namesakes = [image for image in namesakes if image.suffix.lower() == ending] or namesakes
-    if len(namesakes) == 1:
-        return namesakes[0]
+    # Renaming a pair of files leaves the old name inside, so the file's own name comes first.
+    images, ending = listing.images_for(path), PureWindowsPath(written).suffix.lower()
+    images = [image for image in images if image.suffix.lower() == ending] or images
+    if len(images) == 1:
+        return images[0]
     return listing.locate(written, path, listing.split_of(path))
 
 
@@ -109,13 +109,13 @@ def is_labelme(document: Any) -> bool:
 def read(path: Path, document: dict[str, Any], listing: Listing) -> Example | Fault:
     names, split = set(), listing.split_of(path)
     try:
-        with blamed(path):
+        with as_input_error(path):
             if not isinstance(document["shapes"], list):
                 raise ValueError("its shapes are not a list")
             for number, shape in enumerate(document["shapes"], 1):
-                with blamed(path, f"shape {number}"):
+                with as_input_error(path, f"shape {number}"):
                     names.add(label_name(shape["label"]))
-        with blamed(path, "imageData"):
+        with as_input_error(path, "imageData"):
             content = base64.b64decode(document.get("imageData") or "")
     except InputError as error:
         return Fault("broken", path, str(error), split)

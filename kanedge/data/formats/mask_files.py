@@ -1,10 +1,10 @@
-"""Masks as image files: beside their images, in a sister folder, or as VOC lays them out."""
+"""Masks as image files: beside their images, in a sibling folder, or as VOC lays them out."""
 
 from collections import defaultdict
 from contextlib import suppress
 from pathlib import Path
 
-from kanedge.data.example import Example, Fault, Found
+from kanedge.data.example import Example, Fault, Labels
 from kanedge.data.image_index import has_photo_ending
 from kanedge.data.layout import mask_stem, split_named
 from kanedge.data.listing import Listing
@@ -56,7 +56,7 @@ def _one_folder_up(images: _Files, masks: _Files) -> _Files:
 
 
 def _by_content(listing: Listing, files: _Files) -> tuple[_Files, _Files]:
-    """For sister folders whose names say nothing: the one of flat colours holds the masks."""
+    """For sibling folders whose names say nothing: the one of flat colours holds the masks."""
     folders = defaultdict(list)
     for paths in files.values():
         for path in paths:
@@ -71,13 +71,13 @@ def _by_content(listing: Listing, files: _Files) -> tuple[_Files, _Files]:
     return (images, masks) if images.keys() & masks.keys() else (files, {})
 
 
-def read(listing: Listing, may_guess: bool) -> Found:
+def read(listing: Listing, may_guess: bool) -> Labels:
     images, masks = _by_name(listing)
     if may_guess and not masks:
         images, masks = _by_content(listing, images)
     elif may_guess and not images.keys() & masks.keys():
         images = _one_folder_up(images, masks)
-    found = Found(FORMAT)
+    found = Labels(FORMAT)
 
     def unpaired(path: Path, message: str) -> None:
         found.faults.append(Fault("unpaired", path, message, listing.split_of(path)))

@@ -1,4 +1,4 @@
-"""Checks that the readers of drawn shapes share."""
+"""Validation that the readers of polygons and boxes share."""
 
 from collections.abc import Iterator
 from contextlib import contextmanager
@@ -14,8 +14,8 @@ MAX_POINTS = 1_000_000
 
 
 @contextmanager
-def blamed(path: Path, where: str = "") -> Iterator[None]:
-    """Report a missing or ill-formed field as a fault of that file."""
+def as_input_error(path: Path, where: str = "") -> Iterator[None]:
+    """Turn a missing or ill-formed field into an `InputError` that names the file."""
     place = f"{path}, {where}" if where else path
     try:
         yield

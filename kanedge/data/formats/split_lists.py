@@ -7,7 +7,7 @@ from dataclasses import dataclass, replace
 from pathlib import Path, PureWindowsPath
 from typing import Any
 
-from kanedge.data.example import Fault, Found
+from kanedge.data.example import Fault, Labels
 from kanedge.data.formats.yolo_settings import Settings
 from kanedge.data.image_index import ImageIndex, is_heading
 from kanedge.data.layout import split_named
@@ -17,13 +17,15 @@ from kanedge.io.photos import PHOTO_SUFFIXES
 from kanedge.io.text_files import read_lines, read_table
 
 _LIST_FOLDERS = ("splits", "split", "lists", "imagesets")
-_PAST_THE_IMAGE = re.compile(
+_AFTER_IMAGE_NAME = re.compile(
     "(" + "|".join(map(re.escape, PHOTO_SUFFIXES)) + r""")["']?[\s,;].*""", re.IGNORECASE
 )
 
 
 @dataclass(frozen=True)
 class _Claim:
+    """The images that one list, or one entry of data.yaml, puts in a split."""
+
     split: str
     images: set[Path]
     lost: str | None = None
@@ -35,28 +37,28 @@ def _entries(path: Path, index: ImageIndex) -> list[tuple[int, str]]:
     if path.suffix.lower() == ".csv":
         column = index.column(rows := read_table(path), path.parent.resolve())
         return [(number, cells[column]) for number, cells in rows if cells[column]]
-    return [(n, _PAST_THE_IMAGE.sub(r"\1", line).strip("\"'")) for n, line in read_lines(path)]
+    return [(n, _AFTER_IMAGE_NAME.sub(r"\1", line).strip("\"'")) for n, line in read_lines(path)]
 
 
 def _from_list(path: Path, split: str, listing: Listing, index: ImageIndex) -> _Claim:
     images, home = set[Path](), path.parent.resolve()
     lost = None if not (entries := _entries(path, index)) else str(path)
-    strays = []
+    unmatched = []
     for place, (number, written) in enumerate(entries):
         meant = index.named(written, home)[1]
         meant = {image for image in meant if listing.split_of(image) == split} or meant
-        if split != "train" and len(rivals := sorted(meant & index.labelled)) > 1:
+        if split != "train" and len(candidates := sorted(meant & index.labelled)) > 1:
             raise InputError(
-                f"{path} lists {written}, which may be {rivals[0]} or {rivals[1]}. "
+                f"{path} lists {written}, which may be {candidates[0]} or {candidates[1]}. "
                 "Write its folder too."
             )
         if not meant and not written.startswith("#") and (place or not is_heading(written)):
-            strays.append(f"{path}, line {number}: {written}")
+            unmatched.append(f"{path}, line {number}: {written}")
         images |= meant
-    return _Claim(split, images, next(iter(strays), None) if images else lost)
+    return _Claim(split, images, next(iter(unmatched), None) if images else lost)
 
 
-def _places(entry: str, root: str, homes: list[Path], listing: Listing) -> Iterator[Path]:
+def _candidate_paths(entry: str, root: str, homes: list[Path], listing: Listing) -> Iterator[Path]:
     """Where an entry may point: as written, and then without its leading folders."""
     written = PureWindowsPath(entry)
     whole = PureWindowsPath(root) / written
@@ -77,34 +79,29 @@ def _from_yaml(
         for entry in filter(None, entries if isinstance(entries, list) else [entries]):
             if not isinstance(entry, str):
                 raise InputError(f"{path}: {key} must be a folder, a .txt file or a list of them")
-            places = list(_places(entry, root, homes, listing))
+            places = list(_candidate_paths(entry, root, homes, listing))
             present = [place for place in places if os.path.exists(place)]
             if present and entry.lower().endswith(".txt"):
                 claim = _from_list(present[0], split, listing, index)
             else:
                 held = next(filter(None, map(index.below, places)), set[Path]())
-                claim = _Claim(
-                    split, held, None if held or present else f"{path}: '{key}: {entry}'"
-                )
+                lost = None if held or present else f"{path}: '{key}: {entry}'"
+                claim = _Claim(split, held, lost)
             if claim.images or entries != settings.get("train"):
                 yield claim
 
 
 def _lists(listing: Listing, task: str, autosplit: bool) -> list[tuple[str, Path]]:
-    return [
-        (split, path)
-        for path in listing.ending(".txt", ".csv")
-        if (
-            split := split_named(
-                path.stem.lower().removesuffix(".txt").removeprefix("autosplit_" * autosplit)
-            )
-        )
-        and (path.parent == listing.folder or path.parent.name.casefold() in (task, *_LIST_FOLDERS))
-        and not listing.namesakes(path)
-    ]
+    lists, folders = [], (task, *_LIST_FOLDERS)
+    for path in listing.ending(".txt", ".csv"):
+        name = path.stem.lower().removesuffix(".txt").removeprefix("autosplit_" * autosplit)
+        placed = path.parent == listing.folder or path.parent.name.casefold() in folders
+        if placed and (split := split_named(name)) and not listing.images_for(path):
+            lists.append((split, path))
+    return lists
 
 
-def _settled(claims: list[_Claim], found: Found, listing: Listing) -> dict[Path, str]:
+def _resolve(claims: list[_Claim], found: Labels, listing: Listing) -> dict[Path, str]:
     """An image in two splits is kept from training, unless val only repeats train."""
     train, val, test = (
         {image for claim in claims if claim.split == split for image in claim.images}
@@ -128,7 +125,7 @@ def _settled(claims: list[_Claim], found: Found, listing: Listing) -> dict[Path,
     return splits
 
 
-def apply_splits(found: Found, listing: Listing, settings: Settings | None, task: str) -> None:
+def apply_splits(found: Labels, listing: Listing, settings: Settings | None, task: str) -> None:
     """`task` is the folder of VOC's ImageSets to read. VOC's images in no list need no label."""
     lists = _lists(listing, task, autosplit=not (settings and settings[1].get("val")))
     if not lists and not settings:
@@ -136,17 +133,16 @@ def apply_splits(found: Found, listing: Listing, settings: Settings | None, task
     index = ImageIndex(listing, (example.source for example in found.examples))
     claims = [_from_list(path, split, listing, index) for split, path in lists]
     claims += _from_yaml(*settings, listing, index) if settings else []
-    splits = _settled(claims, found, listing)
+    splits = _resolve(claims, found, listing)
 
     def split_of(path: Path, own: str | None) -> str | None:
         """A folder named val or test is never overruled."""
         return own if own in ("val", "test") else splits.get(path, own)
 
     def placed(fault: Fault) -> Fault:
-        image = next(iter(listing.namesakes(fault.path)), fault.path)
-        return replace(
-            fault, split=split_of(fault.path if fault.path in splits else image, fault.split)
-        )
+        image = next(iter(listing.images_for(fault.path)), fault.path)
+        source = fault.path if fault.path in splits else image
+        return replace(fault, split=split_of(source, fault.split))
 
     def matters(fault: Fault) -> bool:
         in_voc = splits and fault.path.parent.name.casefold() == "jpegimages"

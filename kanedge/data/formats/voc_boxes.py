@@ -8,8 +8,8 @@ from xml.etree import ElementTree
 import numpy as np
 
 from kanedge.arrays import Box, Mask, Size
-from kanedge.data.example import Example, Fault, Found, SizeMismatch, label_name
-from kanedge.data.formats.shapes import blamed, checked_box
+from kanedge.data.example import Example, Fault, Labels, SizeMismatch, label_name
+from kanedge.data.formats.shapes import as_input_error, checked_box
 from kanedge.data.listing import Listing
 from kanedge.errors import InputError
 from kanedge.io.text_files import read_text
@@ -30,7 +30,7 @@ class _Objects:
     def boxes(self, size: Size) -> list[Box]:
         if all(self.size) and self.size != size:
             raise SizeMismatch(self.path, self.size, size)
-        with blamed(self.path, "bndbox"):
+        with as_input_error(self.path, "bndbox"):
             # VOC counts pixels from 1, and includes both ends.
             return [
                 checked_box([x0 - 1, y0 - 1, x1, y1], size) for _, (x0, y0, x1, y1) in self.objects
@@ -45,7 +45,7 @@ class _Objects:
 
 def _objects(path: Path) -> _Objects:
     text = read_text(path)
-    with blamed(path):
+    with as_input_error(path):
         if "<!ENTITY" in text:
             raise ValueError("XML entities are not read")
         try:
@@ -57,19 +57,17 @@ def _objects(path: Path) -> _Objects:
         width, height = (int(float(root.findtext(f"size/{s}") or 0)) for s in ("width", "height"))
         objects = []
         for item in root.findall("object"):
-            sides = [
-                item.findtext(f"bndbox/{side}", "") for side in ("xmin", "ymin", "xmax", "ymax")
-            ]
+            sides = [item.findtext(f"bndbox/{s}", "") for s in ("xmin", "ymin", "xmax", "ymax")]
             if not all(sides):
                 raise ValueError("an object lacks one of xmin, ymin, xmax and ymax")
             objects.append((label_name(item.findtext("name")), [float(side) for side in sides]))
     return _Objects(path, (width, height), tuple(objects))
 
 
-def read(listing: Listing) -> Found:
-    found = Found(FORMAT)
+def read(listing: Listing) -> Labels:
+    found = Labels(FORMAT)
     for path in listing.ending(".xml"):
-        images, split = listing.namesakes(path), listing.split_of(path)
+        images, split = listing.images_for(path), listing.split_of(path)
         try:
             objects = _objects(path)
         except InputError as error:

@@ -11,8 +11,8 @@ import numpy as np
 
 from kanedge.arrays import Array, Box, Mask, Size
 from kanedge.data.class_list import plain_names
-from kanedge.data.example import Example, Fault, Found, some
-from kanedge.data.formats.shapes import blamed, checked_box
+from kanedge.data.example import Example, Fault, Labels, first_and_count
+from kanedge.data.formats.shapes import as_input_error, checked_box
 from kanedge.data.formats.yolo_settings import class_names, find_settings
 from kanedge.data.layout import mask_stem, split_named
 from kanedge.data.listing import Listing
@@ -29,7 +29,7 @@ def _polygons(path: Path, boxes: bool) -> Iterator[tuple[int, Array]]:
     for number, line in enumerate(read_text(path).splitlines(), 1):
         if not line.strip():
             continue
-        with blamed(path, f"line {number}"):
+        with as_input_error(path, f"line {number}"):
             values = np.array(line.split(), np.float32)
             if len(values) == 5 and not boxes:
                 raise ValueError("a box is not a mask. Export polygons (YOLO segmentation).")
@@ -57,11 +57,10 @@ class _Polygons:
         for number, points in _polygons(self.path, boxes=True):
             corners, box = points * np.array(size, np.float32), None
             if len(points) == 2:
-                with blamed(self.path):
+                with as_input_error(self.path):
                     x0, y0, x1, y1 = box = checked_box(corners, size)
-                corners = np.array(
-                    [[x0, y0], [x1 - 1, y0], [x1 - 1, y1 - 1], [x0, y1 - 1]], np.float32
-                )
+                inner = [[x0, y0], [x1 - 1, y0], [x1 - 1, y1 - 1], [x0, y1 - 1]]
+                corners = np.array(inner, np.float32)
             yield number, corners, box
 
     def boxes(self, size: Size) -> list[Box]:
@@ -87,7 +86,7 @@ def _label_files(listing: Listing) -> list[Path]:
     named = {
         path
         for path in texts
-        if listing.namesakes(path)
+        if listing.images_for(path)
         or (
             listing.is_label(path)
             and not split_named(path.stem)
@@ -98,9 +97,9 @@ def _label_files(listing: Listing) -> list[Path]:
     return [p for p in texts if p in named or (p.parent in folders and _holds_shapes(p))]
 
 
-def read(listing: Listing, boxes: bool) -> Found:
-    found, numbers = Found(FORMAT), {}
-    files = {path: listing.namesakes(path) for path in _label_files(listing)}
+def read(listing: Listing, boxes: bool) -> Labels:
+    found, numbers = Labels(FORMAT), {}
+    files = {path: listing.images_for(path) for path in _label_files(listing)}
     paired = Counter(image for images in files.values() for image in images)
     for path, images in files.items():
         split = listing.split_of(path)
@@ -109,23 +108,22 @@ def read(listing: Listing, boxes: bool) -> Found:
         except InputError as error:
             found.faults.append(Fault("broken", path, str(error), split))
             continue
-        if not images:
-            found.faults.append(Fault("unpaired", path, f"no image for {path}", split))
-        elif len(images) > 1:
-            message = f"{images[0]} and {images[1]} would share {path}. Rename one."
-            found.faults.append(Fault("unpaired", path, message, split))
-        elif paired[images[0]] > 1:
-            message = f"{path} is not the only label file of {images[0]}. Keep one."
-            found.faults.append(Fault("unpaired", path, message, split))
-        else:
+        if len(images) == 1 == paired[images[0]]:
             numbers[path] = images[0], used
+            continue
+        message = f"no image for {path}"
+        if len(images) > 1:
+            message = f"{images[0]} and {images[1]} would share {path}. Rename one."
+        elif images:
+            message = f"{path} is not the only label file of {images[0]}. Keep one."
+        found.faults.append(Fault("unpaired", path, message, split))
     drawn = {number for _, used in numbers.values() for number in used}
     settings = find_settings(listing) if numbers else None
     if not drawn and not settings:  # Empty text files alone are no sign of YOLO.
         return found
     if settings and "kpt_shape" in settings[1]:  # Its rows would pass for polygons.
         message = f"{settings[0]}: keypoints are not masks. Export polygons (YOLO segmentation)."
-        return Found(FORMAT, faults=[Fault("broken", settings[0], message)])
+        return Labels(FORMAT, faults=[Fault("broken", settings[0], message)])
     named = class_names(listing, settings, drawn)
     classes = named or dict(enumerate(plain_names(max(drawn, default=0) + 2)[1:]))
     found.declared, found.named = list(classes.values()), bool(named)
@@ -143,8 +141,7 @@ def read(listing: Listing, boxes: bool) -> Found:
     # A label with no image may be the misnamed label of any image that has none.
     doubted = {listing.place(path) for path, images in files.items() if not images}
     if bare := [p for p in near if not mask_stem(p) and listing.place(p) not in doubted]:
-        found.notes.append(
-            f"Taken as healthy, as YOLO does, for want of a label file: {some(bare)}"
-        )
+        which = first_and_count(bare)
+        found.notes.append(f"Taken as healthy, as YOLO does, for want of a label file: {which}")
         found.examples += [Example(p, (), listing.split_of(p), outlines=nothing) for p in bare]
     return found

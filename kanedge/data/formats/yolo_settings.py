@@ -7,7 +7,7 @@ import yaml
 
 from kanedge.data.class_list import read_entries
 from kanedge.data.example import label_name
-from kanedge.data.formats.shapes import blamed
+from kanedge.data.formats.shapes import as_input_error
 from kanedge.data.listing import Listing
 from kanedge.errors import InputError
 from kanedge.io.text_files import folded, read_text
@@ -27,9 +27,9 @@ def _read(path: Path) -> dict[str, Any]:
 
 
 def find_settings(listing: Listing) -> Settings | None:
-    own = [folded(p.name) for p in listing.ending(".yaml", ".yml") if not listing.namesakes(p)]
+    own = [folded(p.name) for p in listing.ending(".yaml", ".yml") if not listing.images_for(p)]
     for name in dict.fromkeys(["data.yaml", "dataset.yaml", "data.yml", *own]):
-        if path := listing.side_file(name):
+        if path := listing.find_sidecar(name):
             settings = _read(path)
             if "names" in settings or (name.startswith("data") and "train" in settings):
                 return path, settings
@@ -59,10 +59,10 @@ def class_names(
     """By number. `used` are those in the label files."""
     if settings and "names" in settings[1]:
         path, names = settings[0], settings[1]["names"]
-        with blamed(path, "names"):
+        with as_input_error(path, "names"):
             if isinstance(names, str):
                 raise ValueError("write them as a list, such as [leaf, rust]")
             pairs = enumerate(names) if isinstance(names, list) else names.items()
             return dict(sorted((int(number), label_name(name)) for number, name in pairs))
-    listed = listing.side_file("classes.txt", "classes.csv", "obj.names")
+    listed = listing.find_sidecar("classes.txt", "classes.csv", "obj.names")
     return _listed(listed, used) if listed else None

@@ -9,14 +9,14 @@ from pathlib import Path
 from kanedge.arrays import Mask, Size
 from kanedge.data.class_list import find_class_list, plain_names
 from kanedge.data.duplicates import fingerprint
-from kanedge.data.example import UNLABELLED, Example, Fault, Found, SizeMismatch
+from kanedge.data.example import UNLABELLED, Example, Fault, Labels, SizeMismatch
 from kanedge.data.formats import find_examples, mask_files
 from kanedge.data.groups import Grouping, find_groups
 from kanedge.data.listing import Listing
-from kanedge.data.mask_survey import MaskSurvey
+from kanedge.data.mask_stats import MaskStats
 from kanedge.data.masks import MaskCoding
 from kanedge.data.splits import hold_out
-from kanedge.data.validation import settled_coding, shape_classes, verify
+from kanedge.data.validation import resolve_coding, shape_classes, validate_example
 from kanedge.errors import InputError
 from kanedge.io.nifti.search import nifti_files
 from kanedge.io.photos import Photo, open_image, read_photo, upright_size
@@ -108,31 +108,31 @@ class Dataset:
         return replace(self, classes=classes, named=True)
 
 
-def assemble(listing: Listing, found: Found, splits: Collection[str | None]) -> Dataset:
+def assemble(listing: Listing, found: Labels, splits: Collection[str | None]) -> Dataset:
     """The sound examples of these splits, with the faults of the rest. It may have none."""
     drawn = found.format != mask_files.FORMAT
     classes, named = shape_classes(found, listing) if drawn else (plain_names(2), False)
     indices = {name: index for index, name in enumerate(classes)} | {UNLABELLED: IGNORE}
     faults = [fault for fault in found.faults if fault.split in splits]
-    examples, survey = [], MaskSurvey()
+    examples, stats = [], MaskStats()
     # Duplicates are looked for by the audit, which alone takes train and test, and to hold out val.
     compared = "train" in splits and (
         "test" in splits or all(example.split != "val" for example in found.examples)
     )
     for e in tracked([e for e in found.examples if e.split in splits], f"reading {listing.folder}"):
         try:
-            rgb = verify(e, indices, survey)
+            rgb = validate_example(e, indices, stats)
         except SizeMismatch as error:
             faults.append(Fault("size", e.source, str(error), e.split))
         except InputError as error:
             faults.append(Fault("broken", e.source, str(error), e.split))
         else:
-            examples.append(replace(e, look=fingerprint(rgb)) if compared else e)
+            examples.append(replace(e, fingerprint=fingerprint(rgb)) if compared else e)
     coding = MaskCoding(len(classes))
     if examples and not drawn:
         listed = find_class_list(listing)
         others = [e for e in found.examples if e.split not in (*splits, "test")]
-        coding = settled_coding(survey, listed, others, listing.folder)
+        coding = resolve_coding(stats, listed, others, listing.folder)
         classes, named = listed.names if listed else plain_names(coding.classes), bool(listed)
     grouping = find_groups(found.examples, listing, classes) if examples else Grouping([])
     groups = dict(zip(found.examples, grouping.groups, strict=False))
@@ -151,7 +151,7 @@ def assemble(listing: Listing, found: Found, splits: Collection[str | None]) -> 
     )
 
 
-def _open(listing: Listing, found: Found, splits: Collection[str | None]) -> Dataset:
+def _open(listing: Listing, found: Labels, splits: Collection[str | None]) -> Dataset:
     for note in found.notes:
         say(note)
     unpaired = [f for f in found.faults if f.kind == "unpaired" and f.split in splits]

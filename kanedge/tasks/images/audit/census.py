@@ -8,7 +8,7 @@ import cv2
 import numpy as np
 
 from kanedge.arrays import Array
-from kanedge.data.duplicates import Copies, find_copies
+from kanedge.data.duplicates import Duplicates, find_duplicates
 from kanedge.data.splits import fingerprints, held_out
 from kanedge.progress import tracked
 from kanedge.tasks.images.dataset import Dataset
@@ -29,7 +29,7 @@ class Census:
     splits: list[str]
     shares: Array
     """(examples, classes): the part of the image that each class covers."""
-    copies: Copies
+    copies: Duplicates
     automatic: bool
     """val was held out by us, as training would."""
 
@@ -71,13 +71,13 @@ def take_census(dataset: Dataset) -> Census:
         mask = dataset.read_mask(example)
         shares[row] = cv2.calcHist([mask], [0], None, [classes], [0, classes]).ravel() / mask.size
     splits = [example.split or "train" for example in examples]
-    copies = find_copies(prints, lambda row: dataset.read_mask(examples[row]))
+    copies = find_duplicates(prints, lambda row: dataset.read_mask(examples[row]))
     automatic = "train" in splits and "val" not in splits
     if automatic:
         rows = [row for row, split in enumerate(splits) if split == "train"]
         own, pool = copies, [examples[row] for row in rows]
         if len(pool) < len(examples):  # Training never sees the test split.
-            own = find_copies(prints[rows], lambda row: dataset.read_mask(pool[row]))
+            own = find_duplicates(prints[rows], lambda row: dataset.read_mask(pool[row]))
         for row in np.array(rows)[held_out(pool, own.likely)]:
             splits[row] = "val"
     return Census(splits, shares, copies, automatic)

@@ -1,4 +1,4 @@
-"""What a set's masks hold, from one look at each."""
+"""The values and colours in a set's masks, gathered in one pass."""
 
 from collections import Counter
 from collections.abc import Collection
@@ -10,7 +10,7 @@ import numpy as np
 from PIL import Image
 
 from kanedge.arrays import Array, Size
-from kanedge.data.masks import MOST_INDICES, Colour, picture_of, values_of
+from kanedge.data.masks import MOST_INDICES, Colour, as_rgb, as_values
 from kanedge.errors import InputError
 from kanedge.io.photos import open_image, refuse_stack, upright_size
 from kanedge.metrics.segmentation import IGNORE
@@ -21,7 +21,7 @@ _WHITE = 255 - SAME_COLOUR
 
 
 @dataclass(frozen=True)
-class MaskFacts:
+class MaskSummary:
     path: Path
     size: Size
     values: frozenset[int] | None
@@ -30,111 +30,111 @@ class MaskFacts:
     areas: dict[Colour, int]
     """Of colours that fill an area, and of all where they are few. JPEG's ringing fills none."""
     filled: frozenset[Colour] = frozenset()
-    """Those that are exact, and more than a line."""
+    """The exact colours of regions wider than a line."""
     lines: dict[Colour, int] = field(default_factory=dict)
-    """Those that are only lines, each with its pixels that lie between a darker and a lighter."""
-    white_rim: float = 0.0
+    """Colours seen only in thin lines, each with how many of its pixels lie on an edge."""
+    white_border: float = 0.0
     """The share of its border that is white."""
 
 
-def _counted(pixels: Array, most: int) -> dict[Colour, int]:
+def _colour_counts(pixels: Array, most: int) -> dict[Colour, int]:
     counted = Image.fromarray(pixels).getcolors(most) if pixels.size else None
     largest = sorted(counted or (), reverse=True)[:_MOST_COLOURS]
     return {colour: count for count, colour in largest}  # type: ignore[misc]
 
 
-def _flat(picture: Array, side: int, leeway: int = 0) -> dict[Colour, int]:
+def _flat_colours(picture: Array, side: int, tolerance: int = 0) -> dict[Colour, int]:
     spread = cv2.morphologyEx(picture, cv2.MORPH_GRADIENT, np.ones((side, side), np.uint8))
-    flat = picture[cv2.inRange(spread, (0, 0, 0), (leeway,) * 3) > 0]
-    return _counted(flat[None], len(flat))
+    flat = picture[cv2.inRange(spread, (0, 0, 0), (tolerance,) * 3) > 0]
+    return _colour_counts(flat[None], len(flat))
 
 
-def _sloping(picture: Array, lines: Collection[Colour]) -> dict[Colour, int]:
+def _edge_pixels(picture: Array, lines: Collection[Colour]) -> dict[Colour, int]:
     if not lines:
         return {}
     grey, around = cv2.cvtColor(picture, cv2.COLOR_RGB2GRAY), np.ones((3, 3), np.uint8)
     on_slope = (cv2.erode(grey, around) < grey) & (grey < cv2.dilate(grey, around))
-    counts = _counted(picture[on_slope][None], _FEW_COLOURS)
+    counts = _colour_counts(picture[on_slope][None], _FEW_COLOURS)
     return {colour: counts.get(colour, 0) for colour in lines}
 
 
 def _areas(image: Image.Image) -> tuple[dict[Colour, int], frozenset[Colour], dict[Colour, int]]:
-    picture = np.ascontiguousarray(picture_of(image))
+    picture = np.ascontiguousarray(as_rgb(image))
     if image.format == "JPEG":
-        return _flat(picture, 5, 6), frozenset(), {}
-    if few := _counted(picture, _FEW_COLOURS):
-        filled = frozenset(_flat(picture, 3) if len(few) > 2 else few)
-        return few, filled, _sloping(picture, few.keys() - filled)
-    areas = _flat(picture, 5)
+        return _flat_colours(picture, 5, 6), frozenset(), {}
+    if few := _colour_counts(picture, _FEW_COLOURS):
+        filled = frozenset(_flat_colours(picture, 3) if len(few) > 2 else few)
+        return few, filled, _edge_pixels(picture, few.keys() - filled)
+    areas = _flat_colours(picture, 5)
     return areas, frozenset(areas if len(areas) > _FEW_COLOURS else ()), {}
 
 
-def _facts(path: Path, image: Image.Image) -> MaskFacts:
-    size, values = upright_size(image), values_of(image)
+def _summarize(path: Path, image: Image.Image) -> MaskSummary:
+    size, values = upright_size(image), as_values(image)
     if values is None or values.min() < 0 or values.max() > IGNORE:
-        return MaskFacts(path, size, None, {}, *_areas(image))
+        return MaskSummary(path, size, None, {}, *_areas(image))
     counts = cv2.calcHist([values.astype(np.uint8)], [0], None, [256], [0, 256]).ravel()
     used = np.flatnonzero(counts).tolist()
     if image.format == "JPEG":
         if 0 < max(used) < SAME_COLOUR:
             raise InputError(f"{path}: JPEG blurs class indices. Save the masks as PNG.")
-        return MaskFacts(path, size, None, {}, *_areas(image))
+        return MaskSummary(path, size, None, {}, *_areas(image))
     entries = np.reshape([*(image.getpalette() or ()), *[0] * 768], (-1, 3)).tolist()
     palette = {i: tuple(entries[i]) for i in used} if image.mode == "P" else {}
     # Indices, or two levels, have no soft edges to look for.
     hard = len(used) <= 2 or (len(used) <= _FEW_COLOURS and (palette or used[-1] < MOST_INDICES))
     if not hard or image.mode not in ("P", "L", "1") or image.has_transparency_data:
-        return MaskFacts(path, size, frozenset(used), palette, *_areas(image))
+        return MaskSummary(path, size, frozenset(used), palette, *_areas(image))
     areas: Counter[Colour] = Counter()
     for value in used:
         areas[palette.get(value, (value,) * 3)] += int(counts[value])
-    return MaskFacts(path, size, frozenset(used), palette, areas, frozenset(areas))
+    return MaskSummary(path, size, frozenset(used), palette, areas, frozenset(areas))
 
 
-def _white_rim(image: Image.Image) -> float:
-    small = picture_of(image.resize((32, 32), Image.Resampling.NEAREST))
-    rim = np.concatenate([small[0], small[-1], small[:, 0], small[:, -1]])
-    return float(np.mean(rim.min(1) >= _WHITE))
+def _white_border(image: Image.Image) -> float:
+    small = as_rgb(image.resize((32, 32), Image.Resampling.NEAREST))
+    border = np.concatenate([small[0], small[-1], small[:, 0], small[:, -1]])
+    return float(np.mean(border.min(1) >= _WHITE))
 
 
-def look_at(path: Path) -> MaskFacts:
+def summarize_mask(path: Path) -> MaskSummary:
     with open_image(path) as image:
         refuse_stack(image)
-        return replace(_facts(path, image), white_rim=_white_rim(image))
+        return replace(_summarize(path, image), white_border=_white_border(image))
 
 
-class MaskSurvey:
-    """What a set's masks hold. It keeps totals, and nothing for each file."""
+class MaskStats:
+    """Running totals over a set's masks. Nothing is kept for each file."""
 
     def __init__(self) -> None:
         self.palette: dict[int, Colour] = {}
         self.filled: set[Colour] = set()
         self._wide: set[Colour] = set()
-        self._sloping: Counter[Colour] = Counter()
+        self._edge_pixels: Counter[Colour] = Counter()
         self._values: set[int] = set()
         self._areas: Counter[Colour] = Counter()
         self._may_be_indices = True
         self._black_and_white: Path | None = None
         self._ignores = False
-        self._masks, self._white_rims = 0, 0.0
+        self._masks, self._white_borders = 0, 0.0
 
-    def add(self, facts: MaskFacts) -> None:
-        self._areas.update(facts.areas)
+    def add(self, summary: MaskSummary) -> None:
+        self._areas.update(summary.areas)
         self._masks += 1
-        self._white_rims += facts.white_rim
-        self.filled |= facts.filled
-        self._wide |= facts.areas.keys() - facts.lines.keys()
-        self._sloping.update(facts.lines)
+        self._white_borders += summary.white_border
+        self.filled |= summary.filled
+        self._wide |= summary.areas.keys() - summary.lines.keys()
+        self._edge_pixels.update(summary.lines)
         # An optimiser renumbers a palette file by file; then only the colours mean anything.
-        renumbered = any(self.palette.setdefault(i, c) != c for i, c in facts.palette.items())
-        if facts.values is None or renumbered:
+        renumbered = any(self.palette.setdefault(i, c) != c for i, c in summary.palette.items())
+        if summary.values is None or renumbered:
             self._may_be_indices = False
             return
-        self._values |= facts.values
-        if IGNORE in facts.values and facts.values - {0, IGNORE}:
+        self._values |= summary.values
+        if IGNORE in summary.values and summary.values - {0, IGNORE}:
             self._ignores = True
-        elif IGNORE in facts.values:
-            self._black_and_white = self._black_and_white or facts.path
+        elif IGNORE in summary.values:
+            self._black_and_white = self._black_and_white or summary.path
 
     def indices(self, limit: int) -> set[int] | None:
         """The values in use, if they can be class indices."""
@@ -157,20 +157,20 @@ class MaskSurvey:
     def on_white(self) -> bool:
         """White covers most of the masks and nearly all of their borders, as a background would."""
         white = sum(area for colour, area in self._areas.items() if min(colour) >= _WHITE)
-        return 2 * white > self._areas.total() and self._white_rims > 0.8 * self._masks
+        return 2 * white > self._areas.total() and self._white_borders > 0.8 * self._masks
 
     def is_soft_edge(self, colour: Colour) -> bool:
-        """A crack is only a line too, but has the same shade on both sides."""
-        return colour not in self._wide and 2 * self._sloping[colour] > self._areas[colour]
+        """Anti-aliasing lies between two shades. A crack is as thin, but has one on both sides."""
+        return colour not in self._wide and 2 * self._edge_pixels[colour] > self._areas[colour]
 
     def solid_colours(self) -> list[Colour]:
         """Darkest first."""
         solid: list[Colour] = []
         for colour, _ in self._areas.most_common(4096):
-            if all(gap(colour, other) > SAME_COLOUR for other in solid):
+            if all(distance(colour, other) > SAME_COLOUR for other in solid):
                 solid.append(colour)
         return sorted(solid, key=sum)
 
 
-def gap(a: Colour, b: Colour) -> int:
+def distance(a: Colour, b: Colour) -> int:
     return max(abs(x - y) for x, y in zip(a, b, strict=True))
