@@ -59,8 +59,8 @@ def beat_columns(path: Path, table: Table, length: int | None) -> tuple[range, i
 
     def is_index(column: Column) -> bool:
         enough = len(column.numbers) > _MOST_LABELS or width > (length or width) + 1
-        counts = enough and width != length and column.rises() and not (column.numbers % 1).any()
-        return counts or column.named_as_index
+        counts = column.index == 0 and column.rises() and not (column.numbers % 1).any()
+        return column.named_as_index or (counts and enough and width != length)
 
     def is_other(column: Column) -> bool:
         if is_index(column) or _LABEL.fullmatch(column.name):
@@ -78,10 +78,15 @@ def beat_columns(path: Path, table: Table, length: int | None) -> tuple[range, i
     labels = [c.index for c in left + right if c.holds_labels() and not is_index(c)]
     for end, inner in ((samples[0], samples[1]), (samples[-1], samples[-2])):
         # Samples may be whole numbers too, or zeros that pad. Then their neighbours are alike.
-        column, unlike = Column(table, end), not Column(table, inner).holds_labels()
+        column, beside = Column(table, end), Column(table, inner)
+        unlike, nonzero = not beside.holds_labels(), column.numbers.any()
         if length:
-            unlike = len(samples) > length or (unlike and column.numbers.any() and not labels)
+            unlike = len(samples) > length or (unlike and nonzero and not labels)
+        elif nonzero and len(beside.numbers) > _MOST_LABELS and not beside.numbers.any():
+            unlike = True
         labels += [end] if unlike and column.is_numeric and column.holds_labels() else []
+    if len(table.rows) > _MOST_LABELS:  # Beside another candidate, so many zeros are padding.
+        labels = [index for index in labels if table.values[:, index].any()] or labels
     if len(labels) > 1:
         raise InputError(
             f"{path}: column {min(labels) + 1} or column {max(labels) + 1} may hold the labels. "

@@ -176,6 +176,15 @@ def test_whole_counts_are_samples_and_not_labels(tmp_path):
     assert np.array_equal(read_signals(saved(tmp_path, lines(counts)), 40).samples, counts)
 
 
+@pytest.mark.parametrize("length", [None, 50])
+@pytest.mark.parametrize("place", [0, 50])
+def test_zeros_that_pad_beats_are_not_their_labels(tmp_path, place, length):
+    labels, beats = drawn_beats(20, 40)
+    padded = np.c_[beats, np.zeros((20, 10))]
+    read = read_signals(saved(tmp_path, lines(np.insert(padded, place, labels, 1))), length)
+    assert np.array_equal(read.samples, padded) and read.labels == list(map(str, labels))
+
+
 def test_a_label_never_stands_in_for_a_lost_sample(tmp_path):
     rows = [[label, *beat] for label, beat in zip(LABELS, BEATS, strict=True)]
     all_short = read_signals(saved(tmp_path, lines(row[:-1] for row in rows)), 40)
