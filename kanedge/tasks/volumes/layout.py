@@ -6,7 +6,7 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from kanedge.data.example import Fault
-from kanedge.data.layout import plain_folders, split_named, twin_splits
+from kanedge.data.layout import plain_folders, sibling_splits, split_named
 from kanedge.errors import InputError
 from kanedge.io.nifti.files import is_our_mask
 from kanedge.io.nifti.modalities import ScanFiles, scan_files, split_name, stem
@@ -76,7 +76,7 @@ def find_cases(folder: Path, declared: tuple[str, ...] | None) -> tuple[list[Cas
         names = _possible_cases(path, crowds[place] == 1)
         scans[place, next((n for n in names if (place, n) in labels), names[1])].append(path)
     cases, faults = [], []
-    twins = twin_splits({name for place, _ in scans for name in place})
+    twins = sibling_splits({name for place, _ in scans for name in place})
     labelled_splits = {_split(place, twins) for place, _ in labels}
     for key in scans | labels:
         own, label, split = scans.get(key), labels.get(key), _split(key[0], twins)
