@@ -13,12 +13,6 @@ import numpy as np
 import torch
 
 import kanedge
-from kanedge.compiler.frontend.trace import trace
-from kanedge.compiler.passes.simplify import simplify
-from kanedge.compiler.quantization.quantize import Plan, Quantizer
-from kanedge.compiler.quantization.search import RAMP_LOSSES, on_onnxruntime
-from kanedge.compiler.quantization.symmetric import symmetric
-from kanedge.compiler.targets.tensorrt import GpuEmitter, HalfEmitter
 from kanedge.compiler.validation.per_task import synthetic_for
 from kanedge.models import registry
 from kanedge.models.checkpoint import Checkpoint, load_checkpoint
@@ -30,6 +24,7 @@ from kanedge.tasks.images.spec import spec_for
 from kanedge.tools.bench.baselines import baseline_half
 from kanedge.tools.bench.layers import built_layers
 from kanedge.tools.bench.routes import baseline_input, baseline_tensorrt, latencies
+from tests.compiler.networks import lower_for_all, on_onnxruntime
 
 
 def untrained_ukan(quick):
@@ -37,16 +32,6 @@ def untrained_ukan(quick):
     spec = spec_for(("background", "leaf", "lesion"), size=(64, 64) if quick else (256, 256))
     options = {"widths": (32, 32, 32)} if quick else {}
     return Checkpoint(registry.build("ukan", spec, options).eval(), spec)
-
-
-@torch.no_grad()
-def lowered(model, images):
-    classes = len(model.spec.classes)
-    graph = simplify(trace(model.network, model.spec), classes)
-    quantizer = Quantizer(graph, images)
-    integers = quantizer.quantized(Plan({layer.name: 99 for layer in quantizer.kan_layers}))
-    recast = symmetric(integers, quantizer.calibration.histograms, RAMP_LOSSES[0])
-    return {"int8": GpuEmitter(recast, classes).onnx(), "fp16": HalfEmitter(graph, classes).onnx()}
 
 
 def timings(model, files, pixels, seconds):
@@ -87,7 +72,7 @@ def main():
         load_checkpoint(options.checkpoint) if options.checkpoint else untrained_ukan(options.quick)
     )
     images = synthetic_for(model.spec).images
-    files = lowered(model, images) | {"stock": baseline_half(model)}
+    files = lower_for_all(model, images)[1] | {"stock": baseline_half(model)}
     figures = {}
     if library == tensorrt_builder.RTX:
         for kind, file in files.items():

@@ -14,26 +14,17 @@ from kanedge.errors import InputError, require_extra
 if TYPE_CHECKING:
     from torch import nn
 
-    from kanedge.compiler.validation.report import Report
+    from kanedge.compiler.validation.report import ExportReport
     from kanedge.models.checkpoint import Checkpoint
     from kanedge.runtime.spec import Spec
-
-TARGETS = (
-    "cpu",
-    "jetson-orin",
-    "jetson-orin-nano",
-    "jetson-orin-nx",
-    "jetson-orin-agx",
-    "rtx",
-    "all",
-)
-"""A GPU's bundle holds a CPU graph to step down to. In `all`, that one is model.onnx."""
 
 
 @dataclass(frozen=True)
 class Exported:
+    """A bundle's folder and its report.json. It serves as a path: `kanedge.load(exported)`."""
+
     folder: Path
-    report: Report
+    report: ExportReport
 
     def __fspath__(self) -> str:
         return str(self.folder)
@@ -75,42 +66,48 @@ def export(
     max_severity_drift: float = 0.25,
     **settings: Any,
 ) -> Exported:
-    """Compile, calibrate, gate and write a bundle. Raises `CheckFailed` if the gate refuses.
+    """Compile a model, check its accuracy, and write it as a bundle for `kanedge.load`.
 
-    A network maps (1, 3, H, W) to logits. Its `settings` are the fields of `ImageSpec`: `classes`,
-    and where they differ from the defaults, `size`, `mean`, `std`, `host` and `lesion`.
+    Args:
+        model: A shipped model's name, a checkpoint's path, or a torch module that maps float
+            (1, 3, H, W), which is `(RGB / 255 - mean) / std`, to logits (1, classes, h, w).
+        out: The bundle's folder. By default `bundles/MODEL-TARGET-PRECISION`.
+        int8: Quantize. Otherwise the bundle is FP32 for a CPU and FP16 for a GPU.
+        fp16: With `target="all"`, make the FP16 graph the main one.
+        target: `cpu`, `jetson-orin[-nano|-nx|-agx]`, `rtx` or `all`. Each has a CPU graph too.
+        data: Labelled sets, to calibrate on their `train` and validate on their `val`.
+        calibration: A folder of unlabelled inputs. With neither this nor `data`, INT8 uses the
+            graph that the checkpoint stored in training.
+        prune: First remove as many channels as the limits below allow.
+        max_dice_drop: Dice points that any class may lose on any set.
+        max_severity_drift: Points by which an image's severity may move, on average.
+        settings: For a module, `classes` (names, background first), and optionally `size`
+            (width, height), `mean`, `std`, `host` and `lesion`. For any model, `grade_limits`.
+
+    Raises:
+        CheckFailed: The compiled model is less accurate than the limits allow. Nothing is written.
+        InputError: An argument, the data or the network cannot be used.
     """
     require_extra("train", "Exporting")
-    from kanedge.compiler.build import CPU_FP32, CPU_INT8, Builder
     from kanedge.compiler.package import package
+    from kanedge.compiler.pipeline import compile
+    from kanedge.compiler.targets import targets_for
     from kanedge.compiler.validation.gate import Limits
     from kanedge.compiler.validation.per_task import calibration_data_for
-    from kanedge.runtime.backends import GPU_FP16, GPU_INT8
+    from kanedge.compiler.validation.validator import Validator
     from kanedge.runtime.bundle import check_destination
 
-    if target not in TARGETS:
-        raise InputError(f"no target '{target}'. Choose from: {', '.join(TARGETS)}")
-    if int8 and fp16:
-        raise InputError("give --int8 or --fp16. An INT8 bundle for a GPU holds an FP16 graph too.")
-    if fp16 and target == "cpu":
-        raise InputError("FP16 is for GPUs. Add --target jetson-orin or --target rtx.")
-    kinds = [CPU_INT8, GPU_INT8, GPU_FP16] if int8 else [CPU_FP32, GPU_FP16]
-    kinds = kinds[:1] if target == "cpu" else kinds
-    main = kinds[0 if target == "cpu" or (target == "all" and not fp16) else 1]
+    targets, main = targets_for(target, int8, fp16)
     limits = Limits.checked("gate", {"dice": max_dice_drop, "severity": max_severity_drift})
     checkpoint = _model(model, {key: value for key, value in settings.items() if value is not None})
     name = Path(model).stem if isinstance(model, str | Path) else type(model).__name__.lower()
-    folder = Path(out or f"bundles/{name}-{target}-{main.split('-')[1]}")
+    folder = Path(out or f"bundles/{name}-{target}-{main.precision}")
     check_destination(folder)
 
     folders = [Path(path) for path in ([data] if isinstance(data, str | Path) else data)]
     unlabelled = Path(calibration) if calibration else None
-    evidence = (
-        calibration_data_for(checkpoint.spec, folders, unlabelled)
-        if folders or unlabelled
-        else None
-    )
-    verdicts = dict(
-        zip(kinds, Builder(checkpoint, limits).build(kinds, evidence, prune), strict=True)
-    )
-    return Exported(folder, package(checkpoint, verdicts, main, limits, target, folder))
+    given = folders or unlabelled
+    inputs = calibration_data_for(checkpoint.spec, folders, unlabelled) if given else None
+    graphs = list(compile(checkpoint, targets, inputs, limits, prune))
+    report = package(graphs, main, Validator(checkpoint, None, limits), target, folder)
+    return Exported(folder, report)

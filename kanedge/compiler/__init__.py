@@ -1,1 +1,1 @@
-"""From a traced network to a checked bundle."""
+"""From a network to a validated bundle. `pipeline.compile` lists the stages."""

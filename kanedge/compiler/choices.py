@@ -7,7 +7,7 @@ histogram, and what the gate found. No image is among them.
 import base64
 import hashlib
 import zlib
-from dataclasses import fields
+from dataclasses import fields, replace
 from typing import Any, Literal
 
 from safetensors.torch import load, save
@@ -15,28 +15,16 @@ from torch import Tensor, nn
 
 from kanedge.compiler import graph as g
 from kanedge.compiler.quantization.calibrate import Histogram
-from kanedge.compiler.validation.per_task import AnyScore
+from kanedge.compiler.validation.gate import Score
+from kanedge.compiler.validation.validator import Compiled
 from kanedge.runtime.spec import Record, Spec
 
-_KINDS = {
-    kind.__name__: kind
-    for kind in (
-        g.Conv,
-        g.Basis,
-        g.Ramps,
-        g.Add,
-        g.Relu,
-        g.Concat,
-        g.MaxPool,
-        g.Resize,
-        g.Shuffle,
-        g.Reshape,
-        g.Mean,
-        g.Excite,
-        g.Norm,
-        g.Foreign,
-    )
-}
+_STORED_NAMES = {"FloatFallback": "Foreign", "quant": "grid", "input_quant": "input_grid"}
+"""Classes and fields that the format calls by other names."""
+
+
+def _stored(name: str) -> str:
+    return _STORED_NAMES.get(name, name)
 
 
 class StoredGraph(Record):
@@ -45,8 +33,9 @@ class StoredGraph(Record):
     """Each tensor's lowest and highest value. Its counts are in `tensors`."""
     tensors: str
     """Safetensors, deflated, in base 64."""
-    real: list[AnyScore]
-    drawn: AnyScore
+    real: list[dict[str, Any]]
+    drawn: dict[str, Any]
+    """The gate's scores on real sets, and on synthetic inputs."""
     repairs: list[str]
 
     def loaded_tensors(self) -> dict[str, Tensor]:
@@ -74,18 +63,19 @@ def weights_digest(network: nn.Module, spec: Spec) -> str:
     return digest.hexdigest()
 
 
-def pack(graph: g.Graph, histograms: dict[str, Histogram]) -> dict[str, Any]:
-    """The fields of `StoredGraph` that describe the graph."""
+def pack(compiled: Compiled, synthetic: Score) -> dict[str, Any]:
+    """The fields of a `StoredGraph`."""
+    histograms = compiled.histograms if compiled.target.device == "cpu" else {}
     tensors = {f"{name}/counts": histogram.counts for name, histogram in histograms.items()}
     ops = []
-    for op in graph.ops:
-        entry: dict[str, Any] = {"op": type(op).__name__}
-        for key, value in ((field.name, getattr(op, field.name)) for field in fields(op)):
+    for op in compiled.graph.ops:
+        entry: dict[str, Any] = {"op": _stored(type(op).__name__)}
+        for key, value in ((_stored(field.name), getattr(op, field.name)) for field in fields(op)):
             if key == "weight" and isinstance(op, g.Conv) and op.step is not None:
                 value = op.integer_weight().char()
             if isinstance(value, Tensor):
                 tensors[f"{op.name}/{key}"] = value.detach().contiguous().clone()
-            elif isinstance(value, g.Grid):
+            elif isinstance(value, g.QuantParams):
                 entry[key] = {"scale": value.scale, "zero": value.zero}
             elif not isinstance(value, nn.Module):
                 entry[key] = value
@@ -94,6 +84,9 @@ def pack(graph: g.Graph, histograms: dict[str, Histogram]) -> dict[str, Any]:
         "ops": ops,
         "histograms": {name: (h.low, h.high) for name, h in histograms.items()},
         "tensors": base64.b64encode(zlib.compress(save(tensors))).decode(),
+        "real": [score.model_dump() for score in compiled.scores],
+        "drawn": synthetic.model_dump(),
+        "repairs": compiled.repairs,
     }
 
 
@@ -106,19 +99,19 @@ def _upgraded(entry: dict[str, Any]) -> dict[str, Any]:
 
 def unpack(choices: StoredGraph, traced: g.Graph) -> g.Graph:
     """The integer graph again. `traced` supplies the torch modules that it refers to."""
-    tensors = choices.loaded_tensors()
-    ops = []
+    tensors, ops = choices.loaded_tensors(), []
+    kinds = {_stored(k.__name__): k for k in (*g.Op.__subclasses__(), *g.Move.__subclasses__())}
     for entry in map(_upgraded, choices.ops):
-        kind = _KINDS[entry["op"]]
+        kind = kinds[entry["op"]]
         values: dict[str, Any] = {}
         for key in (field.name for field in fields(kind)):
-            value = tensors.get(f"{entry['name']}/{key}", entry.get(key))
+            value = tensors.get(f"{entry['name']}/{key}", entry.get(_stored(key)))
             if key in ("layer", "module"):
                 value = getattr(traced.by_name[entry["name"]], key)
             elif isinstance(value, dict):
-                value = g.Grid(**value)
+                value = g.QuantParams(**value)
             values[key] = tuple(value) if isinstance(value, list) else value
         if values.get("step") is not None:
             values["weight"] = values["weight"] * g.along(values["step"], 0, values["weight"])
         ops.append(kind(**values))
-    return g.Graph(traced.shape, tuple(ops))
+    return replace(traced, ops=tuple(ops))

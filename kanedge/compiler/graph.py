@@ -1,18 +1,20 @@
 """The compiler's view of a network: a list of operations on (1, C, H, W) or (1, C, D, H, W).
 
-One form serves every stage. Quantizing only fills in `grid`, `step` and `table`, and running a
-graph imitates the integer arithmetic that those imply.
+One form serves every stage. Quantizing only fills in `quant`, `step` and `table`, and running a
+graph simulates the integer arithmetic that those imply.
 """
 
 from collections import defaultdict
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field, replace
 from math import prod
+from typing import ClassVar
 
 import numpy as np
 import torch
 from torch import Tensor, nn
 from torch.nn import functional as F
+from typing_extensions import dataclass_transform
 
 from kanedge.arrays import Rgb
 from kanedge.layers import CoarseToFineKAN, KANLayer
@@ -25,7 +27,7 @@ LEVELS = 256
 
 
 def rounded(x: Tensor) -> Tensor:
-    """Rounding that gradients pass straight through."""
+    """Rounding with a straight-through gradient."""
     return x + (x.round() - x).detach() if x.requires_grad else x.round()
 
 
@@ -40,45 +42,50 @@ def along(values: Tensor, axis: int, like: Tensor) -> Tensor:
 
 
 @dataclass(frozen=True)
-class Grid:
+class QuantParams:
     """The uint8 value q stands for (q - zero) * scale."""
 
     scale: float
     zero: int
 
     @staticmethod
-    def over(low: float, high: float) -> "Grid":
+    def over(low: float, high: float) -> "QuantParams":
         low, high = min(low, 0.0), max(high, 0.0)
         scale = float(torch.tensor(max(high - low, 1e-20) / (LEVELS - 1)))
-        return Grid(scale, round(-low / scale))
+        return QuantParams(scale, round(-low / scale))
 
     def levels(self, x: Tensor) -> Tensor:
         return (rounded(x / self.scale) + self.zero).clamp(0, LEVELS - 1)
 
-    def snap(self, x: Tensor) -> Tensor:
+    def fake_quantize(self, x: Tensor) -> Tensor:
         return (self.levels(x) - self.zero) * self.scale
 
     def values(self) -> Tensor:
         return (torch.arange(LEVELS) - self.zero) * self.scale
 
 
-PIXEL_GRID = Grid(1.0, 128)
-TABLE_GRID = Grid(1.0, 128)
+PIXEL_QUANT = QuantParams(1.0, 128)
+TABLE_QUANT = QuantParams(1.0, 128)
 
 
+@dataclass_transform(frozen_default=True, eq_default=False, kw_only_default=True)
 @dataclass(frozen=True, eq=False, kw_only=True)
 class Op:
     name: str
     """Also the name of its output."""
     inputs: tuple[str, ...]
-    grid: Grid | None = None
+    quant: QuantParams | None = None
     """Of its output, or None where that stays in float."""
+
+    always_float: ClassVar[bool] = False
+
+    def __init_subclass__(cls) -> None:
+        dataclass(cls, frozen=True, eq=False, kw_only=True)
 
     def run(self, *x: Tensor) -> Tensor:
         raise NotImplementedError
 
 
-@dataclass(frozen=True, eq=False, kw_only=True)
 class Conv(Op):
     weight: Tensor
     bias: Tensor
@@ -128,7 +135,6 @@ class Conv(Op):
         return y.relu_() if self.relu else y
 
 
-@dataclass(frozen=True, eq=False, kw_only=True)
 class Basis(Op):
     """A KAN layer's functions of each input. The 1x1 convolution after it does the mixing."""
 
@@ -137,7 +143,7 @@ class Basis(Op):
     """Per channel, what the input must be multiplied by to be in the layer's own units."""
     table: Tensor | None = None
     """uint8 (C, rows, columns): a row per input level, and as many again for a coarse grid."""
-    input_grid: Grid | None = None
+    input_quant: QuantParams | None = None
 
     def functions(self, rows: Tensor, coarse: bool = False) -> Tensor:
         """(N, C) in the layer's units, to (N, functions, C)."""
@@ -152,13 +158,13 @@ class Basis(Op):
 
     def look_up(self, rows: Tensor, coarse: Tensor) -> Tensor:
         """(N, C) to (N, columns, C). Gradients follow the table's slope."""
-        table, grid = self.table, self.input_grid
-        assert table is not None and grid is not None
-        level, channel = grid.levels(rows), torch.arange(rows.shape[1])
+        table, quant = self.table, self.input_quant
+        assert table is not None and quant is not None
+        level, channel = quant.levels(rows), torch.arange(rows.shape[1])
 
         def at(offset: int) -> Tensor:
             row = (level.detach().round() + offset).clamp(0, LEVELS - 1).long()
-            return table[channel, row + LEVELS * coarse.view(-1, 1)].mT.float() - TABLE_GRID.zero
+            return table[channel, row + LEVELS * coarse.view(-1, 1)].mT.float() - TABLE_QUANT.zero
 
         if not rows.requires_grad:
             return at(0)
@@ -176,9 +182,8 @@ class Basis(Op):
         return self.run_on(x[0], bool(self.is_coarse(x[0])))
 
 
-@dataclass(frozen=True, eq=False, kw_only=True)
 class Ramps(Op):
-    """A table's pointwise stand-in: straight lines of each input, which its grid cuts off."""
+    """A table's pointwise stand-in: straight lines of each input, which quantizing clips."""
 
     slope: Tensor
     offset: Tensor
@@ -198,7 +203,6 @@ class Ramps(Op):
         return (x[0] * slope + offset).flatten(0, 1)[None]
 
 
-@dataclass(frozen=True, eq=False, kw_only=True)
 class Add(Op):
     shares: tuple[float, float] = (1.0, 1.0)
     relu: bool = False
@@ -208,24 +212,20 @@ class Add(Op):
         return y.relu_() if self.relu else y
 
 
-@dataclass(frozen=True, eq=False, kw_only=True)
 class Relu(Op):
     def run(self, *x: Tensor) -> Tensor:
         return x[0].relu()
 
 
-@dataclass(frozen=True, eq=False, kw_only=True)
 class Concat(Op):
     def run(self, *x: Tensor) -> Tensor:
         return torch.cat(x, 1)
 
 
-@dataclass(frozen=True, eq=False, kw_only=True)
 class Move(Op):
-    """Picks, mixes or rearranges values within their range, so it keeps its input's grid."""
+    """Picks, mixes or rearranges values within their range, so it is quantized as its input is."""
 
 
-@dataclass(frozen=True, eq=False, kw_only=True)
 class MaxPool(Move):
     kernel: tuple[int, ...]
     stride: tuple[int, ...]
@@ -236,7 +236,6 @@ class MaxPool(Move):
         return pool(x[0], self.kernel, self.stride, self.padding)
 
 
-@dataclass(frozen=True, eq=False, kw_only=True)
 class Resize(Move):
     sides: tuple[int, ...]
     mode: str
@@ -246,7 +245,6 @@ class Resize(Move):
         return F.interpolate(x[0], self.sides, None, self.mode, self.align_corners)
 
 
-@dataclass(frozen=True, eq=False, kw_only=True)
 class Shuffle(Move):
     factors: tuple[int, ...]
 
@@ -254,7 +252,6 @@ class Shuffle(Move):
         return shuffled(x[0], self.factors)
 
 
-@dataclass(frozen=True, eq=False, kw_only=True)
 class Reshape(Move):
     shape: tuple[int, ...]
 
@@ -262,7 +259,6 @@ class Reshape(Move):
         return x[0].reshape(self.shape)
 
 
-@dataclass(frozen=True, eq=False, kw_only=True)
 class Mean(Op):
     """Of each channel. It stays in float: an unusual input would fall outside any fitted range."""
 
@@ -270,7 +266,6 @@ class Mean(Op):
         return x[0].mean(tuple(range(2, x[0].dim())), keepdim=True)
 
 
-@dataclass(frozen=True, eq=False, kw_only=True)
 class Excite(Op):
     """Scales its first input's channels by gates, worked out in float from its second, a `Mean`."""
 
@@ -284,27 +279,25 @@ class Excite(Op):
         return x[0] * along(F.linear(hidden, self.excite, self.excite_bias).sigmoid(), 1, x[0])
 
 
-@dataclass(frozen=True, eq=False, kw_only=True)
 class Norm(Op):
     """LayerNorm over channels. It is computed in float, between integer neighbours."""
 
     weight: Tensor
     bias: Tensor
     eps: float
+    always_float = True
 
     def run(self, *x: Tensor) -> Tensor:
-        last = x[0].movedim(1, -1)
-        return F.layer_norm(last, self.weight.shape, self.weight, self.bias, self.eps).movedim(
-            -1, 1
-        )
+        y = F.layer_norm(x[0].movedim(1, -1), self.weight.shape, self.weight, self.bias, self.eps)
+        return y.movedim(-1, 1)
 
 
-@dataclass(frozen=True, eq=False, kw_only=True)
-class Foreign(Op):
+class FloatFallback(Op):
     """Anything with no integer form. It stays in float, as torch exports it."""
 
     module: nn.Module
     kind: str
+    always_float = True
 
     def run(self, *x: Tensor) -> Tensor:
         return self.module(*(value.clone() for value in x))  # It may work in place.
@@ -316,6 +309,10 @@ class Graph:
     """Of the pixels that it takes."""
     ops: tuple[Op, ...]
     """In running order. The last gives the logits."""
+    classes: int = 0
+    """How many of the output's planes are class logits. Any after them pass through unchanged."""
+    centred: bool = False
+    """Whether the class logits have had their mean taken off."""
     by_name: dict[str, Op] = field(init=False)
     readers: dict[str, list[Op]] = field(init=False)
 
@@ -331,21 +328,24 @@ class Graph:
         """A copy in which each changed operation takes the place of its namesake."""
         return replace(self, ops=tuple((self.by_name | {op.name: op for op in changed}).values()))
 
-    def grid_of(self, name: str) -> Grid | None:
-        return PIXEL_GRID if name == PIXELS else self.by_name[name].grid
+    def quant_of(self, name: str) -> QuantParams | None:
+        return PIXEL_QUANT if name == PIXELS else self.by_name[name].quant
 
     def steps(self, pixels: Rgb) -> Iterator[tuple[str, Tensor]]:
         """Each tensor in turn, from an image at the graph's size."""
         rgba = torch.from_numpy(np.array(with_alpha(pixels)[None]))
-        values = {PIXELS: (rgba.float() - PIXEL_GRID.zero).movedim(-1, 1)}
+        values = {PIXELS: (rgba.float() - PIXEL_QUANT.zero).movedim(-1, 1)}
         yield PIXELS, values[PIXELS]
         for op in self.ops:
             y = op.run(*(values[name] for name in op.inputs))
-            values[op.name] = op.grid.snap(y) if op.grid else y
+            values[op.name] = op.quant.fake_quantize(y) if op.quant else y
             for name in op.inputs:
                 if self.readers[name][-1] is op:
                     values.pop(name, None)
             yield op.name, values[op.name]
+
+    def activations(self, images: Sequence[Rgb]) -> Iterator[tuple[str, Tensor]]:
+        return (step for pixels in images for step in self.steps(pixels))
 
     def logits(self, pixels: Rgb) -> Tensor:
         return next(value for name, value in self.steps(pixels) if name == self.ops[-1].name)
@@ -355,7 +355,7 @@ class Graph:
         with torch.no_grad():
             return {name: tuple(value.shape) for name, value in self.steps(blank)}
 
-    def multiplies(self) -> dict[str, int]:
+    def multiply_adds(self) -> dict[str, int]:
         """Multiply-adds per frame, for each convolution."""
         shapes = self.shapes()
         return {

@@ -1,112 +1,78 @@
-"""Writing a graph that passed the gate as a bundle."""
+"""Writing graphs that passed the gate as a bundle."""
 
-import time
-from collections.abc import Callable
+from collections.abc import Sequence
 from functools import partial
 from pathlib import Path
-from typing import Any
+from timeit import repeat
 
 import numpy as np
 
-from kanedge.arrays import Array, Rgb
-from kanedge.compiler.build import CPU_INT8, Verdict
-from kanedge.compiler.quantization.search import on_onnxruntime
-from kanedge.compiler.targets.onnxruntime import OnnxRuntimeEmitter
-from kanedge.compiler.targets.openvino import OpenVinoEmitter
+from kanedge.compiler.targets.base import Target
 from kanedge.compiler.validation import report
-from kanedge.compiler.validation.gate import Limits
-from kanedge.compiler.validation.per_task import synthetic_for
-from kanedge.models.checkpoint import Checkpoint
-from kanedge.models.forward import TorchBackend
+from kanedge.compiler.validation.validator import Compiled, Validator
 from kanedge.runtime import backends, bundle
-from kanedge.runtime.backends.base import Backend
-from kanedge.runtime.spec import Spec
-from kanedge.tasks.images.predictor import ImagePredictor
-from kanedge.tasks.images.spec import ImageSpec
-
-# Shares of the logits' size. A GPU may add in FP16 or TF32, where onnxruntime adds in FP32.
-_LEAST_STRAY, _LEAST_GPU_STRAY = 2e-3, 1e-2
 
 
-def _milliseconds(spec: Spec, engine: Backend, pixels: Rgb) -> float:
-    call: Callable[[Rgb], object] = engine.logits
-    if isinstance(spec, ImageSpec):
-        call = partial(ImagePredictor(spec, engine).run, size=spec.size)
-    times = []
-    for _ in range(9):
-        start = time.perf_counter()
-        call(pixels)
-        times.append(time.perf_counter() - start)
-    return round(1000 * float(np.median(times)), 2)
-
-
-def _described(kind: str, verdict: Verdict) -> report.GraphReport:
-    graph, precision = verdict.compiled.graph, kind.split("-")[1]
+def _described(compiled: Compiled) -> report.GraphReport:
+    graph, precision = compiled.graph, compiled.target.precision
     return report.GraphReport(
         precision=precision,
-        judged_by=verdict.judged_by,
-        note=report.NOTES[verdict.judged_by],
-        scores=list(verdict.compiled.scores),
-        stored_scores=list(verdict.stored_scores),
-        repairs=verdict.compiled.repairs,
+        judged_by=compiled.judged_by,
+        note=report.NOTES[compiled.judged_by],
+        scores=list(compiled.scores),
+        stored_scores=list(compiled.stored_scores),
+        repairs=compiled.repairs,
         columns=report.columns(graph),
         ranks=report.ranks(graph),
         in_float=report.float_operations(graph) if precision == "int8" else [],
-        multiply_adds=sum(graph.multiplies().values()),
+        multiply_adds=sum(graph.multiply_adds().values()),
     )
-
-
-def _expected(logits: Array, exact: Array, least: float) -> bundle.Expected:
-    """Another processor rounds differently, and ends up about as far off as rounding itself is."""
-    signal = bundle.logit_gap(logits, np.zeros_like(logits))
-    gap = bundle.logit_gap(logits, exact)
-    return bundle.Expected(logits, float(np.clip(2 * gap, least * signal, 0.1 * signal)))
 
 
 def package(
-    model: Checkpoint[Any],
-    verdicts: dict[str, Verdict],
-    main: str,
-    limits: Limits,
-    target: str,
-    out: Path,
-) -> report.Report:
-    """`verdicts` are by kind of graph, the CPU's first. `main` is the kind that is model.onnx."""
-    (cpu, *gpus), spec = verdicts, model.spec
-    names = {kind: bundle.GRAPH if kind == main else f"model.{kind}.onnx" for kind in verdicts}
-    graph = verdicts[cpu].compiled.graph
-    files = {names[cpu]: OnnxRuntimeEmitter(graph).onnx()}
-    files |= {names[kind]: verdicts[kind].compiled.file for kind in gpus}
-    graphs = {kind: names[kind] for kind in gpus}
-    if cpu != main:
-        graphs |= dict.fromkeys(backends.NAMES, names[cpu])
-    if cpu == CPU_INT8:
-        graphs["openvino"] = "model.openvino.onnx"
-        files[graphs["openvino"]] = OpenVinoEmitter(graph).onnx()
+    graphs: Sequence[Compiled], main: Target, validator: Validator, platform: str, out: Path
+) -> report.ExportReport:
+    """The first of `graphs` is the CPU's. That of `main` becomes model.onnx."""
+    (cpu, *others), pixels = graphs, validator.synthetic.images[0]
+    exact = validator.reference.logits(pixels)
+    if cpu.graph.centred:  # That moved the class logits against any planes after them.
+        exact[: cpu.graph.classes] -= exact[: cpu.graph.classes].mean(0)
 
-    engine = backends.start("onnxruntime", files[names[cpu]], 1)
-    pixels = synthetic_for(spec).images[0]
-    exact = TorchBackend(model.network, spec).logits(pixels)
-    on_cpu = _expected(engine.logits(pixels), exact, _LEAST_STRAY)
-    on_gpu = {
-        kind: _expected(on_onnxruntime(files[names[kind]]).logits(pixels), exact, _LEAST_GPU_STRAY)
-        for kind in gpus
-    }
-    described = {names[kind]: _described(kind, verdict) for kind, verdict in verdicts.items()}
-    summary = report.Report(
+    def file(target: Target) -> str:
+        return bundle.GRAPH if target == main else f"model.{target.name}.onnx"
+
+    def expected(compiled: Compiled) -> bundle.Expected:
+        """Another processor rounds differently, and ends up about as far off as rounding is."""
+        logits = compiled.load().logits(pixels)
+        signal, gap = (bundle.logit_gap(logits, other) for other in (0 * logits, exact))
+        least = compiled.target.min_tolerance * signal
+        return bundle.Expected(logits, float(np.clip(2 * gap, least, 0.1 * signal)))
+
+    files = {file(compiled.target): compiled.onnx for compiled in graphs}
+    by_backend = {compiled.target.name: file(compiled.target) for compiled in others}
+    if cpu.target != main:
+        by_backend |= dict.fromkeys(backends.NAMES, file(cpu.target))
+    for sibling in cpu.target.siblings:
+        by_backend[sibling.name], files[file(sibling)] = file(sibling), sibling.emit(cpu.graph)[0]
+
+    described = {file(compiled.target): _described(compiled) for compiled in graphs}
+    predict = validator.gate_against(validator.reference, []).predict
+    seconds = repeat(partial(predict, cpu.load(), pixels), repeat=9, number=1)
+    summary = report.ExportReport(
         **dict(described.pop(bundle.GRAPH)),
-        limits=limits,
-        predict_ms=_milliseconds(spec, engine, pixels),
+        limits=validator.limits,
+        predict_ms=round(1000 * float(np.median(seconds)), 2),
         others=described,
     )
-    files[bundle.PROBE] = bundle.pack_probe(pixels, on_cpu.logits, on_gpu)
+    on_cpu, on_others = expected(cpu), {other.target.name: expected(other) for other in others}
+    files[bundle.PROBE] = bundle.pack_probe(pixels, on_cpu.logits, on_others)
     files[bundle.REPORT] = summary.model_dump_json(indent=2).encode() + b"\n"
     manifest = bundle.Manifest(
         precision=summary.precision,
-        target=target,
-        spec=spec,
-        graphs=graphs,
+        target=platform,
+        spec=validator.spec,
+        graphs=by_backend,
         tolerance=on_cpu.tolerance,
     )
-    bundle.write_bundle(out, manifest, files, lambda written: written.start("onnxruntime", 1))
+    bundle.write_bundle(out, manifest, files, lambda written: written.start(cpu.target.backend, 1))
     return summary

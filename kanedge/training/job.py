@@ -7,7 +7,7 @@ from pathlib import Path
 from typing import Any
 
 from kanedge import tasks
-from kanedge.compiler.build import with_checked_choices
+from kanedge.compiler.pipeline import with_checked_choices
 from kanedge.compiler.validation.data import CalibrationData
 from kanedge.figures import check_figure_destination
 from kanedge.models.checkpoint import Checkpoint, keep_earlier, save_checkpoint

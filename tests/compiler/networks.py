@@ -7,6 +7,10 @@ from torch.nn import functional as F
 
 from kanedge.compiler.frontend.trace import trace
 from kanedge.compiler.passes.simplify import simplify
+from kanedge.compiler.quantization.quantize import QuantConfig, prepare
+from kanedge.compiler.quantization.search import LEGALIZE_LOSSES
+from kanedge.compiler.targets.tensorrt import TensorRTTarget
+from kanedge.compiler.targets.tensorrt.emitter import Fp16Emitter
 from kanedge.layers import (
     BernsteinKAN,
     ChannelNorm,
@@ -105,7 +109,7 @@ NETWORKS = {
 
 def prepared(make):
     network = settled(make(), normalise(torch.tensor(np.stack(IMAGES)), SPEC))
-    return network, simplify(trace(network, SPEC), 3)
+    return network, simplify(trace(network, SPEC))
 
 
 def error(logits, network, pixels=IMAGES[0]):
@@ -113,3 +117,17 @@ def error(logits, network, pixels=IMAGES[0]):
     return logit_gap(resize_logits(np.asarray(logits), exact.shape[:0:-1]), exact) / logit_gap(
         exact, 0
     )
+
+
+def on_onnxruntime(gpu_file):
+    return TensorRTTarget("int8").load(gpu_file, 1)
+
+
+@torch.no_grad()
+def lower_for_all(model, images):
+    """With no search and no gate: the CPU's integer graph, and the ONNX files for a GPU."""
+    graph, gpu = simplify(trace(model.network, model.spec)), TensorRTTarget("int8")
+    quantizer = prepare(graph, images)
+    integers = quantizer.convert(QuantConfig())
+    recast = gpu.legalize(integers, quantizer.calibration.histograms, LEGALIZE_LOSSES[0])
+    return integers, {"int8": gpu.emit(recast)[0], "fp16": Fp16Emitter(graph).onnx()}

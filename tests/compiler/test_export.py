@@ -10,7 +10,8 @@ from torch import nn
 
 import kanedge
 from kanedge import shipped
-from kanedge.compiler.quantization import quantize, search
+from kanedge.compiler.passes import finetune
+from kanedge.compiler.quantization import quantize
 from kanedge.compiler.validation.data import ValidationSet
 from kanedge.compiler.validation.gate import Limits, tolerance_ratio
 from kanedge.data.synthetic.scenery import sky
@@ -53,7 +54,7 @@ def spoil_ranges(monkeypatch, spoiled):
         return found
 
     monkeypatch.setattr(quantize, "calibrate", broken)
-    monkeypatch.setattr(search, "TUNING_STEPS", 10)
+    monkeypatch.setattr(finetune, "TUNING_STEPS", 10)
 
 
 def test_export_with_no_arguments_gives_the_shipped_bundle_again(cli, leaf):

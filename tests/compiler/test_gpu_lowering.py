@@ -15,23 +15,22 @@ from kanedge import shipped
 from kanedge.compiler import graph as g
 from kanedge.compiler.frontend.trace import trace
 from kanedge.compiler.passes.simplify import simplify
-from kanedge.compiler.quantization.quantize import Plan, Quantizer
-from kanedge.compiler.quantization.search import on_onnxruntime
-from kanedge.compiler.quantization.symmetric import symmetric
-from kanedge.compiler.targets.tensorrt import GpuEmitter, HalfEmitter, beyond_half
+from kanedge.compiler.quantization.quantize import QuantConfig, prepare
+from kanedge.compiler.targets.tensorrt.emitter import Fp16Emitter, TensorRTEmitter, beyond_fp16
+from kanedge.compiler.targets.tensorrt.symmetric import symmetric
 from kanedge.layers import ChannelNorm, CoarseToFineKAN, conv_norm
 from kanedge.models.checkpoint import load_checkpoint, save_checkpoint
 from kanedge.runtime.backends import GPU_NAMES, tensorrt_builder
 from kanedge.runtime.bundle import open_bundle
 from kanedge.runtime.masks import class_mask
 from kanedge.tools.bench.layers import built_layers
-from tests.compiler.networks import IMAGES, NETWORKS, SPEC, error, prepared
+from tests.compiler.networks import IMAGES, NETWORKS, SPEC, error, on_onnxruntime, prepared
 from tests.samples import need
 
 
 def recast(graph, loss=0.0, images=IMAGES):
-    quantizer = Quantizer(graph, images)
-    integers = quantizer.quantized(Plan({layer.name: 99 for layer in quantizer.kan_layers}))
+    quantizer = prepare(graph, images)
+    integers = quantizer.convert(QuantConfig())
     return symmetric(integers, quantizer.calibration.histograms, loss)
 
 
@@ -40,7 +39,7 @@ def test_gpu_files_are_standard_onnx_that_nvidias_builder_takes(name):
     need(tensorrt_builder.installed(), "TensorRT")
     network, graph = prepared(NETWORKS[name])
     most = 0.18 if name == "kan first" else 0.07
-    for emitter, limit in ((GpuEmitter(recast(graph), 3), most), (HalfEmitter(graph, 3), 0.01)):
+    for emitter, limit in ((TensorRTEmitter(recast(graph)), most), (Fp16Emitter(graph), 0.01)):
         onnx.checker.check_model(file := emitter.onnx(), full_check=True)
         assert error(on_onnxruntime(file).logits(IMAGES[0]), network) < limit
         assert tensorrt_builder.PlanBuilder(tensorrt_builder.library(), file).build()
@@ -64,14 +63,14 @@ def test_a_centred_range_keeps_all_eight_bits_and_does_relus_work():
     graph = prepared(
         lambda: nn.Sequential(conv_norm(3, 16), conv_norm(16, 16, 1), nn.Conv2d(16, 3, 1))
     )[1]
-    quantizer = Quantizer(graph, IMAGES)
-    integers = quantizer.quantized(Plan({}))
+    quantizer = prepare(graph, IMAGES)
+    integers = quantizer.convert(QuantConfig())
     signed = symmetric(integers, {}, 0)
     assert not any(op.relu for op in signed.ops)
     assert np.allclose(
         signed.logits(IMAGES[0]),
         integers.logits(IMAGES[0]),
-        atol=integers.ops[-1].grid.scale,
+        atol=integers.ops[-1].quant.scale,
         rtol=0.02,
     )
 
@@ -90,8 +89,8 @@ def test_the_grid_switch_survives_with_no_branch(int8):
     layer.weight.data.normal_()
     network = nn.Sequential(layer).eval()
     images = [*IMAGES, (IMAGES[0] // 6 + np.array([35, 110, 165])).astype(np.uint8)]
-    graph = simplify(trace(network, SPEC), 3)
-    file = (GpuEmitter(recast(graph, 0, images), 3) if int8 else HalfEmitter(graph, 3)).onnx()
+    graph = simplify(trace(network, SPEC))
+    file = (TensorRTEmitter(recast(graph, 0, images)) if int8 else Fp16Emitter(graph)).onnx()
     assert "If" not in {node.op_type for node in onnx.load_from_string(file).graph.node}
     engine = on_onnxruntime(file)
     assert max(error(engine.logits(pixels), network, pixels) for pixels in images[-2:]) < 0.12
@@ -111,7 +110,7 @@ def test_the_graphs_mask_is_the_runtimes(classes, spare, stride, image):
         stride=(stride,) * 2,
     )
     logits, mask = on_onnxruntime(
-        HalfEmitter(g.Graph(SPEC.shape, (conv,)), classes).onnx()
+        Fp16Emitter(g.Graph(SPEC.shape, (conv,), classes)).onnx()
     ).segment(IMAGES[image])
     assert np.mean(mask == class_mask(logits[:classes], SPEC.size)) > 0.998 and 1 not in mask
 
@@ -130,7 +129,7 @@ def test_layer_norm_and_what_would_overflow_stay_in_fp32():
         )
 
     network, graph = prepared(make)
-    file = HalfEmitter(graph, 3, beyond_half(graph, IMAGES)).onnx()
+    file = Fp16Emitter(graph, beyond_fp16(graph, IMAGES)).onnx()
     model = onnx.shape_inference.infer_shapes(onnx.load_from_string(file)).graph
     types = {value.name: value.type.tensor_type.elem_type for value in model.value_info}
     half = [

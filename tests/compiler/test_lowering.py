@@ -12,7 +12,7 @@ from kanedge.compiler.passes.equalize import equalize
 from kanedge.compiler.passes.lowrank import ConvFactors, with_splits
 from kanedge.compiler.passes.prune import prune
 from kanedge.compiler.passes.simplify import simplify
-from kanedge.compiler.quantization.quantize import Plan, Quantizer
+from kanedge.compiler.quantization.quantize import QuantConfig, prepare
 from kanedge.compiler.targets.onnxruntime import OnnxRuntimeEmitter
 from kanedge.compiler.targets.openvino import OpenVinoEmitter
 from kanedge.layers import CoarseToFineKAN, conv_norm
@@ -23,8 +23,8 @@ from tests.samples import CLASSES
 
 
 def integers(graph, columns=99, images=IMAGES):
-    quantizer = Quantizer(graph, images)
-    return quantizer.quantized(Plan({layer.name: columns for layer in quantizer.kan_layers}))
+    quantizer = prepare(graph, images)
+    return quantizer.convert(QuantConfig({layer.name: columns for layer in quantizer.kan_layers}))
 
 
 @pytest.mark.parametrize("name", NETWORKS)
@@ -69,7 +69,7 @@ def test_the_grid_switch_survives_export(int8):
         False,
         True,
     ]
-    graph = simplify(trace(network, SPEC), 3)
+    graph = simplify(trace(network, SPEC))
     engine = backends.start(
         "onnxruntime", OnnxRuntimeEmitter(integers(graph, 9, images) if int8 else graph).onnx(), 1
     )
@@ -92,7 +92,7 @@ def test_a_convolution_of_low_rank_splits_without_loss():
         return nn.Sequential(wide, nn.Conv2d(64, 3, 1))
 
     network, graph = prepared(make)
-    quantizer = Quantizer(graph, IMAGES)
+    quantizer = prepare(graph, IMAGES)
     wide = quantizer.graph.ops[0]
     factors = ConvFactors(wide, quantizer.calibration.moments[wide.name])
     errors = [

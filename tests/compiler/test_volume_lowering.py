@@ -7,7 +7,7 @@ from torch import nn
 
 from kanedge.compiler.frontend.trace import trace
 from kanedge.compiler.passes.simplify import simplify
-from kanedge.compiler.quantization.quantize import Plan, Quantizer
+from kanedge.compiler.quantization.quantize import QuantConfig, prepare
 from kanedge.compiler.targets.onnxruntime import OnnxRuntimeEmitter
 from kanedge.layers import Shuffle
 from kanedge.models.forward import TorchBackend
@@ -34,7 +34,7 @@ def test_a_3d_convolution_run_slice_by_slice_gives_the_same_numbers(
         Shuffle(*factors),
     ).eval()
     windows = list(np.random.default_rng(0).integers(0, 256, (2, *spec.shape), np.uint8))
-    integers = Quantizer(simplify(trace(network, spec), 2), windows).quantized(Plan({}))
+    integers = prepare(simplify(trace(network, spec)), windows).convert(QuantConfig())
     file = OnnxRuntimeEmitter(integers).onnx()
     onnx.checker.check_model(file, full_check=True)
     got = backends.start("onnxruntime", file, 1).logits(windows[0])

@@ -6,10 +6,10 @@ import numpy as np
 import pytest
 
 from kanedge import shipped
-from kanedge.compiler.quantization.search import on_onnxruntime
 from kanedge.compiler.validation.per_task import synthetic_for
 from kanedge.runtime.backends import GPU_NAMES, cuda
 from kanedge.runtime.bundle import logit_gap, open_bundle
+from tests.compiler.networks import on_onnxruntime
 
 
 @pytest.fixture(scope="module", params=shipped.NAMES)

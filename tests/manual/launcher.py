@@ -9,7 +9,7 @@ import os
 import sys
 from importlib import import_module
 
-_SLOW = "kanedge.cli", "kanedge.compiler.build", "kanedge.training.job", "torch._dynamo"
+_SLOW = "kanedge.cli", "kanedge.compiler.pipeline", "kanedge.training.job", "torch._dynamo"
 
 
 def main():

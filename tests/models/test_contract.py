@@ -7,13 +7,8 @@ import torch
 
 import kanedge
 from kanedge import tasks
-from kanedge.compiler.frontend.trace import trace
-from kanedge.compiler.passes.simplify import simplify
-from kanedge.compiler.quantization.quantize import Plan, Quantizer
-from kanedge.compiler.quantization.search import RAMP_LOSSES, deployed, on_onnxruntime
-from kanedge.compiler.quantization.symmetric import symmetric
+from kanedge.compiler.targets.onnxruntime import OnnxRuntimeEmitter
 from kanedge.compiler.targets.openvino import OpenVinoEmitter
-from kanedge.compiler.targets.tensorrt import GpuEmitter, HalfEmitter
 from kanedge.compiler.validation.per_task import calibration_data_for, synthetic_for
 from kanedge.data.synthetic.scans import draw_scan
 from kanedge.layers import SplineKAN
@@ -29,6 +24,7 @@ from kanedge.tools.bench.layers import built_layers
 from kanedge.training.job import training_task_for
 from kanedge.training.loop import Schedule, Trainer
 from kanedge.training.task import ModelConfig
+from tests.compiler.networks import lower_for_all, on_onnxruntime
 from tests.samples import need, save
 from tests.signals import write_signals
 from tests.volumes import write_volumes
@@ -80,14 +76,7 @@ def model(request, sets, tmp_path_factory):
 
 @pytest.fixture(scope="module")
 def lowered(model):
-    """The CPU's integer graph, and the ONNX files for a GPU."""
-    classes = len(model.spec.classes)
-    graph = simplify(trace(model.network, model.spec), classes)
-    quantizer = Quantizer(graph, synthetic_for(model.spec).images)
-    integers = quantizer.quantized(Plan({layer.name: 99 for layer in quantizer.kan_layers}))
-    recast = symmetric(integers, quantizer.calibration.histograms, RAMP_LOSSES[0])
-    files = {"int8": GpuEmitter(recast, classes).onnx(), "fp16": HalfEmitter(graph, classes).onnx()}
-    return integers, files
+    return lower_for_all(model, synthetic_for(model.spec).images)
 
 
 def noise(model, count):
@@ -157,7 +146,9 @@ def test_bench_can_compare_and_score_it(model, sets):
 
 
 def test_integer_graph_follows_the_float_network(model, lowered):
-    assert error(deployed(lowered[0]), model) < 0.06
+    assert (
+        error(backends.start("onnxruntime", OnnxRuntimeEmitter(lowered[0]).onnx(), 1), model) < 0.06
+    )
     assert error(backends.start("openvino", OpenVinoEmitter(lowered[0]).onnx(), 1), model) < 0.06
 
 

@@ -58,10 +58,8 @@ class _Reader:
         ops = None
         if plain and self._values[node].dim() == self._axes + 2:
             where: dict[str, Any] = {"name": node.name, "inputs": inputs}
-            ops = (
-                self._layer(node, module, where) if module is not None else self._call(node, where)
-            )
-        ops = ops or [self._foreign(node, module)]
+            ops = self._call(node, where) if module is None else self._layer(node, module, where)
+        ops = ops or [self._fallback(node, module)]
         # An in-place operation returns its input, which from here on has the new values too.
         changed = [other for other in self.names if self._values[other] is self._values[node]]
         self.names |= dict.fromkeys([node, *changed], node.name)
@@ -96,20 +94,15 @@ class _Reader:
                 return [_batch_norm(layer, self._axes, where)]
             case layers.KANLayer():
                 name, weight = f"{node.name}_basis", layer.weight.detach()
-                unit = torch.ones(weight.shape[2])
+                unit, bias = torch.ones(weight.shape[2]), torch.zeros(len(weight))
                 mixing = g.with_axes(weight.flatten(1), self._axes)
-                return [
-                    g.Basis(name=name, inputs=where["inputs"], layer=layer, unit=unit),
-                    g.Conv(
-                        name=node.name, inputs=(name,), weight=mixing, bias=torch.zeros(len(weight))
-                    ),
-                ]
+                conv = g.Conv(name=node.name, inputs=(name,), weight=mixing, bias=bias)
+                return [g.Basis(name=name, inputs=where["inputs"], layer=layer, unit=unit), conv]
             case nn.ReLU():
                 return [g.Relu(**where)]
             case layers.ChannelNorm() if layer.bias is not None:
-                return [
-                    g.Norm(weight=layer.weight.data, bias=layer.bias.data, eps=layer.eps, **where)
-                ]
+                weight, bias = layer.weight.data, layer.bias.data
+                return [g.Norm(weight=weight, bias=bias, eps=layer.eps, **where)]
             case layers.Fusion() if len(node.args) == len(where["inputs"]) == 2:
                 share = float(layer.logit.sigmoid())
                 return [g.Add(shares=(share, 1 - share), **where)]
@@ -145,9 +138,9 @@ class _Reader:
             return self._max_pool(where, args[1], kwargs["stride"], kwargs["padding"])
         return []
 
-    def _foreign(self, node: fx.Node, module: nn.Module | None) -> g.Op:
+    def _fallback(self, node: fx.Node, module: nn.Module | None) -> g.Op:
         """The node as a module of its own, with the constants and tuples that it reads."""
-        island, inputs = fx.Graph(), []
+        subgraph, inputs = fx.Graph(), []
         copies: dict[fx.Node, Any] = {}
 
         def bring(other: fx.Node) -> Any:
@@ -155,22 +148,18 @@ class _Reader:
                 return copies[other]
             if other in self.names:
                 inputs.append(self.names[other])
-                with island.inserting_before(None):
-                    copies[other] = island.placeholder(other.name)
+                with subgraph.inserting_before(None):
+                    copies[other] = subgraph.placeholder(other.name)
             elif _holds_tensors(self._values[other]):
-                copies[other] = island.node_copy(other, bring)
+                copies[other] = subgraph.node_copy(other, bring)
             else:
                 copies[other] = self._values[other]
             return copies[other]
 
-        island.output(island.node_copy(node, bring))
-        kind = (
-            type(module).__name__
-            if module is not None
-            else getattr(node.target, "__name__", node.target)
-        )
-        alone = fx.GraphModule(self._traced, island).eval()
-        return g.Foreign(name=node.name, inputs=tuple(inputs[::-1]), module=alone, kind=str(kind))
+        subgraph.output(subgraph.node_copy(node, bring))
+        kind = getattr(node.target if module is None else type(module), "__name__", node.target)
+        alone, sources = fx.GraphModule(self._traced, subgraph).eval(), tuple(inputs[::-1])
+        return g.FloatFallback(name=node.name, inputs=sources, module=alone, kind=str(kind))
 
 
 def _excite(layer: layers.SqueezeExcite, name: str, source: str) -> list[g.Op]:
@@ -212,7 +201,7 @@ def _batch_norm(layer: nn.BatchNorm2d | nn.BatchNorm3d, axes: int, where: dict[s
 def _normaliser(spec: Spec, name: str) -> g.Conv:
     """Pixels to what the network takes. The offset rides on alpha, so that it folds exactly."""
     mean, std = map(torch.tensor, spec.scaling)
-    offset = (g.PIXEL_GRID.zero / 255 - mean) / std / (255 - g.PIXEL_GRID.zero)
+    offset = (g.PIXEL_QUANT.zero / 255 - mean) / std / (255 - g.PIXEL_QUANT.zero)
     weight = torch.eye(len(std), padded_channels(len(std))) / (255 * std[:, None])
     if len(std) < weight.shape[1]:  # Inputs that leave no room for alpha are centred already.
         weight[:, -1] = offset
@@ -222,6 +211,7 @@ def _normaliser(spec: Spec, name: str) -> g.Conv:
 
 @torch.no_grad()
 def trace(network: nn.Module, spec: Spec) -> g.Graph:
+    """The network, with its input's scaling in front. What has no `Op` is a `FloatFallback`."""
     if not getattr(network, "compiles", True):
         raise InputError(
             "a published SAM is too large for the edge, and runs only as a checkpoint. "
@@ -254,4 +244,4 @@ def trace(network: nn.Module, spec: Spec) -> g.Graph:
     needed = {reader.names[last.all_input_nodes[0]]}
     for op in reversed(ops):
         needed.update(op.inputs if op.name in needed else ())
-    return g.Graph(spec.shape, tuple(op for op in ops if op.name in needed))
+    return g.Graph(spec.shape, tuple(op for op in ops if op.name in needed), len(spec.classes))

@@ -1,4 +1,4 @@
-"""Rescaling channels so that each makes good use of its tensor's one integer range."""
+"""Cross-layer equalization: rescaling channels so that each fills its tensor's integer range."""
 
 from collections.abc import Sequence
 from dataclasses import replace
@@ -13,16 +13,15 @@ from kanedge.compiler.passes.channels import ChannelGroup, channel_groups
 _MOST_GAIN = 32
 
 
-def _reach(graph: g.Graph, images: Sequence[Rgb]) -> dict[str, Tensor]:
+def _abs_max(graph: g.Graph, images: Sequence[Rgb]) -> dict[str, Tensor]:
     """Each channel's largest magnitude."""
-    reach: dict[str, Tensor] = {}
-    for pixels in images:
-        for name, value in graph.steps(pixels):
-            if not isinstance(graph.by_name.get(name), g.Basis | g.Foreign):
-                others = (0, *range(2, value.dim()))
-                seen = torch.maximum(value.amax(others), -value.amin(others))
-                reach[name] = torch.maximum(seen, reach.get(name, seen))
-    return reach
+    abs_max: dict[str, Tensor] = {}
+    for name, value in graph.activations(images):
+        if not isinstance(graph.by_name.get(name), g.Basis | g.FloatFallback):
+            others = (0, *range(2, value.dim()))
+            seen = torch.maximum(value.amax(others), -value.amin(others))
+            abs_max[name] = torch.maximum(seen, abs_max.get(name, seen))
+    return abs_max
 
 
 def _can_rescale(group: ChannelGroup) -> bool:
@@ -32,11 +31,9 @@ def _can_rescale(group: ChannelGroup) -> bool:
     )
 
 
-def _gain(group: ChannelGroup, reach: dict[str, Tensor]) -> Tensor:
-    width = torch.stack([reach[name] / (reach[name].max() + 1e-30) for name in group.tensors]).amax(
-        0
-    )
-    gain = 1 / width.clamp(min=1 / _MOST_GAIN)
+def _gain(group: ChannelGroup, abs_max: dict[str, Tensor]) -> Tensor:
+    widths = [abs_max[name] / (abs_max[name].max() + 1e-30) for name in group.tensors]
+    gain = 1 / torch.stack(widths).amax(0).clamp(min=1 / _MOST_GAIN)
     dense = [op.weight for op in group.readers if isinstance(op, g.Conv) and op.groups == 1]
     if not dense:
         return gain
@@ -50,10 +47,10 @@ def _gain(group: ChannelGroup, reach: dict[str, Tensor]) -> Tensor:
 @torch.no_grad()
 def equalize(graph: g.Graph, images: Sequence[Rgb]) -> g.Graph:
     """The same function in float, with each gain undone by whatever reads the channel."""
-    reach = _reach(graph, images)
+    abs_max = _abs_max(graph, images)
     ops = dict(graph.by_name)
     for group in filter(_can_rescale, channel_groups(graph)):
-        gain = _gain(group, reach)
+        gain = _gain(group, abs_max)
         for op in (ops[writer.name] for writer in group.writers):
             assert isinstance(op, g.Conv | g.Norm)
             weight = op.weight * g.along(gain, 0, op.weight)

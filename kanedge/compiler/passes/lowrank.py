@@ -16,8 +16,8 @@ class ConvFactors:
     def __init__(self, op: g.Conv, moments: Tensor) -> None:
         self._op = op
         mean, weight = moments[0, -1, :-1], op.weight.flatten(1)
-        spread = weight @ (moments[0, :-1, :-1] - mean.outer(mean)) @ weight.T
-        energy, directions = torch.linalg.eigh(spread.double())
+        covariance = weight @ (moments[0, :-1, :-1] - mean.outer(mean)) @ weight.T
+        energy, directions = torch.linalg.eigh(covariance.double())
         self._directions = directions.flip(1).float()
         self._mean = weight @ mean
         self.residual = lost_shares(energy.flip(0))

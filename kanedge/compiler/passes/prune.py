@@ -1,4 +1,4 @@
-"""Removing the channels between convolutions that matter least."""
+"""Structured pruning: removing the channels between convolutions that matter least."""
 
 from collections.abc import Sequence
 from dataclasses import replace
@@ -8,10 +8,16 @@ import torch
 from torch import Tensor
 from torch.nn import functional as F
 
-from kanedge.arrays import Rgb
+from kanedge.arrays import Rgb, subsample
 from kanedge.compiler import graph as g
 from kanedge.compiler.passes.channels import ChannelGroup, channel_groups
+from kanedge.compiler.passes.finetune import finetune
+from kanedge.compiler.targets.onnxruntime import OnnxRuntimeTarget
+from kanedge.compiler.validation.validator import Validator
+from kanedge.progress import say
 
+_SHARES, _IMAGES = (0.5, 0.25, 0.125), 32
+_BUDGET, _HOPELESS = 0.7, 4  # tolerance ratios
 _MULTIPLE, _RIDGE = 8, 1e-3
 _FEWEST = 16  # Integer kernels make this many outputs at a time, so fewer are no faster.
 
@@ -19,17 +25,16 @@ _FEWEST = 16  # Integer kernels make this many outputs at a time, so fewer are n
 def _channel_moments(graph: g.Graph, images: Sequence[Rgb]) -> dict[str, tuple[Tensor, Tensor]]:
     """Mean and covariance of the channels, for each tensor that a dense convolution reads."""
     sums: dict[str, Tensor] = {}
-    for pixels in images:
-        for name, value in graph.steps(pixels):
-            if any(isinstance(op, g.Conv) and op.groups == 1 for op in graph.readers[name]):
-                x = F.pad(value.flatten(2)[0], (0, 0, 0, 1), value=1)
-                sums[name] = sums.get(name, 0) + (x @ x.T).double() / (x.shape[1] * len(images))
+    for name, value in graph.activations(images):
+        if any(isinstance(op, g.Conv) and op.groups == 1 for op in graph.readers[name]):
+            x = F.pad(value.flatten(2)[0], (0, 0, 0, 1), value=1)
+            sums[name] = sums.get(name, 0) + (x @ x.T).double() / (x.shape[1] * len(images))
     moments = {}
     for name, total in sums.items():
         mean = total[-1, :-1]
-        spread = total[:-1, :-1] - mean.outer(mean)
-        ridge = _RIDGE * spread.diagonal() + 1e-6 * total.diagonal()[:-1].mean() + 1e-30
-        moments[name] = mean, spread + ridge.diag()
+        covariance = total[:-1, :-1] - mean.outer(mean)
+        ridge = _RIDGE * covariance.diagonal() + 1e-6 * total.diagonal()[:-1].mean() + 1e-30
+        moments[name] = mean, covariance + ridge.diag()
     return moments
 
 
@@ -39,14 +44,12 @@ def _is_plain(graph: g.Graph, group: ChannelGroup) -> bool:
     return not gated and all(isinstance(op, g.Conv) and op.groups == 1 for op in ends)
 
 
-def _least_missed(readers: list[g.Conv], spreads: list[Tensor], count: int) -> Tensor:
+def _least_missed(readers: list[g.Conv], covariances: list[Tensor], count: int) -> Tensor:
     """Which channels to keep. One at a time, drop the one that the others best stand in for."""
     uses = [op.weight.square().flatten(2).sum((0, 2)).double() for op in readers]
-    uses = [use / (use @ s.diagonal() + 1e-300) for use, s in zip(uses, spreads, strict=True)]
-    inverses, kept = (
-        torch.linalg.inv(torch.stack(spreads)),
-        torch.ones(len(uses[0]), dtype=torch.bool),
-    )
+    uses = [use / (use @ s.diagonal() + 1e-300) for use, s in zip(uses, covariances, strict=True)]
+    inverses = torch.linalg.inv(torch.stack(covariances))
+    kept = torch.ones(len(uses[0]), dtype=torch.bool)
     while kept.sum() > count:
         loss = (torch.stack(uses) / inverses.diagonal(0, 1, 2)).sum(0)
         worst = int(loss.where(kept, torch.inf).argmin())
@@ -62,13 +65,12 @@ def prune(graph: g.Graph, images: Sequence[Rgb], share: float) -> g.Graph:
     convs = {op.name: op for op in graph.ops if isinstance(op, g.Conv)}
     for group in filter(partial(_is_plain, graph), channel_groups(graph, through_depthwise=True)):
         readers = [convs[op.name] for op in group.readers]
-        count = max(
-            _FEWEST, _MULTIPLE * round(readers[0].weight.shape[1] * (1 - share) / _MULTIPLE)
-        )
+        wanted = readers[0].weight.shape[1] * (1 - share)
+        count = max(_FEWEST, _MULTIPLE * round(wanted / _MULTIPLE))
         kept = _least_missed(readers, [moments[op.inputs[0]][1] for op in readers], count)
         for op in readers:
-            mean, spread = moments[op.inputs[0]]
-            guess = torch.linalg.solve(spread[kept][:, kept], spread[kept][:, ~kept])
+            mean, covariance = moments[op.inputs[0]]
+            guess = torch.linalg.solve(covariance[kept][:, kept], covariance[kept][:, ~kept])
             dropped, offset = op.weight[:, ~kept], mean[~kept] - mean[kept] @ guess
             weight = op.weight[:, kept] + torch.einsum("od...,kd->ok...", dropped, guess.float())
             bias = op.bias + dropped.flatten(2).sum(2) @ offset.float()
@@ -77,3 +79,25 @@ def prune(graph: g.Graph, images: Sequence[Rgb], share: float) -> g.Graph:
             groups = int(kept.sum()) if op.depthwise else 1
             convs[op.name] = replace(op, weight=op.weight[kept], bias=op.bias[kept], groups=groups)
     return graph.swapped(list(convs.values()))
+
+
+def prune_within_limits(
+    graph: g.Graph, images: Sequence[Rgb], validator: Validator
+) -> tuple[g.Graph, list[str]]:
+    """The most pruning that leaves some of the gate's limits for rounding, and a note on it."""
+
+    def ratio(pruned: g.Graph) -> float:
+        return validator.ratio(validator.evaluate(OnnxRuntimeTarget("fp32"), pruned).scores)
+
+    for share in _SHARES:
+        smaller = prune(graph, subsample(images, _IMAGES), share)
+        if smaller.multiply_adds() == graph.multiply_adds():
+            break
+        say(f"Pruning {share:.0%} of the channels")
+        if (before := ratio(smaller)) > _HOPELESS:
+            continue
+        after = ratio(tuned := finetune(smaller, graph, validator.spec, images))
+        if min(before, after) <= _BUDGET:
+            note = f"pruned {share:.0%} of the channels between convolutions"
+            return tuned if after < before else smaller, [note]
+    return graph, ["not pruned: no amount of pruning stayed well within the gate"]

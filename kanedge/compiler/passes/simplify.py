@@ -1,6 +1,7 @@
-"""Rewrites that leave the mask as it was, and less work to do."""
+"""Folding and reordering that save work and leave the mask as it was."""
 
 from dataclasses import replace
+from math import prod
 
 import torch
 
@@ -38,10 +39,8 @@ def _rewrite(graph: g.Graph, op: g.Op) -> g.Graph | None:
             return _without(graph, op, replace(source, relu=True))
         case g.Conv(relu=False), g.Conv(depthwise=True, pointwise=True) if alone:
             gain = op.weight.flatten()
-            weight, bias = (
-                source.weight * g.along(gain, 0, source.weight),
-                source.bias * gain + op.bias,
-            )
+            weight = source.weight * g.along(gain, 0, source.weight)
+            bias = source.bias * gain + op.bias
             return _without(graph, op, replace(source, weight=weight, bias=bias, relu=op.relu))
         case g.Conv(inputs=(g.PIXELS,), pointwise=True, relu=False, groups=1), g.Conv(groups=1) if (
             not source.bias.any()
@@ -66,19 +65,22 @@ def _exchanged(graph: g.Graph, first: g.Op, second: g.Op) -> g.Graph:
     return graph.swapped([earlier, replace(first, name=second.name, inputs=second.inputs)])
 
 
-def _centre_logits(graph: g.Graph, classes: int) -> g.Graph:
+def _centre_logits(graph: g.Graph) -> g.Graph:
     """Only differences between classes matter, and they need a narrower range than the logits."""
-    op = graph.ops[-1]
+    op, per_plane = graph.ops[-1], 1
     while isinstance(op, g.Shuffle | g.Resize) and len(graph.readers[op.inputs[0]]) == 1:
+        per_plane *= prod(op.factors) if isinstance(op, g.Shuffle) else 1
         op = graph.by_name[op.inputs[0]]
-    if not isinstance(op, g.Conv) or op.relu or op.groups != 1:
+    if not graph.classes or not isinstance(op, g.Conv) or op.relu or op.groups != 1:
         return graph
-    weight, bias = (t.unflatten(0, (classes, -1)) for t in (op.weight, op.bias))
-    weight, bias = ((t - t.mean(0)).flatten(0, 1) for t in (weight, bias))
-    return graph.swapped([replace(op, weight=weight, bias=bias)])
+    weight, bias = op.weight.clone(), op.bias.clone()
+    for values in (weight, bias):
+        logits = values.unflatten(0, (-1, per_plane))[: graph.classes]
+        logits -= logits.mean(0)
+    return replace(graph.swapped([replace(op, weight=weight, bias=bias)]), centred=True)
 
 
-def simplify(graph: g.Graph, classes: int) -> g.Graph:
+def simplify(graph: g.Graph) -> g.Graph:
     while changed := next(filter(None, (_rewrite(graph, op) for op in graph.ops)), None):
         graph = changed
-    return _centre_logits(graph, classes) if classes else graph
+    return _centre_logits(graph)

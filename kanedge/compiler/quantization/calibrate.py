@@ -23,8 +23,8 @@ class Histogram:
     high: float
     counts: Tensor
 
-    def grid(self, caution: float) -> g.Grid:
-        """The grid with the least squared error, counting clipping `caution` times over."""
+    def quant_params(self, clipping_penalty: float) -> g.QuantParams:
+        """The range with the least squared error, in which clipping weighs `clipping_penalty`."""
         edges = torch.linspace(self.low, self.high, len(self.counts) + 1, dtype=torch.float64)
         centres, counts = (edges[1:] + edges[:-1]) / 2, self.counts.double()
         keep = torch.linspace(0.15, 1, 35, dtype=torch.float64)
@@ -32,8 +32,9 @@ class Histogram:
         below = (lows[:, None] - centres).relu().square() @ counts
         above = (centres - highs[:, None]).relu().square() @ counts
         rounding = ((highs - lows[:, None]) / (g.LEVELS - 1)).square() / 12 * counts.sum()
-        best = int((caution * (below[:, None] + above) + rounding).argmin())
-        return g.Grid.over(float(lows[best // len(keep)]), float(highs[best % len(keep)]))
+        errors = clipping_penalty * (below[:, None] + above) + rounding
+        low, high = divmod(int(errors.argmin()), len(keep))
+        return g.QuantParams.over(float(lows[low]), float(highs[high]))
 
 
 @dataclass(frozen=True)
@@ -64,13 +65,12 @@ def _is_measured(graph: g.Graph, name: str, value: Tensor) -> bool:
 
 def _ranges(graph: g.Graph, images: Sequence[Rgb]) -> dict[str, tuple[float, float]]:
     ranges: dict[str, tuple[float, float]] = defaultdict(lambda: (0.0, 1e-20))
-    for pixels in images:
-        for name, value in graph.steps(pixels):
-            if _is_measured(graph, name, value):
-                low, high = value.amin(), value.amax()
-                if not (high - low).isfinite():
-                    raise InputError(f"the network gives NaN or infinite values at {name}")
-                ranges[name] = min(ranges[name][0], float(low)), max(ranges[name][1], float(high))
+    for name, value in graph.activations(images):
+        if _is_measured(graph, name, value):
+            low, high = value.amin(), value.amax()
+            if not (high - low).isfinite():
+                raise InputError(f"the network gives NaN or infinite values at {name}")
+            ranges[name] = min(ranges[name][0], float(low)), max(ranges[name][1], float(high))
     return ranges
 
 
@@ -81,24 +81,23 @@ def calibrate(graph: g.Graph, images: Sequence[Rgb]) -> Calibration:
     counts = {name: torch.zeros(_BINS) for name in ranges}
     moments: dict[str, Tensor] = {}
     rows: dict[str, list[tuple[Tensor, Tensor]]] = defaultdict(list)
-    for pixels in images:
-        for name, value in graph.steps(pixels):
-            if not _is_measured(graph, name, value):
-                continue
-            flat = (value.movedim(1, -1) if value.dim() >= 4 else value).flatten()
-            # A prime stride meets every channel, and is several times quicker.
-            some = flat[::7] if len(flat) > 30_000 else flat
-            counts[name] += torch.histc(some, _BINS, *ranges[name])
-            for op in graph.readers[name]:
-                if isinstance(op, g.Conv):
-                    seen = F.pad(_patches(op, value, each, generator), (0, 1), value=1)
-                    if op.name not in moments:
-                        moments[op.name] = torch.zeros(op.groups, seen.shape[2], seen.shape[2])
-                    moments[op.name].baddbmm_(seen.mT, seen, alpha=1 / seen.shape[1] / len(images))
-                elif isinstance(op, g.Basis):
-                    places = value.movedim(1, -1).flatten(0, -2)
-                    places = places[torch.randperm(len(places), generator=generator)[:each]]
-                    rows[op.name].append((places, op.is_coarse(value).expand(len(places))))
+    for name, value in graph.activations(images):
+        if not _is_measured(graph, name, value):
+            continue
+        flat = (value.movedim(1, -1) if value.dim() >= 4 else value).flatten()
+        # A prime stride meets every channel, and is several times quicker.
+        some = flat[::7] if len(flat) > 30_000 else flat
+        counts[name] += torch.histc(some, _BINS, *ranges[name])
+        for op in graph.readers[name]:
+            if isinstance(op, g.Conv):
+                seen = F.pad(_patches(op, value, each, generator), (0, 1), value=1)
+                if op.name not in moments:
+                    moments[op.name] = torch.zeros(op.groups, seen.shape[2], seen.shape[2])
+                moments[op.name].baddbmm_(seen.mT, seen, alpha=1 / seen.shape[1] / len(images))
+            elif isinstance(op, g.Basis):
+                places = value.movedim(1, -1).flatten(0, -2)
+                places = places[torch.randperm(len(places), generator=generator)[:each]]
+                rows[op.name].append((places, op.is_coarse(value).expand(len(places))))
     return Calibration(
         {name: Histogram(*ranges[name], counts[name]) for name in counts},
         moments,

@@ -25,14 +25,13 @@ def round_weights(op: g.Conv, moments: Tensor, input_scale: float) -> g.Conv:
     exact = (op.weight.flatten(1) / step[:, None]).unflatten(0, (op.groups, -1))
 
     mean = moments[:, -1:, :-1].double()
-    spread = moments[:, :-1, :-1].double() - mean.mT @ mean
-    spread = spread / (moments[:, :-1, :-1].diagonal(0, 1, 2).mean(1).double() + 1e-300).view(
-        -1, 1, 1
-    )
-    floor = _DAMPING * spread.diagonal(0, 1, 2).mean(1).clamp(min=1e-2)
-    spread = spread + floor.view(-1, 1, 1) * torch.eye(spread.shape[1])
+    covariance = moments[:, :-1, :-1].double() - mean.mT @ mean
+    power = moments[:, :-1, :-1].diagonal(0, 1, 2).mean(1).double() + 1e-300
+    covariance = covariance / power.view(-1, 1, 1)
+    floor = _DAMPING * covariance.diagonal(0, 1, 2).mean(1).clamp(min=1e-2)
+    covariance = covariance + floor.view(-1, 1, 1) * torch.eye(covariance.shape[1])
     # Row i says how the inputs after i best absorb an error at i.
-    lower = torch.linalg.cholesky(spread.flip(1, 2)).flip(1, 2)
+    lower = torch.linalg.cholesky(covariance.flip(1, 2)).flip(1, 2)
     absorb = torch.linalg.solve_triangular(lower, torch.eye(lower.shape[1]).double(), upper=True)
     absorb = (absorb / absorb.diagonal(0, 1, 2)[..., None]).float()
 

@@ -1,213 +1,143 @@
-"""Finding the fastest integer graph that passes the gate, and repairing one that does not."""
+"""Finding the fastest INT8 graph that passes the gate, and repairing one that does not."""
 
-from collections.abc import Callable, Iterator, Sequence
-from dataclasses import dataclass, field, replace
+from collections.abc import Callable, Iterator
+from dataclasses import replace
 
 import numpy as np
-import torch
 
 from kanedge.arrays import Array, Rgb, subsample
 from kanedge.compiler import graph as g
-from kanedge.compiler.passes.prune import prune
-from kanedge.compiler.quantization.calibrate import Histogram
-from kanedge.compiler.quantization.finetune import finetune
-from kanedge.compiler.quantization.quantize import Plan, Quantizer
-from kanedge.compiler.quantization.ranks import Economizer
-from kanedge.compiler.quantization.symmetric import symmetric
-from kanedge.compiler.targets.onnxruntime import OnnxRuntimeEmitter
-from kanedge.compiler.targets.tensorrt import GpuEmitter
+from kanedge.compiler.passes.finetune import finetune
+from kanedge.compiler.quantization.quantize import QuantConfig, Quantizer, prepare
+from kanedge.compiler.quantization.ranks import RankSelector, logit_errors
+from kanedge.compiler.targets.base import Target
 from kanedge.compiler.validation.data import CalibrationData, ValidationSet
-from kanedge.compiler.validation.gate import Limits, tolerance_ratio
-from kanedge.compiler.validation.per_task import AnyGate, AnyScore, gate_for
+from kanedge.compiler.validation.gate import tolerance_ratio
+from kanedge.compiler.validation.validator import Compiled, Validator
 from kanedge.errors import CheckFailed
 from kanedge.progress import say
-from kanedge.runtime import backends
 from kanedge.runtime.backends.base import Backend
-from kanedge.runtime.backends.onnxruntime import OnnxRuntimeBackend
-from kanedge.runtime.bundle import logit_gap
-from kanedge.runtime.spec import Spec
 
-_PRUNE_SHARES = (0.5, 0.25, 0.125)
-_PRUNE_ALLOWANCE, _HOPELESS = 0.7, 4  # times the gate's allowance
-_MOST_IN_FLOAT = 0.25  # of the convolutions. With more, a bundle would be INT8 only in name.
-_SEARCH_IMAGES, _HARM_IMAGES = 32, 6
-_WARY = 1000.0  # A caution that clips next to nothing.
-TUNING_STEPS = 200
-_RUNGS: tuple[tuple[float, float, list[str]], ...] = (
-    (0.5, 3e-3, []),
-    (0.2, 1e-3, ["more columns"]),
-    (0.0, 0.0, ["all columns"]),
-)
-"""The share of the gate's allowance for columns and ranks, what ramps may lose, and the repair."""
-RAMP_LOSSES = [loss for _, loss, _ in _RUNGS]
+_MAX_IN_FLOAT = 0.25  # of the convolutions. With more, a bundle would be INT8 only in name.
+_SEARCH_IMAGES, _SENSITIVITY_IMAGES = 32, 6
+_NO_CLIPPING = 1000.0  # A clipping penalty that clips next to nothing.
+_BUDGETS = (0.5, 0.2, 0.0)
+"""From fastest to most accurate: the tolerance ratio that columns and ranks may use up."""
+LEGALIZE_LOSSES = (3e-3, 1e-3, 0.0)
+"""For each budget, the share of a KAN layer's variance that its target may lose."""
+_REPAIRS: tuple[list[str], ...] = ([], ["more columns"], ["all columns"])
 
 
-@dataclass(frozen=True)
-class Compiled:
-    graph: g.Graph
-    scores: Sequence[AnyScore]
-    repairs: list[str] = field(default_factory=list)
-    histograms: dict[str, Histogram] = field(default_factory=dict)
-    file: bytes = b""
-    """For a GPU: the ONNX file that got these scores."""
-
-
-class _Imitation(Backend):
-    name = "imitation"
+class FakeQuantBackend(Backend):
+    """Runs a graph in torch, with its rounding simulated."""
 
     def __init__(self, graph: g.Graph) -> None:
         self._graph = graph
 
     def logits(self, pixels: Rgb) -> Array:
-        with torch.no_grad():
-            return self._graph.logits(pixels)[0].contiguous().numpy()
+        return self._graph.logits(pixels)[0].contiguous().numpy()
 
 
-def deployed(graph: g.Graph) -> Backend:
-    """The very file that a bundle would hold, on the runtime that would run it."""
-    return backends.start("onnxruntime", OnnxRuntimeEmitter(graph).onnx(), torch.get_num_threads())
+class QuantizationSearch:
+    """Targets share it: each starts at the budget where the one before it stopped."""
 
-
-def on_onnxruntime(gpu_file: bytes) -> Backend:
-    return OnnxRuntimeBackend(gpu_file, torch.get_num_threads(), fuse_qdq=False)
-
-
-def pruned(
-    graph: g.Graph, spec: Spec, evidence: CalibrationData, gate: AnyGate, limits: Limits
-) -> tuple[g.Graph, str]:
-    """The most pruning that leaves some of the gate's allowance for rounding, and a line on it."""
-    for share in _PRUNE_SHARES:
-        smaller = prune(graph, subsample(evidence.calibration, _SEARCH_IMAGES), share)
-        if smaller.multiplies() == graph.multiplies():
-            break
-        say(f"Pruning {share:.0%} of the channels")
-        before = tolerance_ratio(gate.evaluate(deployed(smaller)), limits)[0]
-        if before > _HOPELESS:
-            continue
-        tuned = finetune(smaller, graph, spec, evidence.calibration, TUNING_STEPS, rate=2e-4)
-        after = tolerance_ratio(gate.evaluate(deployed(tuned)), limits)[0]
-        if min(before, after) <= _PRUNE_ALLOWANCE:
-            note = f"pruned {share:.0%} of the channels between convolutions"
-            return tuned if after < before else smaller, note
-    return graph, "not pruned: no amount of pruning stayed well within the gate"
-
-
-class IntegerSearch:
     def __init__(
-        self, graph: g.Graph, spec: Spec, evidence: CalibrationData, gate: AnyGate, limits: Limits
+        self, graph: g.Graph, quantizer: Quantizer, data: CalibrationData, validator: Validator
     ) -> None:
-        self._float, self._spec, self._evidence = graph, spec, evidence
-        self._gate, self._limits = gate, limits
-        self._few = subsample([p for judged in evidence.sets for p in judged.images], _HARM_IMAGES)
-        say(f"Calibrating on {len(evidence.calibration)} inputs")
-        self._whole = Quantizer(graph, evidence.calibration)
-        self._economizer = Economizer(self._whole)
-        self._rung: tuple[int, Quantizer, Plan] | None = None
-        """The last that was tried. A second search starts there."""
-        self._gpu = False
+        self._float, self._full_rank, self._ranks = graph, quantizer, RankSelector(quantizer)
+        self._data, self._validator = data, validator
+        self._few = subsample([p for s in data.sets for p in s.images], _SENSITIVITY_IMAGES)
+        self._chosen: list[tuple[Quantizer, QuantConfig]] = []
+        self._sensitive: list[str] = []
 
-    def _within(self, share: float) -> Callable[[g.Graph], bool]:
+    def _within(self, budget: float) -> Callable[[g.Graph], bool]:
+        if not budget:
+            return lambda _: False
         # Labels are left out here: on a small set, luck can hide a real change from them.
-        sets = [
-            ValidationSet(s.name, subsample(s.images, _SEARCH_IMAGES)) for s in self._evidence.sets
-        ]
-        gate = gate_for(self._spec, _Imitation(self._float), sets)
-        return lambda graph: (
-            tolerance_ratio(gate.evaluate(_Imitation(graph)), self._limits)[0] <= share
-        )
+        sets = [ValidationSet(s.name, subsample(s.images, _SEARCH_IMAGES)) for s in self._data.sets]
+        gate = self._validator.gate_against(FakeQuantBackend(self._float), sets)
+        return lambda graph: self._validator.ratio(gate.evaluate(FakeQuantBackend(graph))) <= budget
 
-    def _economized(self, index: int) -> tuple[Quantizer, Plan]:
-        if self._gpu and self._rung and self._rung[1] is self._whole:
-            return self._rung[1:]  # Only ranks matter to a GPU, and none is left to raise.
-        if self._rung is None or self._rung[0] != index:
+    def _select(self, target: Target, level: int) -> tuple[Quantizer, QuantConfig]:
+        """Columns and ranks for a budget. Without tables, full rank leaves nothing to raise."""
+        chosen = self._chosen
+        settled = chosen and not target.uses_tables and chosen[-1][0] is self._full_rank
+        if level == len(chosen) and not settled:
             say("Choosing columns and ranks")
-            share, quantizer = _RUNGS[index][0], self._whole
-            chosen = self._economizer.choose(
-                self._few, self._within(share) if share else lambda _: False
-            )
-            if chosen.ranks:
-                split = self._economizer.split(quantizer.graph, chosen.ranks)
-                quantizer = Quantizer(split, self._evidence.calibration)
-            plan = Plan(chosen.columns)
-            if self._evidence.headroom:
-                plan = replace(plan, caution=_WARY, headroom=self._evidence.headroom)
-            self._rung = index, quantizer, plan
-        return self._rung[1:]
+            columns, ranks = self._ranks.select(self._few, self._within(_BUDGETS[level]))
+            quantizer, config = self._full_rank, QuantConfig(columns)
+            if ranks:
+                quantizer = prepare(
+                    self._ranks.split(quantizer.graph, ranks), self._data.calibration
+                )
+            if self._data.headroom:
+                config = replace(
+                    config, clipping_penalty=_NO_CLIPPING, headroom=self._data.headroom
+                )
+            chosen.append((quantizer, config))
+        return chosen[-1]
 
-    def _judged(self, quantizer: Quantizer, graph: g.Graph, repairs: list[str]) -> Compiled:
-        file = GpuEmitter(graph, len(self._spec.classes)).onnx() if self._gpu else b""
-        scores = self._gate.evaluate(on_onnxruntime(file) if self._gpu else deployed(graph))
-        return Compiled(graph, scores, repairs, quantizer.calibration.histograms, file)
-
-    def _attempt(
-        self, quantizer: Quantizer, plan: Plan, repairs: list[str], loss: float = 0
-    ) -> Compiled:
-        if not self._gpu:
-            return self._judged(quantizer, quantizer.quantized(plan), repairs)
-        # A GPU never sees the tables, so their columns cost it nothing.
-        columns = {op.name: len(quantizer.factors(op).residual) for op in quantizer.kan_layers}
-        graph = quantizer.quantized(replace(plan, columns=columns))
-        graph = symmetric(graph, quantizer.calibration.histograms, loss)
-        return self._judged(quantizer, graph, repairs)
-
-    def _strain(self, attempt: Compiled) -> float:
-        return tolerance_ratio(attempt.scores, self._limits)[0]
-
-    def _worst_layers(self, quantizer: Quantizer, plan: Plan) -> list[str]:
+    def _by_sensitivity(self, quantizer: Quantizer, config: QuantConfig) -> list[str]:
         """Convolutions, by how far each moves the logits when it alone is in integers."""
         names = [op.name for op in quantizer.graph.ops if isinstance(op, g.Conv)]
-        exact = [_Imitation(self._float).logits(pixels) for pixels in self._few]
+        errors = logit_errors(self._float, self._few)
 
-        def harm(name: str) -> float:
-            alone = _Imitation(
-                quantizer.quantized(replace(plan, in_float=frozenset(names) - {name}))
+        def error(name: str) -> float:
+            alone = quantizer.convert(replace(config, in_float=frozenset(names) - {name}))
+            return float(np.mean(errors(alone)))
+
+        return sorted(names, key=error, reverse=True)
+
+    def _candidates(self, target: Target) -> Iterator[Compiled]:
+        """From the fastest graph to the most accurate one."""
+
+        def attempt(config: QuantConfig, repairs: list[str], loss: float = 0) -> Compiled:
+            histograms = quantizer.calibration.histograms
+            graph = quantizer.convert(config if target.uses_tables else replace(config, columns={}))
+            found = self._validator.evaluate(
+                target, target.legalize(graph, histograms, loss), repairs
             )
-            return float(
-                np.mean(
-                    [logit_gap(alone.logits(p), e) for p, e in zip(self._few, exact, strict=True)]
-                )
-            )
+            return replace(found, histograms=histograms)
 
-        return sorted(names, key=harm, reverse=True)
+        def ratio(compiled: Compiled) -> float:
+            return self._validator.ratio(compiled.scores)
 
-    def _attempts(self) -> Iterator[Compiled]:
-        """From the fastest graph to the most careful one."""
-        for index in range(self._rung[0] if self._rung else 0, len(_RUNGS)):
-            (quantizer, plan), (_, loss, repairs) = self._economized(index), _RUNGS[index]
-            yield (best := self._attempt(quantizer, plan, repairs, loss))
+        for level in range(max(0, len(self._chosen) - 1), len(_BUDGETS)):
+            quantizer, config = self._select(target, level)
+            yield (best := attempt(config, _REPAIRS[level], LEGALIZE_LOSSES[level]))
 
-        wider = [replace(plan, caution=_WARY, headroom=times) for times in (2.0, 4.0, 1.0)]
-        for other in (*wider, replace(plan, caution=1.0)):
-            tried = self._attempt(quantizer, other, [*repairs, "other ranges"])
-            yield tried
-            if self._strain(tried) < self._strain(best):
-                best, plan = tried, other
+        wider = [
+            replace(config, clipping_penalty=_NO_CLIPPING, headroom=h) for h in (2.0, 4.0, 1.0)
+        ]
+        for other in (*wider, replace(config, clipping_penalty=1.0)):
+            yield (tried := attempt(other, [*_REPAIRS[-1], "other ranges"]))
+            if ratio(tried) < ratio(best):
+                best, config = tried, other
 
-        self._suspects = self._worst_layers(quantizer, plan)
-        most, repairs = int(_MOST_IN_FLOAT * len(self._suspects)), best.repairs
+        self._sensitive = self._by_sensitivity(quantizer, config)
+        most, repairs = int(_MAX_IN_FLOAT * len(self._sensitive)), best.repairs
         for count in sorted({min(most, 2**power) for power in range(8)} - {0}):
-            other = replace(plan, in_float=frozenset(self._suspects[:count]))
-            tried = self._attempt(quantizer, other, [*repairs, f"{count} in float"])
-            yield tried
-            best = min(best, tried, key=self._strain)
+            other = replace(config, in_float=frozenset(self._sensitive[:count]))
+            yield (tried := attempt(other, [*repairs, f"{count} in float"]))
+            best = min(best, tried, key=ratio)
 
-        tuned = finetune(
-            best.graph, self._float, self._spec, self._evidence.calibration, TUNING_STEPS, rate=2e-4
+        tuned = finetune(best.graph, self._float, self._validator.spec, self._data.calibration)
+        tried = self._validator.evaluate(
+            target, tuned, [*best.repairs, "quantization-aware fine-tune"]
         )
-        yield self._judged(quantizer, tuned, [*best.repairs, "quantization-aware fine-tune"])
+        yield replace(tried, histograms=best.histograms)
 
-    @torch.no_grad()
-    def run(self, gpu: bool = False) -> Compiled:
-        misses, self._gpu = [], gpu
-        for attempt in self._attempts():
-            times, what = tolerance_ratio(attempt.scores, self._limits)
-            if times <= 1:
-                return attempt
-            misses.append((times, what))
-            say(f"Gate missed{''.join(f', with {r}' for r in attempt.repairs[-1:])}: {what}")
+    def run(self, target: Target) -> Compiled:
+        misses = []
+        for compiled in self._candidates(target):
+            ratio, worst = tolerance_ratio(compiled.scores, self._validator.limits)
+            if ratio <= 1:
+                return compiled
+            misses.append((ratio, worst))
+            say(f"Gate missed{''.join(f', with {r}' for r in compiled.repairs[-1:])}: {worst}")
         raise CheckFailed(
-            f"the gate refuses this INT8 export{' for GPUs' if gpu else ''}: "
+            f"the gate refuses this INT8 export{target.qualifier}: "
             f"at best {min(misses)[1]}, which is {min(misses)[0]:.1f} times what is allowed. "
-            f"The layers that suffer most are {', '.join(self._suspects[:3])}. "
+            f"The layers that suffer most are {', '.join(self._sensitive[:3])}. "
             "Calibrate on data like what the model will see, or export without --int8."
         )

@@ -1,7 +1,7 @@
 """A graph as standard ONNX, with precision stated by QuantizeLinear and DequantizeLinear."""
 
 from collections.abc import Callable
-from functools import partial
+from functools import cached_property, partial
 
 import numpy as np
 import torch
@@ -28,11 +28,14 @@ class Emitter:
 
     def __init__(self, graph: g.Graph) -> None:
         self.graph, self.out = graph, OnnxWriter()
-        with torch.no_grad():
-            self.examples = dict(graph.steps(np.zeros(graph.shape, np.uint8)))
         self.axes = len(graph.shape) - 1
         self.stored: dict[str, str] = {}
-        """The ONNX value of each tensor: uint8 where it has a grid, and otherwise float."""
+        """The ONNX value of each tensor: uint8 where it is quantized, and otherwise float."""
+
+    @cached_property
+    def examples(self) -> dict[str, Tensor]:
+        with torch.no_grad():
+            return dict(self.graph.steps(np.zeros(self.graph.shape, np.uint8)))
 
     def to_last(self, value: str) -> str:
         return self.out.node("Transpose", value, perm=[0, *range(2, 2 + self.axes), 1])
@@ -44,39 +47,38 @@ class Emitter:
         """A constant, in the precision of the operation that is being written."""
         return values
 
-    def parameters(self, grid: g.Grid, share: float = 1.0) -> tuple[str | np.generic, ...]:
-        return np.float32(grid.scale * share), np.uint8(grid.zero)
+    def parameters(self, quant: g.QuantParams, share: float = 1.0) -> tuple[str | np.generic, ...]:
+        return np.float32(quant.scale * share), np.uint8(quant.zero)
 
-    def real(self, name: str, share: float = 1.0) -> str:
+    def dequantized(self, name: str, share: float = 1.0) -> str:
         """The tensor in float, times `share`. Each reader dequantizes alone, so each can fuse."""
         value = self.stored[name]
-        if grid := self.graph.grid_of(name):
-            return self.out.node("DequantizeLinear", value, *self.parameters(grid, share))
+        if quant := self.graph.quant_of(name):
+            return self.out.node("DequantizeLinear", value, *self.parameters(quant, share))
         return value if share == 1 else self.out.node("Mul", value, np.float32(share))
 
-    def result(self, op: g.Op, value: str, relu: bool = False) -> str:
+    def requantized(self, op: g.Op, value: str, relu: bool = False) -> str:
         # A range that starts at zero does ReLU's work.
-        if relu and not (op.grid and op.grid.zero == 0):
+        if relu and not (op.quant and op.quant.zero == 0):
             value = self.out.node("Relu", value)
-        return (
-            self.out.node("QuantizeLinear", value, *self.parameters(op.grid)) if op.grid else value
-        )
+        if not op.quant:
+            return value
+        return self.out.node("QuantizeLinear", value, *self.parameters(op.quant))
 
     def filters(self, op: g.Conv) -> tuple[str | Tensor, str | Tensor]:
         """A convolution's weight and bias."""
         if op.step is None:
             return self.floats(op.weight), self.floats(op.bias)
-        source = self.graph.grid_of(op.inputs[0])
+        source = self.graph.quant_of(op.inputs[0])
         assert source is not None
         whole, zeros = op.integer_weight().to(torch.int8), np.zeros(len(op.step), np.int8)
         weight = self.out.node("DequantizeLinear", whole, op.step, zeros, axis=0)
         bias_step = op.step * source.scale
         whole = (op.bias / bias_step).round().to(torch.int32)
-        bias = self.out.node("DequantizeLinear", whole, bias_step, axis=0)
-        return weight, bias
+        return weight, self.out.node("DequantizeLinear", whole, bias_step, axis=0)
 
     def conv(self, op: g.Conv) -> str:
-        return self.convolved(op, self.real(op.inputs[0]))
+        return self.convolved(op, self.dequantized(op.inputs[0]))
 
     def convolved(self, op: g.Conv, given: str) -> str:
         value = self.out.node(
@@ -89,7 +91,7 @@ class Emitter:
             dilations=op.dilation,
             group=op.groups,
         )
-        return self.result(op, value, op.relu)
+        return self.requantized(op, value, op.relu)
 
     def varies_little(self, x: str, threshold: float) -> str:
         node = self.out.node
@@ -130,28 +132,28 @@ class Emitter:
         return node("Resize", value, "", ratio.astype(np.float32), **how)
 
     def moved(self, op: g.Move) -> str:
-        return self.result(op, self.move(op, self.real(op.inputs[0])))
+        return self.requantized(op, self.move(op, self.dequantized(op.inputs[0])))
 
     def means(self, op: g.Mean) -> str:
-        return self.out.node("GlobalAveragePool", self.real(op.inputs[0]))
+        return self.out.node("GlobalAveragePool", self.dequantized(op.inputs[0]))
 
     def gates(self, op: g.Excite) -> str:
         """(1, C, 1, ...)"""
         node, floats = self.out.node, self.floats
-        value = node("Flatten", self.real(op.inputs[1]))
+        value = node("Flatten", self.dequantized(op.inputs[1]))
         value = node("Relu", node("Gemm", value, floats(op.squeeze.T), floats(op.squeeze_bias)))
         value = node("Sigmoid", node("Gemm", value, floats(op.excite.T), floats(op.excite_bias)))
         return node("Reshape", value, np.array(self.examples[op.inputs[1]].shape))
 
     def _through_torch(self, op: g.Op, owner: nn.Module, run: Callable[..., Tensor]) -> str:
-        inputs = [self.real(name) for name in op.inputs]
+        inputs = [self.dequantized(name) for name in op.inputs]
         examples = tuple(self.examples[name] for name in op.inputs)
         try:
             return self.out.module(_Runner(owner, run), inputs, examples)
         except RuntimeError as error:
             raise InputError(f"{op.name} has no ONNX form: {str(error).splitlines()[0]}") from None
 
-    def float_basis(self, op: g.Basis) -> str:
+    def basis(self, op: g.Basis) -> str:
         fine, coarse = (
             partial(self._through_torch, op, op.layer, partial(op.run_on, coarse=flag))
             for flag in (False, True)
@@ -169,25 +171,31 @@ class Emitter:
             case g.Conv():
                 return self.conv(op)
             case g.Basis():
-                return self.float_basis(op)
+                return self.basis(op)
             case g.Move():
                 return self.moved(op)
             case g.Add():
-                return self.result(op, node("Add", *map(self.real, op.inputs, op.shares)), op.relu)
+                return self.requantized(
+                    op, node("Add", *map(self.dequantized, op.inputs, op.shares)), op.relu
+                )
             case g.Relu():
-                return self.result(op, self.real(op.inputs[0]), relu=True)
+                return self.requantized(op, self.dequantized(op.inputs[0]), relu=True)
             case g.Concat():
-                return self.result(op, node("Concat", *map(self.real, op.inputs), axis=1))
+                return self.requantized(
+                    op, node("Concat", *map(self.dequantized, op.inputs), axis=1)
+                )
             case g.Mean():
                 return self.means(op)
             case g.Excite():
-                return self.result(op, node("Mul", self.real(op.inputs[0]), self.gates(op)))
+                return self.requantized(
+                    op, node("Mul", self.dequantized(op.inputs[0]), self.gates(op))
+                )
             case g.Norm():
-                last = self.to_last(self.real(op.inputs[0]))
+                last = self.to_last(self.dequantized(op.inputs[0]))
                 last = node("LayerNormalization", last, op.weight, op.bias, epsilon=op.eps)
-                return self.result(op, self.to_first(last))
-        assert isinstance(op, g.Foreign)
-        return self.result(op, self._through_torch(op, op.module, op.run))
+                return self.requantized(op, self.to_first(last))
+        assert isinstance(op, g.FloatFallback)
+        return self.requantized(op, self._through_torch(op, op.module, op.run))
 
     def pixels(self) -> str:
         return self.to_first(g.PIXELS)
@@ -205,5 +213,5 @@ class Emitter:
         last, given = self.graph.ops[-1].name, self.examples[g.PIXELS].movedim(1, -1).shape
         return self.out.finish(
             helper.make_tensor_value_info(g.PIXELS, TensorProto.UINT8, given),
-            self.outputs(self.real(last), self.examples[last].shape),
+            self.outputs(self.dequantized(last), self.examples[last].shape),
         )

@@ -6,10 +6,18 @@ OpenVINO finds integer layers only behind a QuantizeLinear, and looks tables up 
 from torch import Tensor
 
 from kanedge.compiler import graph as g
+from kanedge.compiler.targets.base import Target
 from kanedge.compiler.targets.lookup import TableEmitter
 
 
 class OpenVinoEmitter(TableEmitter):
-    def look_up(self, table: Tensor, places: str, op: g.Basis) -> str:
-        values = self.out.node("DequantizeLinear", table, *self.parameters(g.TABLE_GRID))
-        return self.result(op, self.channels_first(op, self.out.node("Gather", values, places)))
+    def look_up(self, op: g.Basis, table: Tensor) -> str:
+        flat, indices = self.flat_table(op, table)
+        values = self.out.node("DequantizeLinear", flat, *self.parameters(g.TABLE_QUANT))
+        return self.requantized(
+            op, self.channels_first(op, self.out.node("Gather", values, indices))
+        )
+
+
+class OpenVinoTarget(Target):
+    backend, emitter = "openvino", OpenVinoEmitter

@@ -2,12 +2,13 @@
 
 from typing import Literal
 
+from pydantic import SerializeAsAny
+
 from kanedge.compiler import graph as g
-from kanedge.compiler.validation.gate import Limits
-from kanedge.compiler.validation.per_task import AnyScore
+from kanedge.compiler.validation.gate import Limits, Score
 from kanedge.runtime.spec import Record
 
-Basis = Literal[
+JudgedBy = Literal[
     "labelled images", "unlabelled images", "stored choices", "stored ranges", "drawn images"
 ]
 
@@ -19,11 +20,11 @@ class FloatOperation(Record):
 
 class GraphReport(Record):
     precision: str
-    judged_by: Basis
+    judged_by: JudgedBy
     note: str
-    scores: list[AnyScore]
+    scores: list[SerializeAsAny[Score]]
     """Measured in this export."""
-    stored_scores: list[AnyScore]
+    stored_scores: list[SerializeAsAny[Score]]
     """Measured on real images when training ended, where those choices were replayed."""
     repairs: list[str]
     columns: dict[str, int]
@@ -32,7 +33,7 @@ class GraphReport(Record):
     multiply_adds: int
 
 
-class Report(GraphReport):
+class ExportReport(GraphReport):
     """Its own figures are those of model.onnx."""
 
     limits: Limits
@@ -42,15 +43,15 @@ class Report(GraphReport):
     """By file."""
 
 
-NOTES: dict[Basis, str] = {
+NOTES: dict[JudgedBy, str] = {
     "labelled images": "Compared with the checkpoint against labels, on held-out data.",
     "unlabelled images": "With no labels, only agreement with the checkpoint was measured.",
     "stored choices": "No data was given. The checkpoint's stored choices, checked on real "
-    "data when training ended, were replayed, and drawn inputs did as well as they did then.",
+    "data when training ended, were replayed, and synthetic inputs did as well as they did then.",
     "stored ranges": "No images were given, and no real image has checked this graph. It is the "
     "checkpoint's stored CPU graph, recast. That one's figures on real images stay within half "
-    "the limits when scaled by how much more this one errs on drawn images.",
-    "drawn images": "No data was given. Agreement was confirmed on drawn inputs only.",
+    "the limits when scaled by how much more this one errs on synthetic images.",
+    "drawn images": "No data was given. Agreement was confirmed on synthetic inputs only.",
 }
 
 
@@ -75,7 +76,7 @@ def float_operations(graph: g.Graph) -> list[FloatOperation]:
                 reason = "the gate kept it in float"
             case g.Norm():
                 reason = "LayerNorm has no integer form"
-            case g.Foreign():
+            case g.FloatFallback():
                 reason = f"{op.kind} cannot be lowered"
             case _:
                 continue

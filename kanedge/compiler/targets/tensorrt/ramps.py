@@ -12,30 +12,30 @@ from torch import Tensor
 
 from kanedge.compiler import graph as g
 from kanedge.compiler.quantization.calibrate import Histogram
+from kanedge.compiler.quantization.tables import UNSEEN
 from kanedge.layers import CoarseToFineKAN
 
 _COUNTS = (2, 3, 4, 6, 8, 12, 16)
 _PLACES = torch.linspace(0, g.LEVELS - 1, 52).round().long()
 """The levels at which one ramp may end and the next begin."""
-_UNSEEN = 0.02  # Weight given to values that calibration never met, so they stay near right.
 _OFF = -1e6  # An offset that holds a ramp at its foot.
 _RISE = g.LEVELS - 1
 
 
-def _shares(histogram: Histogram, grid: g.Grid) -> Tensor:
+def _shares(histogram: Histogram, quant: g.QuantParams) -> Tensor:
     """How often each level occurs."""
     edges = torch.linspace(histogram.low, histogram.high, len(histogram.counts) + 1)
-    levels = grid.levels((edges[1:] + edges[:-1]) / 2).long()
-    often = torch.bincount(levels, histogram.counts.double(), g.LEVELS)
-    return (often / often.sum().clamp(min=1) + _UNSEEN / g.LEVELS) / (1 + _UNSEEN)
+    levels = quant.levels((edges[1:] + edges[:-1]) / 2).long()
+    frequency = torch.bincount(levels, histogram.counts.double(), g.LEVELS)
+    return (frequency / frequency.sum().clamp(min=1) + UNSEEN / g.LEVELS) / (1 + UNSEEN)
 
 
-def _piece_costs(curves: Tensor, often: Tensor) -> Tensor:
+def _piece_costs(curves: Tensor, frequency: Tensor) -> Tensor:
     """(C, from, to): the squared error of the best straight piece between two places."""
     level = torch.arange(g.LEVELS).double()[:, None]
 
     def between(values: Tensor) -> Tensor:
-        running = (often[:, None] * values).cumsum(-2)[..., _PLACES, :]
+        running = (frequency[:, None] * values).cumsum(-2)[..., _PLACES, :]
         return running[..., None, :, :] - running[..., :, None, :]
 
     n, x, y = between(level**0), between(level), between(curves)
@@ -62,16 +62,16 @@ def _heights(knots: Tensor) -> Tensor:
     return ((level - knots[:, None, :-1]) / knots.diff()[:, None]).clamp(0, 1)
 
 
-def _fit(table: Tensor, weight: Tensor, often: Tensor, loss: float) -> tuple[Tensor, Tensor]:
+def _fit(table: Tensor, weight: Tensor, frequency: Tensor, loss: float) -> tuple[Tensor, Tensor]:
     """The fewest knots that lose at most `loss` of the variance, and the rises (C, ramps, O)."""
-    table = table - (often @ table)[:, None]
+    table = table - (frequency @ table)[:, None]
     strength = torch.linalg.qr(weight.mT, mode="r").R.mT
-    curves, root = table @ strength, often.sqrt()[:, None]
-    costs = _piece_costs(curves, often)
+    curves, root = table @ strength, frequency.sqrt()[:, None]
+    costs = _piece_costs(curves, frequency)
     for count in _COUNTS:
         knots = _knots(costs, count)
         heights = _heights(knots)
-        heights = root * (heights - (often @ heights)[:, None])
+        heights = root * (heights - (frequency @ heights)[:, None])
         rises = torch.linalg.solve(heights.mT @ heights, heights.mT @ (root * table))
         lost = (heights @ rises @ strength - root * curves).square().sum()
         if lost <= loss * (root * curves).square().sum():
@@ -89,17 +89,19 @@ def as_ramps(
     basis: g.Basis, mixing: g.Conv, histogram: Histogram, shift: float, loss: float
 ) -> tuple[g.Ramps, g.Conv]:
     """The table and its convolution, for an input from which `shift` has been taken."""
-    assert basis.table is not None and basis.input_grid is not None and mixing.step is not None
-    grid, often = basis.input_grid, _shares(histogram, basis.input_grid)
+    assert basis.table is not None and basis.input_quant is not None and mixing.step is not None
+    quant, frequency = basis.input_quant, _shares(histogram, basis.input_quant)
     weight = (mixing.integer_weight().flatten(1) * mixing.step[:, None]).double()
     weight = weight.view(len(weight), -1, len(basis.unit)).permute(2, 1, 0)
-    tables = (basis.table.double() - g.TABLE_GRID.zero).split(g.LEVELS, 1)  # fine, then coarse
-    knots, rises = zip(*(_fit(table, weight, often, loss) for table in tables), strict=True)
+    tables = (basis.table.double() - g.TABLE_QUANT.zero).split(g.LEVELS, 1)  # fine, then coarse
+    knots, rises = zip(*(_fit(table, weight, frequency, loss) for table in tables), strict=True)
 
     def feet(rises: Sequence[Tensor]) -> list[Tensor]:
         """For each table, the bias that makes the mean right."""
         return [
-            ((often @ table)[:, None] @ weight - (often @ _heights(k))[:, None] @ r).sum((0, 1))
+            ((frequency @ table)[:, None] @ weight - (frequency @ _heights(k))[:, None] @ r).sum(
+                (0, 1)
+            )
             for table, k, r in zip(tables, knots, rises, strict=True)
         ]
 
@@ -108,9 +110,9 @@ def as_ramps(
     step = (largest / (mixing.weight_limit - 2)).clamp(min=1e-25)
     rounded = [_rounded(part, step, 1) for part in rises]
     bias = feet(rounded)
-    slopes = [_RISE / k.diff() / grid.scale for k in knots]
+    slopes = [_RISE / k.diff() / quant.scale for k in knots]
     offsets = [
-        (shift + (grid.zero - k[:, :-1]) * grid.scale) * slope - g.TABLE_GRID.zero
+        (shift + (quant.zero - k[:, :-1]) * quant.scale) * slope - g.TABLE_QUANT.zero
         for k, slope in zip(knots, slopes, strict=True)
     ]
     coarse_offset, threshold = None, 0.0
@@ -125,7 +127,7 @@ def as_ramps(
     ramps = g.Ramps(
         name=basis.name,
         inputs=basis.inputs,
-        grid=g.TABLE_GRID,
+        quant=g.TABLE_QUANT,
         slope=torch.cat(slopes, 1).T.float(),
         offset=torch.cat(offsets, 1).T.float(),
         coarse_offset=coarse_offset,
@@ -137,6 +139,6 @@ def as_ramps(
     return ramps, replace(
         mixing,
         weight=g.with_axes(flat.float(), mixing.axes),
-        bias=mixing.bias + (bias[0] + g.TABLE_GRID.zero * flat.sum(1)).float(),
+        bias=mixing.bias + (bias[0] + g.TABLE_QUANT.zero * flat.sum(1)).float(),
         step=(step / _RISE).float(),
     )

@@ -1,4 +1,4 @@
-"""An integer graph recast for TensorRT, which takes no zero points. It needs no images."""
+"""An integer graph made symmetric, because TensorRT takes no zero points. It needs no images."""
 
 from dataclasses import replace
 
@@ -6,14 +6,14 @@ import torch
 
 from kanedge.compiler import graph as g
 from kanedge.compiler.quantization.calibrate import Histogram
-from kanedge.compiler.quantization.ramps import as_ramps
+from kanedge.compiler.targets.tensorrt.ramps import as_ramps
 
 _MIDDLE = 128
-"""A grid with this zero is signed 8 bits with none."""
+"""uint8 with this zero point is int8 with none."""
 
 
 def _flow(graph: g.Graph, op: g.Op) -> tuple[list[g.Op], list[g.Op | None]]:
-    """The operations that share this one's grid, and what reads them. None is the output."""
+    """The operations that are quantized as this one is, and what reads them. None is the output."""
     sharing: list[g.Op] = [op]
     users: list[g.Op | None] = [] if graph.readers[op.name] else [None]
     for reader in graph.readers[op.name]:
@@ -56,23 +56,25 @@ def symmetric(graph: g.Graph, histograms: dict[str, Histogram], loss: float) -> 
     """`loss` is the share of each KAN layer's variance that its ramps may lose."""
     ops, shifts = dict(graph.by_name), dict.fromkeys([g.PIXELS, *graph.by_name], 0.0)
     for op in graph.ops:
-        if op.grid is None or isinstance(op, g.Move | g.Basis):
+        if op.quant is None or isinstance(op, g.Move | g.Basis):
             continue
         sharing, users = _flow(graph, op)
-        scale, zero, shift = op.grid.scale, op.grid.zero, 0.0
-        grid: g.Grid | None = g.Grid(scale * max(zero / 128, (255 - zero) / 127), _MIDDLE)
+        scale, zero, shift = op.quant.scale, op.quant.zero, 0.0
+        quant: g.QuantParams | None = g.QuantParams(
+            scale * max(zero / 128, (255 - zero) / 127), _MIDDLE
+        )
         dense = not isinstance(op, g.Conv) or op.groups == 1
-        in_float = all(user is None or isinstance(user, g.Norm | g.Foreign) for user in users)
+        in_float = all(user is None or isinstance(user, g.Norm | g.FloatFallback) for user in users)
         if (dense and in_float) or _fuses_with_add(graph, op):
-            grid = None
+            quant = None
         elif isinstance(op, g.Conv | g.Norm) and all(map(_takes_shift, users)):
             # Biases can centre the range, which keeps all 8 bits. Its lower end is then the ReLU.
-            grid, shift = g.Grid(scale, _MIDDLE), (_MIDDLE - zero) * scale
+            quant, shift = g.QuantParams(scale, _MIDDLE), (_MIDDLE - zero) * scale
             ops[op.name] = replace(op, bias=op.bias - shift)
             if isinstance(op, g.Conv):
                 ops[op.name] = replace(op, bias=op.bias - shift, relu=False)
         for other in sharing:
-            ops[other.name], shifts[other.name] = replace(ops[other.name], grid=grid), shift
+            ops[other.name], shifts[other.name] = replace(ops[other.name], quant=quant), shift
 
     for op in list(ops.values()):
         shift = shifts[op.inputs[0]]
@@ -81,7 +83,6 @@ def symmetric(graph: g.Graph, histograms: dict[str, Histogram], loss: float) -> 
         elif isinstance(op, g.Basis) and op.table is not None:
             mixing = ops[graph.readers[op.name][0].name]
             assert isinstance(mixing, g.Conv)
-            ops[op.name], ops[mixing.name] = as_ramps(
-                op, mixing, histograms[op.inputs[0]], shift, loss
-            )
+            histogram = histograms[op.inputs[0]]
+            ops[op.name], ops[mixing.name] = as_ramps(op, mixing, histogram, shift, loss)
     return graph.swapped(list(ops.values()))
