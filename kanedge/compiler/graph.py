@@ -7,7 +7,6 @@ graph simulates the integer arithmetic that those imply.
 from collections import defaultdict
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field, replace
-from math import prod
 from typing import ClassVar
 
 import numpy as np
@@ -81,6 +80,10 @@ class Op:
 
     def __init_subclass__(cls) -> None:
         dataclass(cls, frozen=True, eq=False, kw_only=True)
+
+    @property
+    def ends_in_relu(self) -> bool:
+        return isinstance(self, Relu) or (isinstance(self, Conv | Add) and self.relu)
 
     def run(self, *x: Tensor) -> Tensor:
         raise NotImplementedError
@@ -350,16 +353,12 @@ class Graph:
     def logits(self, pixels: Rgb) -> Tensor:
         return next(value for name, value in self.steps(pixels) if name == self.ops[-1].name)
 
-    def shapes(self) -> dict[str, tuple[int, ...]]:
-        blank = np.zeros(self.shape, np.uint8)
-        with torch.no_grad():
-            return {name: tuple(value.shape) for name, value in self.steps(blank)}
+    @torch.no_grad()
+    def examples(self) -> dict[str, Tensor]:
+        """Every tensor on a blank input, which shows their shapes."""
+        return dict(self.steps(np.zeros(self.shape, np.uint8)))
 
     def multiply_adds(self) -> dict[str, int]:
         """Multiply-adds per frame, for each convolution."""
-        shapes = self.shapes()
-        return {
-            op.name: op.weight.numel() * prod(shapes[op.name][2:])
-            for op in self.ops
-            if isinstance(op, Conv)
-        }
+        examples, convs = self.examples(), (op for op in self.ops if isinstance(op, Conv))
+        return {op.name: op.weight.numel() * examples[op.name].shape[2:].numel() for op in convs}

@@ -13,22 +13,6 @@ from kanedge.compiler.validation.validator import Compiled, Validator
 from kanedge.runtime import backends, bundle
 
 
-def _described(compiled: Compiled) -> report.GraphReport:
-    graph, precision = compiled.graph, compiled.target.precision
-    return report.GraphReport(
-        precision=precision,
-        judged_by=compiled.judged_by,
-        note=report.NOTES[compiled.judged_by],
-        scores=list(compiled.scores),
-        stored_scores=list(compiled.stored_scores),
-        repairs=compiled.repairs,
-        columns=report.columns(graph),
-        ranks=report.ranks(graph),
-        in_float=report.float_operations(graph) if precision == "int8" else [],
-        multiply_adds=sum(graph.multiply_adds().values()),
-    )
-
-
 def package(
     graphs: Sequence[Compiled], main: Target, validator: Validator, platform: str, out: Path
 ) -> report.ExportReport:
@@ -55,7 +39,7 @@ def package(
     for sibling in cpu.target.siblings:
         by_backend[sibling.name], files[file(sibling)] = file(sibling), sibling.emit(cpu.graph)[0]
 
-    described = {file(compiled.target): _described(compiled) for compiled in graphs}
+    described = {file(compiled.target): report.describe(compiled) for compiled in graphs}
     predict = validator.gate_against(validator.reference, []).predict
     seconds = repeat(partial(predict, cpu.load(), pixels), repeat=9, number=1)
     summary = report.ExportReport(
@@ -70,7 +54,7 @@ def package(
     manifest = bundle.Manifest(
         precision=summary.precision,
         target=platform,
-        spec=validator.spec,
+        spec=validator.model.spec,
         graphs=by_backend,
         tolerance=on_cpu.tolerance,
     )

@@ -28,7 +28,8 @@ def replay(
     choices = Choices.checked("stored choices", model.choices) if model.choices else None
     if choices and choices.weights_sha256 != weights_digest(model.network, model.spec):
         choices = None
-    stored = choices.gpu if choices and choices.version > 1 and target.device == "gpu" else choices
+    recast = choices and choices.version == 1 and target.device == "gpu"
+    stored = choices.gpu if choices and target.device == "gpu" and not recast else choices
     if stored is None:
         raise InputError(
             f"--int8 needs {model.spec.takes}, because this model has no stored ranges"
@@ -40,7 +41,7 @@ def replay(
     validator.require(real, advice="Give --data, so that it can choose afresh.")
 
     graph = original = unpack(stored, traced)
-    if recast := stored is choices and target.device != "cpu":
+    if recast:
         graph = target.legalize(graph, stored.loaded_histograms(), LEGALIZE_LOSSES[-1])
     compiled = validator.evaluate(target, graph, stored.repairs)
     # Synthetic inputs may be hard for a model, so they are held to how they did before.

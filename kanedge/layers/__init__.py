@@ -2,10 +2,8 @@
 
 from kanedge.layers.arrange import Channels, Reshape, Shuffle
 from kanedge.layers.bernstein import BernsteinKAN
+from kanedge.layers.blocks import Fusion, Island, SqueezeExcite
 from kanedge.layers.conv import ChannelNorm, ReLU, conv_norm
-from kanedge.layers.excite import SqueezeExcite
-from kanedge.layers.fusion import Fusion
-from kanedge.layers.island import Island
 from kanedge.layers.kan import CoarseToFineKAN, KANLayer, SiLULayer, SplineKAN
 
 __all__ = [

@@ -15,7 +15,7 @@ def shuffled(x: Tensor, factors: tuple[int, ...]) -> Tensor:
 
 
 class Shuffle(nn.Module):
-    """PixelShuffle with a factor for each axis. After a convolution, it makes a transposed one."""
+    """PixelShuffle with a factor for each axis: (N, C * a * b, H, W) to (N, C, H * a, W * b)."""
 
     def __init__(self, *factors: int) -> None:
         super().__init__()
@@ -37,7 +37,7 @@ class Reshape(nn.Module):
 
 
 class Channels(nn.Module):
-    """Channels `start` to `stop`, excluded. On a network's input, it costs nothing."""
+    """`x[:, start:stop]` of (N, C, ...). On a network's input, it costs nothing."""
 
     def __init__(self, start: int, stop: int) -> None:
         super().__init__()

@@ -12,10 +12,10 @@ _MOMENTUM = 0.1
 
 
 class BernsteinKAN(KANLayer):
-    """SiLU, and the polynomials of one order over the input's range.
+    """(N, inputs, ...) to (N, outputs, ...), by SiLU and polynomials of degree `order`.
 
-    Training takes that range from each batch. Inference takes its running mean, so that a frame's
-    result does not depend on its neighbours.
+    They span the input's range, which training takes from each batch. Inference takes its running
+    mean, so that a frame's result does not depend on its neighbours.
     """
 
     span: Tensor

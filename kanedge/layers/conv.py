@@ -24,13 +24,17 @@ def conv_norm(
     bias: bool = False,
     axes: int = 2,
 ) -> nn.Sequential:
-    """Convolution, BatchNorm and ReLU, which the compiler makes one operation."""
+    """Convolution, BatchNorm and ReLU, which the compiler makes one operation.
+
+    (N, inputs, H, W) to (N, outputs, H / stride, W / stride), rounded up for an odd `kernel`.
+    `axes=3` is for (N, inputs, D, H, W). `groups` and `bias` are the convolution's.
+    """
     conv = CONVS[axes](inputs, outputs, kernel, stride, (kernel - 1) // 2, groups=groups, bias=bias)
     return nn.Sequential(conv, _NORMS[axes](outputs), *([ReLU()] if relu else []))
 
 
 class ChannelNorm(nn.LayerNorm):
-    """LayerNorm over the channels of each pixel of (N, C, ...)."""
+    """LayerNorm over the channels of each pixel of (N, C, ...). Its first argument is C."""
 
     def forward(self, x: Tensor) -> Tensor:
         return super().forward(x.movedim(1, x.dim() - 1)).movedim(x.dim() - 1, 1)

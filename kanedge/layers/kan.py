@@ -18,7 +18,7 @@ def _over_channels(mix: Callable[[Tensor], Tensor], x: Tensor) -> Tensor:
 
 
 class KANLayer(nn.Module):
-    """Mixes dimension 1 of (N, C, ...). A subclass gives `basis`; the compiler needs no more.
+    """(N, inputs, ...) to (N, outputs, ...). A subclass gives `basis`, all the compiler needs.
 
     `weight` is (outputs, functions, inputs). Function 0 is the smooth base that training starts
     from, and the others start near zero.
@@ -54,9 +54,16 @@ class SiLULayer(KANLayer):
 
 
 class SplineKAN(KANLayer):
-    """SiLU and B-splines. `knots` is (inputs, grid_size + 2 * order + 1) and may be uneven."""
+    """(N, inputs, ...) to (N, outputs, ...), by SiLU and a B-spline on each edge, at every pixel.
+
+    Args:
+        grid_size: The number of intervals in each spline's grid.
+        order: The splines' degree. 3 is cubic.
+        span: The inputs that the grid covers. The splines fade to zero beyond it.
+    """
 
     knots: Tensor
+    """(inputs, grid_size + 2 * order + 1). Loaded ones may be uneven."""
 
     def __init__(
         self,
@@ -128,8 +135,9 @@ class SplineKAN(KANLayer):
 class CoarseToFineKAN(SplineKAN):
     """U-PKAN's switch: an image whose features vary little gets a coarser grid.
 
+    It has `coarse_size` intervals, and serves where the input's variance is at most `threshold`.
     The coarse curves are the fine ones projected onto the coarse grid, so both share one weight.
-    Each image is judged alone, whatever else is in its batch.
+    Each image's grid is chosen alone, whatever else is in its batch.
     """
 
     coarse_knots: Tensor
@@ -160,9 +168,8 @@ class CoarseToFineKAN(SplineKAN):
 
     def coarse_basis(self, x: Tensor) -> Tensor:
         """What stands in for `basis` on the coarse grid; it has the same shape."""
-        return (self._basis_on(x, self.coarse_knots).permute(2, 0, 1) @ self.coarse_map).permute(
-            1, 2, 0
-        )
+        by_input = self._basis_on(x, self.coarse_knots).permute(2, 0, 1)
+        return (by_input @ self.coarse_map).permute(1, 2, 0)
 
     def _coarse_mix(self, rows: Tensor) -> Tensor:
         return F.linear(self.coarse_basis(rows).flatten(1), self.weight.flatten(1))
@@ -175,9 +182,8 @@ class CoarseToFineKAN(SplineKAN):
         fine, coarse = super().forward(x), self.is_coarse(x)
         if not torch.jit.is_tracing() and not coarse.any():
             return fine
-        return _over_channels(self._coarse_mix, x).where(
-            coarse.view(-1, *[1] * (x.dim() - 1)), fine
-        )
+        mixed = _over_channels(self._coarse_mix, x)
+        return mixed.where(coarse.view(-1, *[1] * (x.dim() - 1)), fine)
 
 
 def with_recursion(network: nn.Module) -> nn.Module:

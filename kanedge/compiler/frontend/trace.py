@@ -25,18 +25,9 @@ class _Tracer(fx.Tracer):
         return isinstance(module, _OURS) or super().is_leaf_module(module, name)
 
 
-class _Recorder(fx.Interpreter):
-    """Runs the trace once, and keeps every value."""
-
-    def __init__(self, module: fx.GraphModule) -> None:
-        super().__init__(module, garbage_collect_values=False)
-        self.extra_traceback = False
-
-
 def _holds_tensors(value: Any) -> bool:
-    return isinstance(value, Tensor) or (
-        isinstance(value, tuple | list) and any(map(_holds_tensors, value))
-    )
+    nested = isinstance(value, tuple | list)
+    return any(map(_holds_tensors, value)) if nested else isinstance(value, Tensor)
 
 
 class _Reader:
@@ -179,16 +170,9 @@ def _conv(layer: nn.Conv2d | nn.Conv3d, where: dict[str, Any]) -> list[g.Op]:
     pads = layer._reversed_padding_repeated_twice[::-1]
     if pads[::2] != pads[1::2] or layer.padding_mode != "zeros":
         return []
-    conv = g.Conv(
-        weight=layer.weight.data,
-        bias=torch.zeros(layer.out_channels) if layer.bias is None else layer.bias.data,
-        stride=layer.stride,
-        padding=tuple(pads[::2]),
-        dilation=layer.dilation,
-        groups=layer.groups,
-        **where,
-    )
-    return [conv]
+    bias = torch.zeros(layer.out_channels) if layer.bias is None else layer.bias.data
+    where = where | {"stride": layer.stride, "dilation": layer.dilation, "groups": layer.groups}
+    return [g.Conv(weight=layer.weight.data, bias=bias, padding=tuple(pads[::2]), **where)]
 
 
 def _batch_norm(layer: nn.BatchNorm2d | nn.BatchNorm3d, axes: int, where: dict[str, Any]) -> g.Conv:
@@ -220,7 +204,8 @@ def trace(network: nn.Module, spec: Spec) -> g.Graph:
     network = copy.deepcopy(network).cpu().float().eval().requires_grad_(False)
     try:
         traced = fx.GraphModule(network, _Tracer().trace(network))
-        recorder = _Recorder(traced)
+        recorder = fx.Interpreter(traced, garbage_collect_values=False)  # It keeps every value.
+        recorder.extra_traceback = False
         probe = torch.randn(1, *spec.shape, generator=torch.Generator().manual_seed(0))
         probe = probe.movedim(-1, 1).contiguous()
         logits, eager = recorder.run(probe.clone()), network(probe)

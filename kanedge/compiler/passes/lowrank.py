@@ -24,17 +24,12 @@ class ConvFactors:
         """For 1, 2, ... narrow channels: the share of the layer's variance that is lost."""
 
     def split(self, rank: int) -> list[g.Op]:
-        op, kept = self._op, self._directions[:, :rank]
+        op, name, kept = self._op, f"{self._op.name}_narrow", self._directions[:, :rank]
         weight = torch.einsum("or,oi...->ri...", kept, op.weight)
-        narrow = replace(
-            op, name=f"{op.name}_narrow", weight=weight, bias=-self._mean @ kept, relu=False
-        )
-        widen = g.with_axes(kept, op.axes).contiguous()
-        bias = op.bias + self._mean
-        return [
-            narrow,
-            g.Conv(name=op.name, inputs=(narrow.name,), weight=widen, bias=bias, relu=op.relu),
-        ]
+        narrow = replace(op, name=name, weight=weight, bias=-self._mean @ kept, relu=False)
+        weight, bias = g.with_axes(kept, op.axes).contiguous(), op.bias + self._mean
+        widen = g.Conv(name=op.name, inputs=(name,), weight=weight, bias=bias, relu=op.relu)
+        return [narrow, widen]
 
 
 def lost_shares(energy: Tensor) -> list[float]:

@@ -96,7 +96,7 @@ def prune_within_limits(
         say(f"Pruning {share:.0%} of the channels")
         if (before := ratio(smaller)) > _HOPELESS:
             continue
-        after = ratio(tuned := finetune(smaller, graph, validator.spec, images))
+        after = ratio(tuned := finetune(smaller, graph, validator.model.spec, images))
         if min(before, after) <= _BUDGET:
             note = f"pruned {share:.0%} of the channels between convolutions"
             return tuned if after < before else smaller, [note]

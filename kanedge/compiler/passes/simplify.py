@@ -19,12 +19,10 @@ def _without(graph: g.Graph, gone: g.Op, stand_in: g.Op) -> g.Graph:
 
 
 def _never_negative(graph: g.Graph, name: str) -> bool:
-    op = graph.by_name.get(name)
-    if (isinstance(op, g.Conv | g.Add) and op.relu) or isinstance(op, g.Relu):
-        return True
-    return isinstance(op, g.Move | g.Add | g.Concat | g.Mean | g.Excite) and all(
-        _never_negative(graph, source) for source in op.inputs
-    )
+    if (op := graph.by_name.get(name)) is None:
+        return False
+    keeps_sign = isinstance(op, g.Move | g.Add | g.Concat | g.Mean | g.Excite)
+    return op.ends_in_relu or (keeps_sign and all(_never_negative(graph, n) for n in op.inputs))
 
 
 def _rewrite(graph: g.Graph, op: g.Op) -> g.Graph | None:

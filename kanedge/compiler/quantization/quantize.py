@@ -27,6 +27,9 @@ class QuantConfig:
     headroom: float = 1.0
     """Widens every range, for a calibration set too small to have shown the extremes."""
 
+    def widened(self, headroom: float) -> "QuantConfig":
+        return replace(self, clipping_penalty=1000.0, headroom=headroom)  # Next to no clipping.
+
 
 class Quantizer:
     """Converts a calibrated graph under any configuration, and caches what they share."""

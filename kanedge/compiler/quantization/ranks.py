@@ -32,10 +32,11 @@ class RankSelector:
         self._quantizer, self._factors = quantizer, dict[str, ConvFactors]()
 
     @cached_property
-    def _options(self) -> dict[str, dict[int, tuple[float, float]]]:
+    def _options(self) -> dict[str, dict[int, tuple[int, float]]]:
         """By layer and then by rank: its cost, and the share of variance that it loses."""
         quantizer, graph, options = self._quantizer, self._quantizer.graph, {}
-        shapes, work, moments = graph.shapes(), graph.multiply_adds(), quantizer.calibration.moments
+        work, moments = graph.multiply_adds(), quantizer.calibration.moments
+        shapes = {name: value.shape for name, value in graph.examples().items()}
         for basis in quantizer.kan_layers:
             _, outputs, *sides = shapes[quantizer.mixing(basis).name]
             each = prod(sides) * len(basis.unit) * (outputs + _LOOK_UP)

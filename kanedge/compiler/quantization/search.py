@@ -20,7 +20,6 @@ from kanedge.runtime.backends.base import Backend
 
 _MAX_IN_FLOAT = 0.25  # of the convolutions. With more, a bundle would be INT8 only in name.
 _SEARCH_IMAGES, _SENSITIVITY_IMAGES = 32, 6
-_NO_CLIPPING = 1000.0  # A clipping penalty that clips next to nothing.
 _BUDGETS = (0.5, 0.2, 0.0)
 """From fastest to most accurate: the tolerance ratio that columns and ranks may use up."""
 LEGALIZE_LOSSES = (3e-3, 1e-3, 0.0)
@@ -60,21 +59,15 @@ class QuantizationSearch:
 
     def _select(self, target: Target, level: int) -> tuple[Quantizer, QuantConfig]:
         """Columns and ranks for a budget. Without tables, full rank leaves nothing to raise."""
-        chosen = self._chosen
+        chosen, data = self._chosen, self._data
         settled = chosen and not target.uses_tables and chosen[-1][0] is self._full_rank
         if level == len(chosen) and not settled:
             say("Choosing columns and ranks")
             columns, ranks = self._ranks.select(self._few, self._within(_BUDGETS[level]))
             quantizer, config = self._full_rank, QuantConfig(columns)
             if ranks:
-                quantizer = prepare(
-                    self._ranks.split(quantizer.graph, ranks), self._data.calibration
-                )
-            if self._data.headroom:
-                config = replace(
-                    config, clipping_penalty=_NO_CLIPPING, headroom=self._data.headroom
-                )
-            chosen.append((quantizer, config))
+                quantizer = prepare(self._ranks.split(quantizer.graph, ranks), data.calibration)
+            chosen.append((quantizer, config.widened(data.headroom) if data.headroom else config))
         return chosen[-1]
 
     def _by_sensitivity(self, quantizer: Quantizer, config: QuantConfig) -> list[str]:
@@ -90,26 +83,22 @@ class QuantizationSearch:
 
     def _candidates(self, target: Target) -> Iterator[Compiled]:
         """From the fastest graph to the most accurate one."""
+        validator = self._validator
 
         def attempt(config: QuantConfig, repairs: list[str], loss: float = 0) -> Compiled:
             histograms = quantizer.calibration.histograms
             graph = quantizer.convert(config if target.uses_tables else replace(config, columns={}))
-            found = self._validator.evaluate(
-                target, target.legalize(graph, histograms, loss), repairs
-            )
+            found = validator.evaluate(target, target.legalize(graph, histograms, loss), repairs)
             return replace(found, histograms=histograms)
 
         def ratio(compiled: Compiled) -> float:
-            return self._validator.ratio(compiled.scores)
+            return validator.ratio(compiled.scores)
 
         for level in range(max(0, len(self._chosen) - 1), len(_BUDGETS)):
             quantizer, config = self._select(target, level)
             yield (best := attempt(config, _REPAIRS[level], LEGALIZE_LOSSES[level]))
 
-        wider = [
-            replace(config, clipping_penalty=_NO_CLIPPING, headroom=h) for h in (2.0, 4.0, 1.0)
-        ]
-        for other in (*wider, replace(config, clipping_penalty=1.0)):
+        for other in (*map(config.widened, (2.0, 4.0, 1.0)), replace(config, clipping_penalty=1.0)):
             yield (tried := attempt(other, [*_REPAIRS[-1], "other ranges"]))
             if ratio(tried) < ratio(best):
                 best, config = tried, other
@@ -121,10 +110,8 @@ class QuantizationSearch:
             yield (tried := attempt(other, [*repairs, f"{count} in float"]))
             best = min(best, tried, key=ratio)
 
-        tuned = finetune(best.graph, self._float, self._validator.spec, self._data.calibration)
-        tried = self._validator.evaluate(
-            target, tuned, [*best.repairs, "quantization-aware fine-tune"]
-        )
+        tuned = finetune(best.graph, self._float, validator.model.spec, self._data.calibration)
+        tried = validator.evaluate(target, tuned, [*best.repairs, "quantization-aware fine-tune"])
         yield replace(tried, histograms=best.histograms)
 
     def run(self, target: Target) -> Compiled:

@@ -54,15 +54,14 @@ class TableFactors:
         # A weak column gets fewer levels, so that its weights do not round to nothing.
         span = high - low + 1e-30
         step = (span * span.max()).sqrt() / (g.LEVELS - 1)
-        table = ((kept - (low + high) / 2) / step + g.TABLE_QUANT.zero - 0.5).round().clamp(0, 255)
+        levels = (kept - (low + high) / 2) / step + g.TABLE_QUANT.zero - 0.5
+        table = levels.round().clamp(0, 255).byte()
         centre = (low + high) / 2 + step / 2
         directions = self._directions[:, :columns]
         bias = self._offset + (centre @ directions).sum((0, 1))
         prior = torch.cat([(step.mT * directions).transpose(0, 1).flatten(0, 1), bias[None]])
 
-        basis = replace(
-            self._basis, table=table.byte(), input_quant=self._quant, quant=g.TABLE_QUANT
-        )
+        basis = replace(self._basis, table=table, input_quant=self._quant, quant=g.TABLE_QUANT)
         looked_up = F.pad(basis.look_up(self._rows, self._coarse).flatten(1), (0, 1), value=1)
         moments = (looked_up.T @ looked_up / len(looked_up)).double()
         fitted = prior + self._correction(looked_up, moments, prior.float())

@@ -1,5 +1,7 @@
 """A graph as the ONNX that each back end runs fastest."""
 
+from collections.abc import Sequence
+
 from kanedge.compiler.targets.base import Target
 from kanedge.compiler.targets.onnxruntime import OnnxRuntimeTarget
 from kanedge.compiler.targets.tensorrt import TensorRTTarget
@@ -17,7 +19,6 @@ def targets_for(platform: str, int8: bool, fp16: bool) -> tuple[list[Target], Ta
         raise InputError("give --int8 or --fp16. An INT8 bundle for a GPU holds an FP16 graph too.")
     if fp16 and platform == "cpu":
         raise InputError("FP16 is for GPUs. Add --target jetson-orin or --target rtx.")
-    cpu, *gpu = *(INT8_TARGETS if int8 else [OnnxRuntimeTarget("fp32")]), TensorRTTarget("fp16")
-    if platform == "cpu":
-        return [cpu], cpu
-    return [cpu, *gpu], cpu if platform == "all" and not fp16 else gpu[0]
+    first: Sequence[Target] = INT8_TARGETS if int8 else [OnnxRuntimeTarget("fp32")]
+    targets = [first[0]] if platform == "cpu" else [*first, TensorRTTarget("fp16")]
+    return targets, targets[0 if platform in ("cpu", "all") and not fp16 else 1]

@@ -1,7 +1,7 @@
 """A graph as standard ONNX, with precision stated by QuantizeLinear and DequantizeLinear."""
 
 from collections.abc import Callable
-from functools import cached_property, partial
+from functools import partial
 
 import numpy as np
 import torch
@@ -27,15 +27,10 @@ class Emitter:
     """Each operation in its plainest form. A back end's subclass rewrites what is slow there."""
 
     def __init__(self, graph: g.Graph) -> None:
-        self.graph, self.out = graph, OnnxWriter()
+        self.graph, self.out, self.examples = graph, OnnxWriter(), graph.examples()
         self.axes = len(graph.shape) - 1
         self.stored: dict[str, str] = {}
         """The ONNX value of each tensor: uint8 where it is quantized, and otherwise float."""
-
-    @cached_property
-    def examples(self) -> dict[str, Tensor]:
-        with torch.no_grad():
-            return dict(self.graph.steps(np.zeros(self.graph.shape, np.uint8)))
 
     def to_last(self, value: str) -> str:
         return self.out.node("Transpose", value, perm=[0, *range(2, 2 + self.axes), 1])
@@ -57,9 +52,9 @@ class Emitter:
             return self.out.node("DequantizeLinear", value, *self.parameters(quant, share))
         return value if share == 1 else self.out.node("Mul", value, np.float32(share))
 
-    def requantized(self, op: g.Op, value: str, relu: bool = False) -> str:
+    def requantized(self, op: g.Op, value: str) -> str:
         # A range that starts at zero does ReLU's work.
-        if relu and not (op.quant and op.quant.zero == 0):
+        if op.ends_in_relu and not (op.quant and op.quant.zero == 0):
             value = self.out.node("Relu", value)
         if not op.quant:
             return value
@@ -91,7 +86,7 @@ class Emitter:
             dilations=op.dilation,
             group=op.groups,
         )
-        return self.requantized(op, value, op.relu)
+        return self.requantized(op, value)
 
     def varies_little(self, x: str, threshold: float) -> str:
         node = self.out.node
@@ -165,8 +160,26 @@ class Emitter:
     def either(self, condition: str, yes: Callable[[], str], no: Callable[[], str]) -> str:
         return self.out.either(condition, yes, no)
 
+    def _in_float(self, op: g.Op) -> str:
+        """An operation that is written between a DequantizeLinear and a QuantizeLinear."""
+        node, dequantized = self.out.node, self.dequantized
+        match op:
+            case g.Add():
+                return node("Add", *map(dequantized, op.inputs, op.shares))
+            case g.Relu():
+                return dequantized(op.inputs[0])
+            case g.Concat():
+                return node("Concat", *map(dequantized, op.inputs), axis=1)
+            case g.Excite():
+                return node("Mul", dequantized(op.inputs[0]), self.gates(op))
+            case g.Norm():
+                last = self.to_last(dequantized(op.inputs[0]))
+                last = node("LayerNormalization", last, op.weight, op.bias, epsilon=op.eps)
+                return self.to_first(last)
+        assert isinstance(op, g.FloatFallback)
+        return self._through_torch(op, op.module, op.run)
+
     def emit(self, op: g.Op) -> str:
-        node = self.out.node
         match op:
             case g.Conv():
                 return self.conv(op)
@@ -174,28 +187,9 @@ class Emitter:
                 return self.basis(op)
             case g.Move():
                 return self.moved(op)
-            case g.Add():
-                return self.requantized(
-                    op, node("Add", *map(self.dequantized, op.inputs, op.shares)), op.relu
-                )
-            case g.Relu():
-                return self.requantized(op, self.dequantized(op.inputs[0]), relu=True)
-            case g.Concat():
-                return self.requantized(
-                    op, node("Concat", *map(self.dequantized, op.inputs), axis=1)
-                )
             case g.Mean():
                 return self.means(op)
-            case g.Excite():
-                return self.requantized(
-                    op, node("Mul", self.dequantized(op.inputs[0]), self.gates(op))
-                )
-            case g.Norm():
-                last = self.to_last(self.dequantized(op.inputs[0]))
-                last = node("LayerNormalization", last, op.weight, op.bias, epsilon=op.eps)
-                return self.requantized(op, self.to_first(last))
-        assert isinstance(op, g.FloatFallback)
-        return self.requantized(op, self._through_torch(op, op.module, op.run))
+        return self.requantized(op, self._in_float(op))
 
     def pixels(self) -> str:
         return self.to_first(g.PIXELS)

@@ -14,9 +14,8 @@ class OpenVinoEmitter(TableEmitter):
     def look_up(self, op: g.Basis, table: Tensor) -> str:
         flat, indices = self.flat_table(op, table)
         values = self.out.node("DequantizeLinear", flat, *self.parameters(g.TABLE_QUANT))
-        return self.requantized(
-            op, self.channels_first(op, self.out.node("Gather", values, indices))
-        )
+        columns = self.out.node("Gather", values, indices)
+        return self.requantized(op, self.channels_first(op, columns))
 
 
 class OpenVinoTarget(Target):

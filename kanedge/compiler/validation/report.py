@@ -1,16 +1,11 @@
 """What an export did and what the gate found, as the bundle's report.json has it."""
 
-from typing import Literal
-
 from pydantic import SerializeAsAny
 
 from kanedge.compiler import graph as g
 from kanedge.compiler.validation.gate import Limits, Score
+from kanedge.compiler.validation.validator import Compiled, JudgedBy
 from kanedge.runtime.spec import Record
-
-JudgedBy = Literal[
-    "labelled images", "unlabelled images", "stored choices", "stored ranges", "drawn images"
-]
 
 
 class FloatOperation(Record):
@@ -43,7 +38,7 @@ class ExportReport(GraphReport):
     """By file."""
 
 
-NOTES: dict[JudgedBy, str] = {
+_NOTES: dict[JudgedBy, str] = {
     "labelled images": "Compared with the checkpoint against labels, on held-out data.",
     "unlabelled images": "With no labels, only agreement with the checkpoint was measured.",
     "stored choices": "No data was given. The checkpoint's stored choices, checked on real "
@@ -55,30 +50,33 @@ NOTES: dict[JudgedBy, str] = {
 }
 
 
-def columns(graph: g.Graph) -> dict[str, int]:
-    found = {op.name: len(op.slope) for op in graph.ops if isinstance(op, g.Ramps)}
-    for op in graph.ops:
-        if isinstance(op, g.Basis) and op.table is not None:
-            found[op.name] = op.table.shape[2]
-    return {name.removesuffix("_basis"): count for name, count in found.items()}
-
-
-def ranks(graph: g.Graph) -> dict[str, int]:
-    narrow = [op for op in graph.ops if isinstance(op, g.Conv) and op.name.endswith("_narrow")]
-    return {op.name.removesuffix("_narrow"): len(op.weight) for op in narrow}
-
-
-def float_operations(graph: g.Graph) -> list[FloatOperation]:
-    found = []
-    for op in graph.ops:
+def describe(compiled: Compiled) -> GraphReport:
+    precision, columns, ranks, in_float = compiled.target.precision, {}, {}, {}
+    for op in compiled.graph.ops:
         match op:
-            case g.Conv(step=None):
-                reason = "the gate kept it in float"
+            case g.Ramps():
+                columns[op.name.removesuffix("_basis")] = len(op.slope)
+            case g.Basis() if op.table is not None:
+                columns[op.name.removesuffix("_basis")] = op.table.shape[2]
             case g.Norm():
-                reason = "LayerNorm has no integer form"
+                in_float[op.name] = "LayerNorm has no integer form"
             case g.FloatFallback():
-                reason = f"{op.kind} cannot be lowered"
-            case _:
-                continue
-        found.append(FloatOperation(name=op.name, reason=reason))
-    return found
+                in_float[op.name] = f"{op.kind} cannot be lowered"
+            case g.Conv():
+                if op.step is None:
+                    in_float[op.name] = "the gate kept it in float"
+                if op.name.endswith("_narrow"):
+                    ranks[op.name.removesuffix("_narrow")] = len(op.weight)
+    floats = [FloatOperation(name=name, reason=reason) for name, reason in in_float.items()]
+    return GraphReport(
+        precision=precision,
+        judged_by=compiled.judged_by,
+        note=_NOTES[compiled.judged_by],
+        scores=list(compiled.scores),
+        stored_scores=list(compiled.stored_scores),
+        repairs=compiled.repairs,
+        columns=columns,
+        ranks=ranks,
+        in_float=floats if precision == "int8" else [],
+        multiply_adds=sum(compiled.graph.multiply_adds().values()),
+    )

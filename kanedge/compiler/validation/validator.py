@@ -3,6 +3,7 @@
 from collections.abc import Sequence
 from dataclasses import dataclass, field
 from functools import cached_property
+from typing import Any, Literal
 
 import torch
 
@@ -13,12 +14,14 @@ from kanedge.compiler.targets.base import Target
 from kanedge.compiler.validation.data import CalibrationData, ValidationSet
 from kanedge.compiler.validation.gate import AccuracyGate, Limits, Score, tolerance_ratio
 from kanedge.compiler.validation.per_task import gate_for, synthetic_for
-from kanedge.compiler.validation.report import JudgedBy
 from kanedge.errors import CheckFailed
 from kanedge.models.checkpoint import Checkpoint
 from kanedge.models.forward import TorchBackend
 from kanedge.runtime.backends.base import Backend
-from kanedge.runtime.spec import Spec
+
+JudgedBy = Literal[
+    "labelled images", "unlabelled images", "stored choices", "stored ranges", "drawn images"
+]
 
 
 @dataclass(frozen=True)
@@ -38,35 +41,35 @@ class Compiled:
         return self.target.load(self.onnx, threads)
 
 
+@dataclass(frozen=True)
 class Validator:
     """Validates on the data's held-out sets, or without data, on synthetic inputs."""
 
-    def __init__(
-        self, model: Checkpoint[Spec], data: CalibrationData | None, limits: Limits
-    ) -> None:
-        self.spec, self.limits, self._data, self._network = model.spec, limits, data, model.network
+    model: Checkpoint[Any]
+    data: CalibrationData | None
+    limits: Limits
 
     @cached_property
     def reference(self) -> Backend:
-        return TorchBackend(self._network, self.spec)
+        return TorchBackend(self.model.network, self.model.spec)
 
     @property
     def synthetic(self) -> ValidationSet:
-        return synthetic_for(self.spec)
+        return synthetic_for(self.model.spec)
 
     def gate_against(self, reference: Backend, sets: list[ValidationSet]) -> AccuracyGate:
-        return gate_for(self.spec, reference, sets)
+        return gate_for(self.model.spec, reference, sets)
 
     @cached_property
     def gate(self) -> AccuracyGate:
-        sets = self._data.sets if self._data else [self.synthetic]
+        sets = self.data.sets if self.data else [self.synthetic]
         return self.gate_against(self.reference, sets)
 
     def evaluate(self, target: Target, graph: g.Graph, repairs: Sequence[str] = ()) -> Compiled:
         """Emit the graph, and score that file on the runtime."""
         samples = self.synthetic.images[:2]
         judged_by: JudgedBy = "drawn images"
-        if data := self._data:
+        if data := self.data:
             samples += subsample(data.calibration, 8)
             judged_by = "unlabelled images" if data.sets[0].truths is None else "labelled images"
         onnx, notes = target.emit(graph, samples)

@@ -103,7 +103,7 @@ class Fp16Emitter(TensorRTEmitter):
 
     def __init__(self, graph: g.Graph, wide: frozenset[str] = frozenset()) -> None:
         super().__init__(graph)
-        safe = (op for op in graph.ops if not isinstance(op, g.Norm | g.Basis | g.FloatFallback))
+        safe = (op for op in graph.ops if not op.always_float and not isinstance(op, g.Basis))
         self._halves = {op.name for op in safe} - wide
         self._in_half = False
         """Whether the operation that is being written works in FP16."""

@@ -26,16 +26,16 @@ def _shares(histogram: Histogram, quant: g.QuantParams) -> Tensor:
     """How often each level occurs."""
     edges = torch.linspace(histogram.low, histogram.high, len(histogram.counts) + 1)
     levels = quant.levels((edges[1:] + edges[:-1]) / 2).long()
-    frequency = torch.bincount(levels, histogram.counts.double(), g.LEVELS)
-    return (frequency / frequency.sum().clamp(min=1) + UNSEEN / g.LEVELS) / (1 + UNSEEN)
+    share = torch.bincount(levels, histogram.counts.double(), g.LEVELS)
+    return (share / share.sum().clamp(min=1) + UNSEEN / g.LEVELS) / (1 + UNSEEN)
 
 
-def _piece_costs(curves: Tensor, frequency: Tensor) -> Tensor:
+def _piece_costs(curves: Tensor, share: Tensor) -> Tensor:
     """(C, from, to): the squared error of the best straight piece between two places."""
     level = torch.arange(g.LEVELS).double()[:, None]
 
     def between(values: Tensor) -> Tensor:
-        running = (frequency[:, None] * values).cumsum(-2)[..., _PLACES, :]
+        running = (share[:, None] * values).cumsum(-2)[..., _PLACES, :]
         return running[..., None, :, :] - running[..., :, None, :]
 
     n, x, y = between(level**0), between(level), between(curves)
@@ -62,16 +62,16 @@ def _heights(knots: Tensor) -> Tensor:
     return ((level - knots[:, None, :-1]) / knots.diff()[:, None]).clamp(0, 1)
 
 
-def _fit(table: Tensor, weight: Tensor, frequency: Tensor, loss: float) -> tuple[Tensor, Tensor]:
+def _fit(table: Tensor, weight: Tensor, share: Tensor, loss: float) -> tuple[Tensor, Tensor]:
     """The fewest knots that lose at most `loss` of the variance, and the rises (C, ramps, O)."""
-    table = table - (frequency @ table)[:, None]
+    table = table - (share @ table)[:, None]
     strength = torch.linalg.qr(weight.mT, mode="r").R.mT
-    curves, root = table @ strength, frequency.sqrt()[:, None]
-    costs = _piece_costs(curves, frequency)
+    curves, root = table @ strength, share.sqrt()[:, None]
+    costs = _piece_costs(curves, share)
     for count in _COUNTS:
         knots = _knots(costs, count)
         heights = _heights(knots)
-        heights = root * (heights - (frequency @ heights)[:, None])
+        heights = root * (heights - (share @ heights)[:, None])
         rises = torch.linalg.solve(heights.mT @ heights, heights.mT @ (root * table))
         lost = (heights @ rises @ strength - root * curves).square().sum()
         if lost <= loss * (root * curves).square().sum():
@@ -90,18 +90,16 @@ def as_ramps(
 ) -> tuple[g.Ramps, g.Conv]:
     """The table and its convolution, for an input from which `shift` has been taken."""
     assert basis.table is not None and basis.input_quant is not None and mixing.step is not None
-    quant, frequency = basis.input_quant, _shares(histogram, basis.input_quant)
+    quant, share = basis.input_quant, _shares(histogram, basis.input_quant)
     weight = (mixing.integer_weight().flatten(1) * mixing.step[:, None]).double()
     weight = weight.view(len(weight), -1, len(basis.unit)).permute(2, 1, 0)
     tables = (basis.table.double() - g.TABLE_QUANT.zero).split(g.LEVELS, 1)  # fine, then coarse
-    knots, rises = zip(*(_fit(table, weight, frequency, loss) for table in tables), strict=True)
+    knots, rises = zip(*(_fit(table, weight, share, loss) for table in tables), strict=True)
 
     def feet(rises: Sequence[Tensor]) -> list[Tensor]:
         """For each table, the bias that makes the mean right."""
         return [
-            ((frequency @ table)[:, None] @ weight - (frequency @ _heights(k))[:, None] @ r).sum(
-                (0, 1)
-            )
+            ((share @ table)[:, None] @ weight - (share @ _heights(k))[:, None] @ r).sum((0, 1))
             for table, k, r in zip(tables, knots, rises, strict=True)
         ]
 

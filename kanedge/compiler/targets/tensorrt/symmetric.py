@@ -42,9 +42,7 @@ def _fuses_with_add(graph: g.Graph, op: g.Op) -> bool:
     if not isinstance(add, g.Add) or add.shares != (1.0, 1.0):
         return False
     # The later one, because the other term must be ready when it runs.
-    return op is next(
-        (o for o in reversed(graph.ops) if o.name in add.inputs and may(o.name, add)), None
-    )
+    return [o for o in graph.ops if o.name in add.inputs and may(o.name, add)][-1:] == [op]
 
 
 def _with_bias_moved(op: g.Conv, shift: float) -> g.Conv:
@@ -60,11 +58,10 @@ def symmetric(graph: g.Graph, histograms: dict[str, Histogram], loss: float) -> 
             continue
         sharing, users = _flow(graph, op)
         scale, zero, shift = op.quant.scale, op.quant.zero, 0.0
-        quant: g.QuantParams | None = g.QuantParams(
-            scale * max(zero / 128, (255 - zero) / 127), _MIDDLE
-        )
+        wider = max(zero / 128, (255 - zero) / 127)
+        quant: g.QuantParams | None = g.QuantParams(scale * wider, _MIDDLE)
         dense = not isinstance(op, g.Conv) or op.groups == 1
-        in_float = all(user is None or isinstance(user, g.Norm | g.FloatFallback) for user in users)
+        in_float = all(user is None or user.always_float for user in users)
         if (dense and in_float) or _fuses_with_add(graph, op):
             quant = None
         elif isinstance(op, g.Conv | g.Norm) and all(map(_takes_shift, users)):
