@@ -13,7 +13,7 @@ import numpy as np
 import torch
 
 import kanedge
-from kanedge.compiler.validation.per_task import synthetic_for
+from kanedge.compiler.validation.data import synthetic_for
 from kanedge.models import registry
 from kanedge.models.checkpoint import Checkpoint, load_checkpoint
 from kanedge.runtime import backends

@@ -92,8 +92,8 @@ def export(
     from kanedge.compiler.package import package
     from kanedge.compiler.pipeline import compile
     from kanedge.compiler.targets import targets_for
+    from kanedge.compiler.validation.data import calibration_data_for
     from kanedge.compiler.validation.gate import Limits
-    from kanedge.compiler.validation.per_task import calibration_data_for
     from kanedge.compiler.validation.validator import Validator
     from kanedge.runtime.bundle import check_destination
 

@@ -18,20 +18,15 @@ from kanedge.runtime.bundle import logit_gap, open_bundle
 from tests.compiler.networks import IMAGES, SPEC
 
 
-class OneMore(type(SPEC)):
-    @property
-    def dimensions(self):
-        return (len(self.classes) + 1,)
-
-
 @pytest.mark.parametrize("int8", [False, True])
 @pytest.mark.parametrize("factor", [1, 3])
-def test_an_extra_plane_keeps_its_values_and_takes_no_part_in_the_mask(int8, factor):
+def test_an_extra_plane_keeps_its_values_and_takes_no_part_in_the_mask(monkeypatch, int8, factor):
+    monkeypatch.setattr(type(SPEC), "dimensions", (4,))
     head = nn.Conv2d(16, 4 * factor**2, 1)
     # The classes share an offset, which the compiler takes off. The extra plane is the largest.
     head.bias.data.view(4, -1)[:3], head.bias.data.view(4, -1)[3] = 1, 2
     network = nn.Sequential(conv_norm(3, 16, stride=factor), head, nn.PixelShuffle(factor)).eval()
-    spec = OneMore(**SPEC.model_dump() | {"size": (48, 24), "host": (), "lesion": ()})
+    spec = SPEC.updated(size=(48, 24), host=(), lesion=())
     model, limits, images = Checkpoint(network, spec), Limits(dice=9), [x[:24] for x in IMAGES]
     targets, main = targets_for("all", int8, False)
     data = CalibrationData(images, [ValidationSet("same", images)])

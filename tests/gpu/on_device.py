@@ -6,7 +6,7 @@ import numpy as np
 import pytest
 
 from kanedge import shipped
-from kanedge.compiler.validation.per_task import synthetic_for
+from kanedge.compiler.validation.data import synthetic_for
 from kanedge.runtime.backends import GPU_NAMES, cuda
 from kanedge.runtime.bundle import logit_gap, open_bundle
 from tests.compiler.networks import on_onnxruntime

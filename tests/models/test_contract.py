@@ -9,7 +9,7 @@ import kanedge
 from kanedge import tasks
 from kanedge.compiler.targets.onnxruntime import OnnxRuntimeEmitter
 from kanedge.compiler.targets.openvino import OpenVinoEmitter
-from kanedge.compiler.validation.per_task import calibration_data_for, synthetic_for
+from kanedge.compiler.validation.data import calibration_data_for, synthetic_for
 from kanedge.data.synthetic.scans import draw_scan
 from kanedge.layers import SplineKAN
 from kanedge.models import registry

@@ -1,14 +1,17 @@
 """The inputs that an export is calibrated and validated on."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass
-from functools import cached_property
+from functools import cached_property, lru_cache
+from pathlib import Path
 from typing import Any
 
 import numpy as np
 
+from kanedge import tasks
 from kanedge.arrays import Mask, Rgb
 from kanedge.metrics.segmentation import overlap
-from kanedge.runtime.spec import MAX_CLASSES
+from kanedge.runtime.spec import MAX_CLASSES, Spec
 
 MOST_CALIBRATED, MOST_JUDGED, FEWEST_CALIBRATED = 96, 200, 4
 
@@ -36,3 +39,16 @@ class CalibrationData:
     sets: list[ValidationSet]
     headroom: float | None = None
     """For inputs too few to show the extremes: ranges clip nothing, and are this much wider."""
+
+
+@lru_cache(2)
+def synthetic_for(spec: Spec) -> ValidationSet:
+    """Synthetic inputs of the kind that the model takes."""
+    return tasks.of(spec).module("calibration").synthetic(spec)
+
+
+def calibration_data_for(
+    spec: Spec, folders: Sequence[Path], unlabelled: Path | None
+) -> CalibrationData:
+    """Calibrate on `unlabelled`, or else on train. Validate on val, or else on held-out inputs."""
+    return tasks.of(spec).module("calibration").gather(spec, folders, unlabelled)

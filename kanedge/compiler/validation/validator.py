@@ -3,21 +3,22 @@
 from collections.abc import Sequence
 from dataclasses import dataclass, field
 from functools import cached_property
-from typing import Any, Literal
+from typing import Literal
 
 import torch
 
+from kanedge import tasks
 from kanedge.arrays import subsample
 from kanedge.compiler import graph as g
 from kanedge.compiler.quantization.calibrate import Histogram
 from kanedge.compiler.targets.base import Target
-from kanedge.compiler.validation.data import CalibrationData, ValidationSet
+from kanedge.compiler.validation.data import CalibrationData, ValidationSet, synthetic_for
 from kanedge.compiler.validation.gate import AccuracyGate, Limits, Score, tolerance_ratio
-from kanedge.compiler.validation.per_task import gate_for, synthetic_for
 from kanedge.errors import CheckFailed
 from kanedge.models.checkpoint import Checkpoint
 from kanedge.models.forward import TorchBackend
 from kanedge.runtime.backends.base import Backend
+from kanedge.runtime.spec import Spec
 
 JudgedBy = Literal[
     "labelled images", "unlabelled images", "stored choices", "stored ranges", "drawn images"
@@ -45,7 +46,7 @@ class Compiled:
 class Validator:
     """Validates on the data's held-out sets, or without data, on synthetic inputs."""
 
-    model: Checkpoint[Any]
+    model: Checkpoint[Spec]
     data: CalibrationData | None
     limits: Limits
 
@@ -58,7 +59,8 @@ class Validator:
         return synthetic_for(self.model.spec)
 
     def gate_against(self, reference: Backend, sets: list[ValidationSet]) -> AccuracyGate:
-        return gate_for(self.model.spec, reference, sets)
+        spec = self.model.spec
+        return tasks.of(spec).module("calibration").GATE(spec, reference, sets)
 
     @cached_property
     def gate(self) -> AccuracyGate:

@@ -13,7 +13,7 @@ import numpy as np
 
 from kanedge import shipped, tasks
 from kanedge.arrays import Array, Rgb, Size, subsample
-from kanedge.compiler.validation.per_task import calibration_data_for, synthetic_for
+from kanedge.compiler.validation.data import calibration_data_for, synthetic_for
 from kanedge.errors import InputError
 from kanedge.exporting import export
 from kanedge.models.checkpoint import load_checkpoint
