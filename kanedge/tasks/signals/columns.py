@@ -79,7 +79,7 @@ def beat_columns(path: Path, table: Table, length: int | None) -> tuple[range, i
     for end, inner in ((samples[0], samples[1]), (samples[-1], samples[-2])):
         # Samples may be whole numbers too, or zeros that pad. Then their neighbours are alike.
         column, beside = Column(table, end), Column(table, inner)
-        unlike, nonzero = not beside.holds_labels(), column.numbers.any()
+        unlike, nonzero = not beside.holds_labels(), bool(column.numbers.any())
         if length:
             unlike = len(samples) > length or (unlike and nonzero and not labels)
         elif nonzero and len(beside.numbers) > _MOST_LABELS and not beside.numbers.any():

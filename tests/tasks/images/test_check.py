@@ -53,7 +53,7 @@ def test_the_split_that_it_reports_is_the_one_that_training_makes():
     for seed in range(30):
         labelme(HERE / ("test" if seed < 5 else "") / f"{seed}.json", [SPOT], texture(seed))
     report = audit(HERE)
-    rows = zip(report.dataset.examples, report.census.splits, strict=True)
+    rows = zip(report.dataset.examples, report.stats.splits, strict=True)
     assert [example for example, split in rows if split == "val"] == open_dataset(HERE).val
 
 
@@ -121,7 +121,7 @@ def test_small_lesions_are_judged_at_the_input_size(cli):
 
 def test_real_pits_need_tiles_and_their_fixed_camera_is_no_leak():
     report = audit(real_data("pitting"), lesion=("Pitting",))
-    assert report.passed and report.lesions.too_small and report.census.copies.fixed_view
+    assert report.passed and report.lesions.too_small and report.stats.duplicates.fixed_view
 
 
 def test_a_page_replaces_only_its_own_kind(cli, drawn):

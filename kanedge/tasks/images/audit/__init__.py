@@ -11,7 +11,7 @@ from kanedge.data.listing import Listing
 from kanedge.errors import InputError
 from kanedge.reports.tables import Table
 from kanedge.tasks.images.audit import findings
-from kanedge.tasks.images.audit.census import Census, ClassBalance, take_census
+from kanedge.tasks.images.audit.stats import ClassBalance, SetStats, gather_stats
 from kanedge.tasks.images.dataset import Dataset, assemble
 from kanedge.tasks.images.lesion_sizes import LesionSizes, lesion_sizes
 from kanedge.tasks.images.spec import ImageSpec, spec_for
@@ -23,7 +23,7 @@ class Audit:
     dataset: Dataset
     spec: ImageSpec
     """The set's classes and their roles."""
-    census: Census
+    stats: SetStats
     balance: dict[str, ClassBalance]
     lesions: LesionSizes
     findings: list[Finding]
@@ -45,26 +45,26 @@ def audit(
     if not dataset.examples:
         raise InputError(dataset.why_empty)
     spec = spec_for(dataset.classes, host, lesion, size=size)
-    census = take_census(dataset)
+    stats = gather_stats(dataset)
     targets = spec.lesion or tuple(name for name in spec.classes[1:] if name not in spec.host)
-    balance, lesions = census.balance(dataset.classes), lesion_sizes(dataset, spec.size, targets)
+    balance, lesions = stats.balance(dataset.classes), lesion_sizes(dataset, spec.size, targets)
     found = [
         *findings.faults(dataset),
-        *findings.leaks(dataset, census),
-        *findings.imbalance(balance, census),
-        *findings.hidden_shapes(dataset, census),
+        *findings.leaks(dataset, stats),
+        *findings.imbalance(balance, stats),
+        *findings.hidden_shapes(dataset, stats),
         *findings.small_lesions(lesions),
-        *findings.remarks(dataset, census, spec),
+        *findings.remarks(dataset, stats, spec),
     ]
     found.sort(key=lambda finding: LEVELS.index(finding.level))
-    return Audit(dataset, spec, census, balance, lesions, found)
+    return Audit(dataset, spec, stats, balance, lesions, found)
 
 
 def summarize(request: CheckRequest) -> Summary:
     from kanedge.tasks.images.audit.page import write_audit
 
     found = audit(request.data, request.size, request.host, request.lesion)
-    dataset, splits, automatic = found.dataset, found.census.sizes, found.census.automatic
+    dataset, splits, automatic = found.dataset, found.stats.sizes, found.stats.automatic
     facts = {
         "format": dataset.format,
         "images": len(dataset.examples),

@@ -5,7 +5,7 @@ from collections.abc import Iterator
 import numpy as np
 
 from kanedge.data.audit import Finding
-from kanedge.tasks.images.audit.census import Census, ClassBalance
+from kanedge.tasks.images.audit.stats import ClassBalance, SetStats
 from kanedge.tasks.images.dataset import Dataset
 from kanedge.tasks.images.lesion_sizes import LesionSizes
 from kanedge.tasks.images.spec import ImageSpec
@@ -18,36 +18,36 @@ def faults(dataset: Dataset) -> Iterator[Finding]:
         yield Finding("error", fault.kind, fault.message, (str(fault.path),))
 
 
-def leaks(dataset: Dataset, census: Census) -> Iterator[Finding]:
+def leaks(dataset: Dataset, stats: SetStats) -> Iterator[Finding]:
     def describe(rows: list[int]) -> tuple[str, tuple[str, ...]]:
         files = tuple(str(dataset.examples[row].source) for row in rows)
         first, second = (
-            f"{dataset.name_of(dataset.examples[row])} ({census.splits[row]})" for row in rows[:2]
+            f"{dataset.name_of(dataset.examples[row])} ({stats.splits[row]})" for row in rows[:2]
         )
         return f"{first} and {second}" + (f", and {len(rows) - 2} more" * (len(rows) > 2)), files
 
-    for rows in census.straddling(census.copies.certain.tolist()):
+    for rows in stats.across_splits(stats.duplicates.certain.tolist()):
         pair, files = describe(rows)
         yield Finding("error", "duplicate", f"near-duplicates in two splits: {pair}", files)
-    for rows in census.straddling(census.copies.likely.tolist() * census.copies.fixed_view):
+    for rows in stats.across_splits(stats.duplicates.likely.tolist() * stats.duplicates.fixed_view):
         pair, files = describe(rows)
         yield Finding(
             "warning", "duplicate", f"photos and labels alike in two splits: {pair}", files
         )
     known, named = [dataset.grouping.known.get(e.source) for e in dataset.examples], set()
-    for rows in census.straddling(known):
+    for rows in stats.across_splits(known):
         pair, files = describe(rows)
         named.add(dataset.examples[rows[0]].group)
         yield Finding("error", "group", f"{known[rows[0]]} is in two splits: {pair}", files)
-    for rows in census.straddling(example.group for example in dataset.examples):
+    for rows in stats.across_splits(example.group for example in dataset.examples):
         (pair, files), group = describe(rows), dataset.examples[rows[0]].group
         if group not in named:
             message = f"if '{group}' is one plant, plot or patient, it is in two splits: {pair}"
             yield Finding("warning", "group", message, files)
 
 
-def imbalance(balance: dict[str, ClassBalance], census: Census) -> Iterator[Finding]:
-    if census.automatic and "val" not in census.sizes:
+def imbalance(balance: dict[str, ClassBalance], stats: SetStats) -> Iterator[Finding]:
+    if stats.automatic and "val" not in stats.sizes:
         yield Finding("warning", "split", "too few different images to hold some out as val")
     (_, background), *classes = balance.items()
     if unused := [name for name, found in classes if not found.share_pct]:
@@ -58,7 +58,7 @@ def imbalance(balance: dict[str, ClassBalance], census: Census) -> Iterator[Find
             continue
         if train == 0:
             yield Finding("warning", "balance", f"{name} is in no training image")
-        elif train is not None and train < _FEWEST_IMAGES <= census.sizes["train"] / 2:
+        elif train is not None and train < _FEWEST_IMAGES <= stats.sizes["train"] / 2:
             message = f"{name} is in only {train} of the training images. Is it misspelt?"
             yield Finding("warning", "balance", message)
         if val == 0:
@@ -75,9 +75,9 @@ def imbalance(balance: dict[str, ClassBalance], census: Census) -> Iterator[Find
         yield Finding("note", "balance", "no pixel is background")
 
 
-def hidden_shapes(dataset: Dataset, census: Census) -> Iterator[Finding]:
+def hidden_shapes(dataset: Dataset, stats: SetStats) -> Iterator[Finding]:
     """A leaf drawn after its lesions covers them, in LabelMe as here."""
-    for example, shares in zip(dataset.examples, census.shares, strict=True):
+    for example, shares in zip(dataset.examples, stats.shares, strict=True):
         drawn = example.outlines.names if example.outlines else frozenset()
         lost = [n for i, n in enumerate(dataset.classes) if i and n in drawn and not shares[i]]
         if lost:
@@ -95,18 +95,18 @@ def small_lesions(sizes: LesionSizes) -> Iterator[Finding]:
         yield Finding("warning", "small", message)
 
 
-def remarks(dataset: Dataset, census: Census, spec: ImageSpec) -> Iterator[Finding]:
+def remarks(dataset: Dataset, stats: SetStats, spec: ImageSpec) -> Iterator[Finding]:
     notes = list(dataset.notes)
-    if census.copies.fixed_view:
+    if stats.duplicates.fixed_view:
         notes.append("The camera seems fixed, so photos that only look alike are not duplicates")
-    if repeats := len(census.splits) - len(np.unique(census.copies.certain)):
+    if repeats := len(stats.splits) - len(np.unique(stats.duplicates.certain)):
         notes.append(f"Near-duplicates of another image: {repeats}")
-    if healthy := int((census.shares[:, 1:].sum(1) == 0).sum()):
+    if healthy := int((stats.shares[:, 1:].sum(1) == 0).sum()):
         notes.append(f"Images with nothing but background: {healthy}")
     if rule := dataset.grouping.rule:
         groups = list(dict.fromkeys(e.group for e in dataset.examples if e.group))
         notes.append(f"{len(groups)} groups, by {rule}, such as {', '.join(groups[:3])}")
-    elif census.automatic:
+    elif stats.automatic:
         notes.append("No groups found. If images share a plant or patient, list them in groups.csv")
     if not dataset.named:
         notes.append("The classes have no names. List them in classes.txt, background first")

@@ -22,7 +22,7 @@ class _Cell:
 
 def _chosen(audit: Audit) -> list[int]:
     """Wrong labels show first at the extremes."""
-    shares, rows = audit.census.shares, []
+    shares, rows = audit.stats.shares, []
     for column in shares.T[1:]:
         if len(having := np.flatnonzero(column)):
             rows += [having[column[having].argmax()], having[column[having].argmin()]]
@@ -32,15 +32,15 @@ def _chosen(audit: Audit) -> list[int]:
 
 
 def write_audit(audit: Audit, out: Path) -> Path:
-    dataset, census = audit.dataset, audit.census
+    dataset, stats = audit.dataset, audit.stats
 
     def cell(row: int) -> _Cell:
         example = dataset.examples[row]
         photo, mask = dataset.read(example, (SIDE, SIDE))
         picture = thumbnail(photo.rgb, mask, audit.spec)
-        return _Cell(dataset.name_of(example), census.splits[row], picture)
+        return _Cell(dataset.name_of(example), stats.splits[row], picture)
 
-    twins = census.straddling(census.copies.likely.tolist())[:_MOST_PAIRS]
+    twins = stats.across_splits(stats.duplicates.likely.tolist())[:_MOST_PAIRS]
     return write_page(
         out,
         "check",

@@ -1,4 +1,4 @@
-"""One pass over a set, which keeps a few numbers for each image."""
+"""Per-image statistics of a data set, gathered in one pass."""
 
 from collections import Counter, defaultdict
 from collections.abc import Hashable, Iterable, Sequence
@@ -17,21 +17,21 @@ from kanedge.tasks.images.dataset import Dataset
 @dataclass(frozen=True)
 class ClassBalance:
     share_pct: float
-    """Of an image, on average."""
+    """The share of an image that the class covers, on average."""
     images: dict[str, int]
-    """That hold the class, in each split."""
+    """How many images of each split hold the class."""
 
 
 @dataclass(frozen=True)
-class Census:
+class SetStats:
     """Each field has a row for each of the set's examples."""
 
     splits: list[str]
     shares: Array
     """(examples, classes): the part of the image that each class covers."""
-    copies: Duplicates
+    duplicates: Duplicates
     automatic: bool
-    """val was held out by us, as training would."""
+    """The set has no val split, so one was held out as training would."""
 
     @property
     def sizes(self) -> dict[str, int]:
@@ -49,7 +49,7 @@ class Census:
             for index, name in enumerate(classes)
         }
 
-    def straddling(self, keys: Iterable[Hashable | None]) -> list[list[int]]:
+    def across_splits(self, keys: Iterable[Hashable | None]) -> list[list[int]]:
         """For each key found in several splits, its rows: one from each split comes first."""
         rows = defaultdict(list)
         for row, key in enumerate(keys):
@@ -63,21 +63,21 @@ class Census:
         return found
 
 
-def take_census(dataset: Dataset) -> Census:
+def gather_stats(dataset: Dataset) -> SetStats:
     examples, classes = dataset.examples, len(dataset.classes)
-    prints = fingerprints(examples)
+    features = fingerprints(examples)
     shares = np.empty((len(examples), classes), np.float32)
     for row, example in enumerate(tracked(examples, "auditing")):
         mask = dataset.read_mask(example)
         shares[row] = cv2.calcHist([mask], [0], None, [classes], [0, classes]).ravel() / mask.size
     splits = [example.split or "train" for example in examples]
-    copies = find_duplicates(prints, lambda row: dataset.read_mask(examples[row]))
+    duplicates = find_duplicates(features, lambda row: dataset.read_mask(examples[row]))
     automatic = "train" in splits and "val" not in splits
     if automatic:
         rows = [row for row, split in enumerate(splits) if split == "train"]
-        own, pool = copies, [examples[row] for row in rows]
+        own, pool = duplicates, [examples[row] for row in rows]
         if len(pool) < len(examples):  # Training never sees the test split.
-            own = find_duplicates(prints[rows], lambda row: dataset.read_mask(pool[row]))
+            own = find_duplicates(features[rows], lambda row: dataset.read_mask(pool[row]))
         for row in np.array(rows)[held_out(pool, own.likely)]:
             splits[row] = "val"
-    return Census(splits, shares, copies, automatic)
+    return SetStats(splits, shares, duplicates, automatic)
