@@ -15,9 +15,10 @@ from frame_path import in_turn
 
 import kanedge
 from kanedge.data.synthetic.beats import draw_beat
+from kanedge.metrics.ranking import auroc
 from kanedge.models.checkpoint import save_checkpoint
 from kanedge.tasks.signals.dataset import open_signals, stacked
-from kanedge.tasks.signals.evaluation import auroc, evaluate_signals
+from kanedge.tasks.signals.evaluation import evaluate_signals
 from kanedge.training.job import train, training_task_for
 from kanedge.training.loop import Schedule
 from kanedge.training.task import ModelConfig

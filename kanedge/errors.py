@@ -1,4 +1,4 @@
-"""Faults that are the user's to mend. The command line prints them without a traceback."""
+"""Faults that are the user's to fix. The command line prints them without a traceback."""
 
 import shlex
 from dataclasses import dataclass

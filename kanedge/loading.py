@@ -5,7 +5,7 @@ import logging
 import os
 from collections.abc import Iterator
 from pathlib import Path
-from typing import Any
+from typing import TYPE_CHECKING, Any, Literal, overload
 
 from kanedge import shipped
 from kanedge.errors import CheckFailed, InputError, require_extra
@@ -15,8 +15,12 @@ from kanedge.runtime.backends.base import Backend
 from kanedge.runtime.bundle import GRAPH, Bundle, open_bundle
 from kanedge.runtime.spec import Spec
 from kanedge.tasks import predictor_for
-from kanedge.tasks.images.predictor import ImagePredictor
 from kanedge.tasks.images.spec import ImageSpec
+
+if TYPE_CHECKING:
+    from kanedge.tasks.images.predictor import ImagePredictor
+    from kanedge.tasks.signals.predictor import SignalPredictor
+    from kanedge.tasks.volumes.predictor import VolumePredictor
 
 
 def _default_threads() -> int:
@@ -39,7 +43,7 @@ def _from_checkpoint(path: Path, threads: int | None) -> tuple[Spec, Backend]:
 
 
 def _expects_gpu(bundle: Bundle) -> bool:
-    """Whether running on the CPU would be a step down that is worth telling of."""
+    """Whether running on the CPU would be a fallback that is worth telling of."""
     return bundle.manifest.target not in ("cpu", "all") or backends.gpu_backend().is_expected()
 
 
@@ -101,6 +105,22 @@ def build_engines(model: str, fresh: bool = False) -> Iterator[tuple[str, str | 
         yield name, fault
 
 
+@overload
+def load(
+    model: Literal["leaf", "surface", "ultrasound", "ultrasound-finder"] = "leaf",
+    threads: int | None = None,
+    backend: str | None = None,
+    grade_limits: tuple[float, float, float] | None = None,
+    brief: bool = False,
+) -> "ImagePredictor": ...
+@overload
+def load(
+    model: str | os.PathLike[str],
+    threads: int | None = None,
+    backend: str | None = None,
+    grade_limits: tuple[float, float, float] | None = None,
+    brief: bool = False,
+) -> "ImagePredictor | VolumePredictor | SignalPredictor": ...
 def load(
     model: str | os.PathLike[str] = "leaf",
     threads: int | None = None,
@@ -108,13 +128,15 @@ def load(
     grade_limits: tuple[float, float, float] | None = None,
     brief: bool = False,
 ) -> Any:
-    """Load a shipped model's name, a bundle folder or a checkpoint.
+    """Load a model, ready to `predict` on the images, volumes or signals that it takes.
 
-    It gives an `ImagePredictor`, a `VolumePredictor` or a `SignalPredictor`.
-
-    A bundle runs on the first back end that passes its self-check: TensorRT in INT8, then in FP16,
-    then the CPU's, fastest first. `backend` names one. `brief` says that the job is too short to be
-    worth timing the CPU's for.
+    Args:
+        model: A shipped model's name, a bundle folder or a checkpoint.
+        threads: For the network on a CPU. By default half the cores, up to four.
+        backend: tensorrt, onnxruntime or openvino. By default, the first that passes the bundle's
+            self-check: TensorRT in INT8, then in FP16, then the CPU's, fastest first.
+        grade_limits: The severities, in percent, at which mild, moderate and severe begin.
+        brief: The job is too short to be worth timing the CPU's back ends for.
     """
     if threads is not None and not 1 <= threads <= 256:
         raise InputError(f"threads must be from 1 to 256, not {threads}")
@@ -130,7 +152,7 @@ def load(
     return predictor_for(spec.updated(grade_limits=grade_limits), engine, f"{name}@{digest[:8]}")
 
 
-def load_for_images(*arguments: Any, **options: Any) -> ImagePredictor:
+def load_for_images(*arguments: Any, **options: Any) -> "ImagePredictor":
     """As `load`, for a caller that has only images to give."""
     predictor: ImagePredictor = load(*arguments, **options)
     predictor.spec.as_kind(ImageSpec)

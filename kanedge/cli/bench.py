@@ -28,7 +28,7 @@ def bench(
     plot: Annotated[Path | None, typer.Option(help="Write a bar chart here (.png).")] = None,
     json: options.Json = False,
 ) -> None:
-    """Time a model beside the stock routes for the same weights."""
+    """Time a model beside the baselines for the same weights."""
     require_extra("bench", "Benchmarking")
     from kanedge.figures import check_figure_destination
     from kanedge.tools.bench.benchmark import benchmark
@@ -71,5 +71,5 @@ def bench(
         if times:
             print(
                 f"{where}: our whole predict is {times:.1f}x as fast as "
-                "the fastest stock network alone"
+                "the fastest baseline network alone"
             )

@@ -21,7 +21,7 @@ def demo(
         bool | None, typer.Option(help="Keep the cart's page open. By default, in a terminal.")
     ] = None,
 ) -> None:
-    """Export leaf and survey a drawn field, or run the cart on a drawn scanner."""
+    """Export leaf and survey a synthetic field, or run the cart on a synthetic scanner."""
     require_extra("demo", "The demo")
     if job is Job.cart:
         _cart(out, sys.stdout.isatty() if stay is None else stay)
@@ -35,7 +35,7 @@ def _cart(out: Path, stay: bool) -> None:
     from kanedge.web.server import until_signal
 
     with cart_demo(out) as shown:
-        print("A drawn scanner's video was calibrated, boxed, followed, frozen and accepted.")
+        print("A synthetic scanner's video was calibrated, boxed, followed, frozen and accepted.")
         names = {"longest": "longest, mm", "perpendicular": "across, mm", "area": "area, mm2"}
         tables.show(
             ["lesion", "drawn", "measured"],

@@ -7,7 +7,7 @@ from kanedge.cli import options
 
 
 def doctor(json: options.Json = False) -> None:
-    """Show what this device has, what is missing, and the command that mends it."""
+    """Show what this device has, what is missing, and the command that fixes it."""
     from kanedge.tools.doctor import examine
 
     checks = examine()

@@ -13,7 +13,7 @@ def explain(
     ],
     out: Annotated[Path, typer.Option(metavar="FILE.html", help="The page to write.")],
     image: Annotated[
-        Path | None, typer.Argument(help="A photo or a folder of them. By default, drawn ones.")
+        Path | None, typer.Argument(help="A photo or a folder of them. By default, synthetic ones.")
     ] = None,
     data: Annotated[
         Path | None, typer.Option(help="Labelled images, to measure what the splines are worth.")

@@ -55,19 +55,16 @@ def three_numbers(text: str | None, option: str) -> tuple[float, float, float] |
     return first, second, third
 
 
-def sides(text: str | None) -> tuple[int, ...] | None:
+def sides(text: str | None, option: str = "--size") -> tuple[int, ...] | None:
     """Of an image, a volume's window or a signal's."""
     if text is None:
         return None
     if not re.fullmatch(r"\s*[1-9]\d{0,4}\s*([xX\u00d7]\s*[1-9]\d{0,3}\s*){0,2}", text):
-        raise InputError(f"--size takes sides such as 256x256, 64x64x64 or 140, not '{text}'")
+        raise InputError(f"{option} takes sides such as 256x256, 64x64x64 or 140, not '{text}'")
     return tuple(map(int, re.findall(r"\d+", text)))
 
 
 def size(text: str | None, option: str = "--size") -> tuple[int, int] | None:
-    if text is None:
-        return None
-    match = re.fullmatch(r"\s*([1-9]\d{0,3})\s*(?:[xX\u00d7]\s*([1-9]\d{0,3})\s*)?", text)
-    if not match:
+    if (found := sides(text, option)) and (len(found) > 2 or found[0] > 9999):
         raise InputError(f"{option} takes WIDTHxHEIGHT in pixels, such as 256x256, not '{text}'")
-    return int(match[1]), int(match[2] or match[1])
+    return (found[0], found[-1]) if found else None

@@ -1,7 +1,7 @@
 import sys
 from enum import Enum
 from pathlib import Path
-from typing import Annotated
+from typing import Annotated, Any
 
 import typer
 
@@ -9,7 +9,7 @@ from kanedge.cli import options
 from kanedge.errors import InputError
 
 
-class Task(str, Enum):
+class SignalOperation(str, Enum):
     reconstruct = "reconstruct"
     denoise = "denoise"
     fill = "fill"
@@ -18,7 +18,8 @@ class Task(str, Enum):
 
 def signal(
     task: Annotated[
-        Task, typer.Argument(metavar="TASK", help="reconstruct, denoise, fill or generate.")
+        SignalOperation,
+        typer.Argument(metavar="TASK", help="reconstruct, denoise, fill or generate."),
     ],
     model: Annotated[
         str, typer.Argument(metavar="MODEL", help="An autoencoder's checkpoint or bundle.")
@@ -37,24 +38,24 @@ def signal(
     """Reconstruct, denoise, fill or generate signals. `run` flags anomalies."""
     from kanedge.loading import load
     from kanedge.progress import say
-    from kanedge.tasks.signals import processing as tasks
+    from kanedge.tasks.signals import processing
     from kanedge.tasks.signals.spec import SignalSpec
 
-    if (source is None) != (task is Task.generate):
+    if (source is None) != (task is SignalOperation.generate):
         raise InputError("generate takes no SOURCE, and each other task needs one")
     if out:
-        tasks.check_destination(out)
-    predictor = load(model, threads, backend, brief=True)
+        processing.check_destination(out)
+    predictor: Any = load(model, threads, backend, brief=True)
     predictor.spec.as_kind(SignalSpec)
-    if source and task is not Task.generate:
-        made = tasks.mended_file(predictor, task.value, source)
+    if source and task is not SignalOperation.generate:
+        made = processing.restored_file(predictor, task.value, source)
     else:
-        made = tasks.Made(predictor.generate(count, seed))
+        made = processing.SignalOutput(predictor.generate(count, seed))
     if out:
-        tasks.write_made(made, out)
+        processing.write_output(made, out)
         say(f"Wrote {out}")
     else:
-        tasks.write_csv(made, sys.stdout)
+        processing.write_csv(made, sys.stdout)
     for fault in made.faults:
         say(f"Failed: {fault}")
     raise typer.Exit(1 if made.faults else 0)

@@ -8,14 +8,14 @@ LEVELS = ("error", "warning", "note")
 
 
 @dataclass(frozen=True)
-class Finding:
+class Issue:
     level: Literal["error", "warning", "note"]
     kind: str
     message: str
     files: tuple[str, ...] = ()
 
 
-def abridged(findings: list[Finding], most: int = 20) -> list[Finding]:
+def abridged(findings: list[Issue], most: int = 20) -> list[Issue]:
     """At most `most` of each kind, and then a count of the rest."""
     kinds = defaultdict(list)
     for finding in findings:
@@ -24,9 +24,9 @@ def abridged(findings: list[Finding], most: int = 20) -> list[Finding]:
     for (level, kind), alike in kinds.items():
         shown += alike[:most]
         if rest := len(alike[most:]):
-            shown.append(Finding(level, kind, f"and {rest} more like this, which --json lists"))
+            shown.append(Issue(level, kind, f"and {rest} more like this, which --json lists"))
     return shown
 
 
-def passes(findings: list[Finding]) -> bool:
+def passes(findings: list[Issue]) -> bool:
     return all(finding.level != "error" for finding in findings)

@@ -9,7 +9,7 @@ from kanedge.errors import InputError
 from kanedge.explain.ablation import Ablation, ablate
 from kanedge.explain.channel_maps import ChannelMaps, channel_maps
 from kanedge.explain.curves import Curve, LayerCurves
-from kanedge.explain.watching import Seen, watching
+from kanedge.explain.watching import LayerInputs, watching
 from kanedge.layers import BernsteinKAN, CoarseToFineKAN, KANLayer, SplineKAN
 from kanedge.models import registry
 from kanedge.models.checkpoint import Checkpoint
@@ -43,7 +43,7 @@ class LayerReport:
 @dataclass(frozen=True)
 class Explanation:
     images: int
-    drawn: bool
+    synthetic: bool
     layers: list[LayerReport]
     ablation: Ablation | None
     """None for a model with no splines to switch off."""
@@ -63,7 +63,7 @@ def _on_grid_pct(layer: KANLayer, rows: torch.Tensor) -> float | None:
     return 100 * float(((rows >= low) & (rows <= high)).float().mean())
 
 
-def _report(name: str, seen: Seen, curves: LayerCurves, count: int) -> LayerReport:
+def _report(name: str, seen: LayerInputs, curves: LayerCurves, count: int) -> LayerReport:
     layer = seen.layer
     running = curves.importance.flatten().square().sort(descending=True).values.cumsum(0)
     return LayerReport(
@@ -106,7 +106,7 @@ def explain(checkpoint: Checkpoint, samples: Samples, curves_shown: int = 8) -> 
         say("Running the images again with the splines switched off")
     return Explanation(
         images,
-        samples.drawn,
+        samples.synthetic,
         layers,
         ablate(model, splined, samples) if splined else None,
         channel_maps(network, samples) if isinstance(network, BayesSAM) else None,

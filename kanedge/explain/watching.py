@@ -11,7 +11,7 @@ from kanedge.layers import CoarseToFineKAN, KANLayer
 _MOST_ROWS = 4096
 
 
-class Seen:
+class LayerInputs:
     """An even sample of one layer's inputs, of bounded size."""
 
     def __init__(self, layer: KANLayer) -> None:
@@ -31,8 +31,8 @@ class Seen:
 
 
 @contextmanager
-def watching(network: nn.Module) -> Iterator[dict[str, Seen]]:
-    seen = {name: Seen(m) for name, m in network.named_modules() if isinstance(m, KANLayer)}
+def watching(network: nn.Module) -> Iterator[dict[str, LayerInputs]]:
+    seen = {name: LayerInputs(m) for name, m in network.named_modules() if isinstance(m, KANLayer)}
     with ExitStack() as hooks:
         for record in seen.values():
             hooks.enter_context(record.layer.register_forward_pre_hook(record))

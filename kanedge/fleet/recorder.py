@@ -15,7 +15,7 @@ from kanedge.errors import InputError
 from kanedge.fleet.broker import broker_at
 from kanedge.fleet.messages import Control, MaskMessage, Severity
 from kanedge.fleet.outbox import DEFAULT_MB, Kind, Outbox
-from kanedge.fleet.thinning import Thinning
+from kanedge.fleet.thinning import FrameThinner
 from kanedge.fleet.topics import DEFAULT_PREFIX, robot_name
 from kanedge.fleet.uplink import Uplink, Values
 from kanedge.io.frames import Frame
@@ -65,7 +65,7 @@ class Recorder:
     ) -> None:
         s, self._masks = settings, settings.masks
         self.robot, self.recorded = robot_name(s.robot_id), 0
-        self._thinning = Thinning(s.every_m, s.every_s)
+        self._thinning = FrameThinner(s.every_m, s.every_s)
         self.outbox = Outbox(Path(s.outbox_dir).expanduser() if s.outbox_dir else None, s.outbox_mb)
         self.destination, self.uplink = UNADDRESSED, None
         self._shed_before: int | None = None

@@ -7,7 +7,7 @@ from kanedge.io.position import Position
 _PARKED = 30  # A robot that stands still records this many times less often than `every_s`.
 
 
-class Thinning:
+class FrameThinner:
     """Every `every_m` metres where the position is known, and otherwise every `every_s` seconds."""
 
     def __init__(self, every_m: float, every_s: float) -> None:

@@ -9,7 +9,7 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 from kanedge.errors import Failure, InputError, require_extra
-from kanedge.io.frames import Frame, Wanted
+from kanedge.io.frames import Frame, FrameOptions
 from kanedge.io.position import Position, PositionTracker
 from kanedge.io.ros_images import photo_of, stamp_of, unix_time
 
@@ -36,7 +36,7 @@ def whole_bag(path: Path) -> Path:
     return path.parent if is_part else path
 
 
-def bag_frames(path: Path, wanted: Wanted) -> Iterator[Frame | Failure]:
+def bag_frames(path: Path, wanted: FrameOptions) -> Iterator[Frame | Failure]:
     """Every image on the wanted topic, which may be left out where only one has images."""
     require_extra("bags", "Reading a ROS bag")
     from rosbags.highlevel import AnyReader
@@ -52,7 +52,7 @@ def bag_frames(path: Path, wanted: Wanted) -> Iterator[Frame | Failure]:
         raise InputError(f"not a readable ROS bag: {error or type(error).__name__}") from None
 
 
-def _image_topic(bag: AnyReader, wanted: Wanted) -> str:
+def _image_topic(bag: AnyReader, wanted: FrameOptions) -> str:
     topics = sorted({c.topic for c in bag.connections if c.msgtype in _IMAGES and c.msgcount})
     if not topics:
         raise InputError("the bag has no Image or CompressedImage messages")
@@ -66,7 +66,9 @@ def _image_topic(bag: AnyReader, wanted: Wanted) -> str:
     return chosen[0]
 
 
-def _frames(bag: AnyReader, path: Path, topic: str, wanted: Wanted) -> Iterator[Frame | Failure]:
+def _frames(
+    bag: AnyReader, path: Path, topic: str, wanted: FrameOptions
+) -> Iterator[Frame | Failure]:
     from rosbags.highlevel import AnyReaderError
 
     track, name = _Track(bag), path.resolve().stem

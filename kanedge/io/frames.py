@@ -60,7 +60,7 @@ def preview_of(frame: Frame) -> Rgb:
 
 
 @dataclass(frozen=True)
-class Wanted:
+class FrameOptions:
     at_least: Size | None = None
     """The size that the model needs. None is every pixel."""
     bit_depth: int | None = None

@@ -10,7 +10,7 @@ from kanedge.errors import Failure, InputError, require_extra
 from kanedge.files import list_files
 from kanedge.io import bags, stills, video
 from kanedge.io.dicom import is_dicom
-from kanedge.io.frames import Frame, Wanted
+from kanedge.io.frames import Frame, FrameOptions
 from kanedge.io.prefetch import read_ahead, side_by_side
 from kanedge.redact import redact, redact_argument
 
@@ -20,7 +20,7 @@ Frames = Iterable[Frame | Failure]
 @dataclass(frozen=True)
 class FileKind:
     claims: Callable[[Path], bool]
-    frames: Callable[[Path, Wanted], Frames]
+    frames: Callable[[Path, FrameOptions], Frames]
     """It raises `InputError` to give up the file, and yields a `Failure` for one bad frame."""
     long: bool = True
     """Usually long enough to be worth choosing the fastest back end for."""
@@ -33,7 +33,7 @@ class LiveKind:
     """It raises `InputError` when the source stops."""
 
 
-def _dicom_frames(path: Path, wanted: Wanted) -> Frames:
+def _dicom_frames(path: Path, wanted: FrameOptions) -> Frames:
     from kanedge.io.dicom.frames import dicom_frames
 
     return dicom_frames(path, wanted)
@@ -90,14 +90,14 @@ class Sources:
         if self.has_dicom:
             require_extra("cart", "Reading DICOM")
 
-    def _file_frames(self, wanted: Wanted) -> Iterator[Frame | Failure]:
+    def _file_frames(self, wanted: FrameOptions) -> Iterator[Frame | Failure]:
         # Frames that stay at full size are too large to hold many of.
         together = bool(wanted.at_least) and len(self._files) > 1
         with closing(side_by_side(partial(_opened, wanted), self._files, together)) as opened:
             for frames in opened:
                 yield from frames
 
-    def frames(self, wanted: Wanted) -> Generator[Frame | Failure, None, None]:
+    def frames(self, wanted: FrameOptions) -> Generator[Frame | Failure, None, None]:
         """Every frame of every file in order, and then the newest frames of a live source."""
         yield from read_ahead(self._file_frames(wanted), depth=2)
         if self._live:
@@ -108,7 +108,7 @@ class Sources:
                 yield Failure(redact(source), str(error))
 
 
-def _read(item: _Listed, wanted: Wanted) -> Frames:
+def _read(item: _Listed, wanted: FrameOptions) -> Frames:
     try:
         for frame in item.kind.frames(item.path, replace(wanted, in_folder=item.in_folder)):
             yield frame if isinstance(frame, Failure) else wanted.reduced(frame)
@@ -118,7 +118,7 @@ def _read(item: _Listed, wanted: Wanted) -> Frames:
         yield Failure(str(item.path), str(error.strerror))
 
 
-def _opened(wanted: Wanted, item: _Listed | Failure) -> Frames:
+def _opened(wanted: FrameOptions, item: _Listed | Failure) -> Frames:
     """A photo is decoded now. Any other file is read as its frames are taken."""
     if isinstance(item, Failure):
         return [item]

@@ -7,7 +7,7 @@ from dataclasses import replace
 from pathlib import Path
 
 from kanedge.io.exif import time_and_position
-from kanedge.io.frames import Frame, Wanted, preview_size
+from kanedge.io.frames import Frame, FrameOptions, preview_size
 from kanedge.io.photos import PHOTO_SUFFIXES, decode, is_marked, open_image, read_photo
 
 # Photos that we cannot decode are listed too, so that they fail by name and are not missed.
@@ -22,7 +22,7 @@ def is_still(path: Path) -> bool:
     return path.suffix.lower() in _SUFFIXES
 
 
-def _frame(path: Path, wanted: Wanted) -> Frame | None:
+def _frame(path: Path, wanted: FrameOptions) -> Frame | None:
     with open_image(path) as image:
         if wanted.in_folder and is_marked(image):
             return None
@@ -36,7 +36,7 @@ def _frame(path: Path, wanted: Wanted) -> Frame | None:
             return wanted.reduced(frame)
 
 
-def still_frames(path: Path, wanted: Wanted) -> Iterator[Frame]:
+def still_frames(path: Path, wanted: FrameOptions) -> Iterator[Frame]:
     """In a folder, our own masks and overlays give none."""
     if frame := _frame(path, wanted):
         yield frame

@@ -13,7 +13,7 @@ import cv2
 from kanedge.arrays import Size
 from kanedge.errors import InputError
 from kanedge.io import csi
-from kanedge.io.frames import Frame, Wanted
+from kanedge.io.frames import Frame, FrameOptions
 from kanedge.io.photos import MAX_PIXELS, Photo
 from kanedge.redact import redact
 
@@ -75,7 +75,7 @@ def _photos(capture: cv2.VideoCapture) -> Iterator[Photo]:
         capture.release()
 
 
-def file_frames(path: Path, _: Wanted | None = None) -> Iterator[Frame]:
+def file_frames(path: Path, _: FrameOptions | None = None) -> Iterator[Frame]:
     capture = _open(str(path.resolve()))
     promised, rate = capture.get(cv2.CAP_PROP_FRAME_COUNT), capture.get(cv2.CAP_PROP_FPS)
     read, seconds = 0, 0.0

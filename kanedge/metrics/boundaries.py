@@ -42,6 +42,11 @@ class BoundaryScore:
     """Images without it, where some was."""
 
 
+def hd95(forward: Array, backward: Array) -> float:
+    """From the distances each way between two boundaries: the larger of their 95th percentiles."""
+    return float(max(np.percentile(forward, 95), np.percentile(backward, 95)))
+
+
 def _edge(region: Array) -> Array:
     """float32 (points, 2) as x, y."""
     inner = cv2.erode(region, _CROSS, borderType=cv2.BORDER_CONSTANT, borderValue=(0,))
@@ -65,16 +70,14 @@ def keypoints(region: Array, step: int) -> Array:
 def outline_gap(truth: Array, predicted: Array, step: int) -> OutlineGap:
     """From two bool (H, W) regions, neither of them empty.
 
-    HD95 is the larger of the two directed 95th percentiles. Each true keypoint is matched with
-    the nearest point of the predicted outline.
+    Each true keypoint is matched with the nearest point of the predicted outline.
     """
     x, y, width, height = cv2.boundingRect((truth | predicted).view(np.uint8))
     true, found = (r[y : y + height, x : x + width].astype(np.uint8) for r in (truth, predicted))
     true_edge, found_edge = _edge(true), _edge(found)
-    ways = _distances(true_edge, found_edge), _distances(found_edge, true_edge)
     gaps = _distances(points := keypoints(true, step), found_edge)
     return OutlineGap(
-        hd95=float(max(np.percentile(way, 95) for way in ways)),
+        hd95=hd95(_distances(true_edge, found_edge), _distances(found_edge, true_edge)),
         keypoints=len(points),
         total=float(gaps.sum()),
         squares=float(gaps @ gaps),
@@ -87,7 +90,7 @@ def boundary_score(gaps: Sequence[OutlineGap], missed: int, spurious: int) -> Bo
     if not gaps:
         return BoundaryScore(None, None, None, None, 0, missed, spurious)
     each = [(gap.hd95, gap.total / gap.keypoints, gap.squares / gap.keypoints) for gap in gaps]
-    hd95, error, mse = np.mean(each, 0).tolist()
+    distance, error, mse = np.mean(each, 0).tolist()
     spread = sum(gap.spread for gap in gaps)
     r2 = 1 - sum(gap.squares for gap in gaps) / spread if spread else None
-    return BoundaryScore(hd95, error, mse, r2, len(gaps), missed, spurious)
+    return BoundaryScore(distance, error, mse, r2, len(gaps), missed, spurious)

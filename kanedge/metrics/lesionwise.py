@@ -7,9 +7,8 @@ from dataclasses import dataclass
 import numpy as np
 from scipy import ndimage
 
-from kanedge.arrays import Array, Mask
-from kanedge.metrics.surfaces import hd95
-from kanedge.tasks.volumes.view import bounds
+from kanedge.arrays import Array, Mask, bounds
+from kanedge.metrics.surfaces import surface_hd95
 
 _TISSUES = {
     "NETC": r"netc?|ncr( net)?|necro(sis|tic( tumou?r)?( core)?)|non ?enhancing( tumou?r)?( core)?",
@@ -22,7 +21,7 @@ _TOUCHING = ndimage.generate_binary_structure(3, 3)
 
 
 @dataclass(frozen=True)
-class Region:
+class TumourRegion:
     tissues: tuple[str, ...]
     reach: int
     """Voxels of dilation. Pieces that it joins are one lesion, and it finds a lesion's match."""
@@ -35,7 +34,7 @@ class Region:
 @dataclass(frozen=True)
 class Rules:
     name: str
-    regions: dict[str, Region]
+    regions: dict[str, TumourRegion]
     penalty_mm: float
     """The HD95 of a missed or spurious lesion: the diagonal of that year's volumes."""
     tidies: bool
@@ -45,19 +44,23 @@ class Rules:
 _WHOLE, _CORE = ("NETC", "SNFH", "ET"), ("NETC", "ET")
 BRATS_2023 = Rules(
     "BraTS 2023",
-    {"ET": Region(("ET",), 3, 50), "TC": Region(_CORE, 3, 50), "WT": Region(_WHOLE, 3, 50)},
+    {
+        "ET": TumourRegion(("ET",), 3, 50),
+        "TC": TumourRegion(_CORE, 3, 50),
+        "WT": TumourRegion(_WHOLE, 3, 50),
+    },
     374,
     tidies=False,
 )
 BRATS_2024 = Rules(
     "BraTS 2024",
     {
-        "ET": Region(("ET",), 3, 10, ("NETC", "RC")),
-        "NETC": Region(("NETC",), 5, 20, ("ET", "RC")),
-        "RC": Region(("RC",), 5, 20, ("ET", "NETC")),
-        "SNFH": Region(("SNFH",), 3, 20, ("ET", "RC", "NETC")),
-        "TC": Region(_CORE, 3, 20),
-        "WT": Region(_WHOLE, 3, 20),
+        "ET": TumourRegion(("ET",), 3, 10, ("NETC", "RC")),
+        "NETC": TumourRegion(("NETC",), 5, 20, ("ET", "RC")),
+        "RC": TumourRegion(("RC",), 5, 20, ("ET", "NETC")),
+        "SNFH": TumourRegion(("SNFH",), 3, 20, ("ET", "RC", "NETC")),
+        "TC": TumourRegion(_CORE, 3, 20),
+        "WT": TumourRegion(_WHOLE, 3, 20),
     },
     337,
     tidies=True,
@@ -148,10 +151,14 @@ def _compared(true: Array, found: Array, steps: Array, penalty: float) -> tuple[
     areas = np.count_nonzero(true), np.count_nonzero(found)
     if not all(areas):
         return (0, penalty) if any(areas) else (100, 0)
-    return float(200 * np.count_nonzero(true & found) / sum(areas)), hd95(true, found, steps)
+    return float(200 * np.count_nonzero(true & found) / sum(areas)), surface_hd95(
+        true, found, steps
+    )
 
 
-def _score(true: Array, found: Array, region: Region, steps: Array, penalty: float) -> RegionScore:
+def _score(
+    true: Array, found: Array, region: TumourRegion, steps: Array, penalty: float
+) -> RegionScore:
     pieces, voxel_mm3 = set(np.unique(found[found > 0]).tolist()), abs(np.linalg.det(steps))
     each, missed = [], 0
     extents = ndimage.find_objects(found)

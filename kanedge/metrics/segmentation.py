@@ -1,5 +1,6 @@
 """IoU, Dice and severity error over a set of images. All are in percent or percentage points."""
 
+from collections.abc import Iterable
 from dataclasses import dataclass
 
 import cv2
@@ -40,19 +41,26 @@ def dice(overlaps: Array) -> Array:
         return 200 * overlaps[..., 0] / overlaps[..., 1]
 
 
-def _mean(values: Array) -> float | None:
-    known = values[~np.isnan(values)]
-    return float(known.mean()) if known.size else None
+def worst_dice(overlaps: Array) -> float | None:
+    """Of the classes but the background, from (classes, 2). None where neither mask has one."""
+    each = dice(overlaps[1:])
+    return None if np.isnan(each).all() else float(np.nanmin(each))
+
+
+def mean_known(values: Iterable[float | None]) -> float | None:
+    """Of those that are neither None nor NaN."""
+    known = [value for value in values if value is not None and not np.isnan(value)]
+    return float(np.mean(known)) if known else None
 
 
 def class_score(overlaps: Array) -> ClassScore:
     """From one class's overlaps, (images, 2)."""
     pooled, each = dice(overlaps.sum(0, keepdims=True)), dice(overlaps)
     return ClassScore(
-        iou=_mean(100 * pooled / (200 - pooled)),
-        dice=_mean(pooled),
-        iou_per_image=_mean(100 * each / (200 - each)),
-        dice_per_image=_mean(each),
+        iou=mean_known(100 * pooled / (200 - pooled)),
+        dice=mean_known(pooled),
+        iou_per_image=mean_known(100 * each / (200 - each)),
+        dice_per_image=mean_known(each),
     )
 
 

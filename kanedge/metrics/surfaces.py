@@ -4,12 +4,12 @@ import numpy as np
 from scipy import ndimage
 from scipy.spatial import KDTree
 
-from kanedge.arrays import Array
-from kanedge.tasks.volumes.view import bounds
+from kanedge.arrays import Array, bounds
+from kanedge.metrics.boundaries import hd95
 
 
-def hd95(truth: Array, predicted: Array, steps: Array) -> float:
-    """The larger of the two directed 95th percentiles, between the regions' outermost voxels.
+def surface_hd95(truth: Array, predicted: Array, steps: Array) -> float:
+    """HD95 between the regions' outermost voxels.
 
     Both are bool and not empty. Each column of `steps` is the move along one of their axes.
     """
@@ -18,5 +18,4 @@ def hd95(truth: Array, predicted: Array, steps: Array) -> float:
         np.argwhere(region[box] > ndimage.binary_erosion(region[box])) @ steps.T
         for region in (truth, predicted)
     )
-    ways = KDTree(found).query(true)[0], KDTree(true).query(found)[0]
-    return float(max(np.percentile(way, 95) for way in ways))
+    return hd95(KDTree(found).query(true)[0], KDTree(true).query(found)[0])

@@ -80,7 +80,7 @@ class Bundle:
         return content
 
     def probe(self, backend: str = "") -> tuple[Rgb, Expected]:
-        """A drawn image, and what it must give. Each GPU graph has an answer of its own."""
+        """A synthetic image, and what it must give. Each GPU graph has an answer of its own."""
         with np.load(io.BytesIO(self.read(PROBE))) as arrays:
             expected = Expected(arrays["logits"], self.manifest.tolerance)
             if backend in arrays:

@@ -6,7 +6,7 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Any, NamedTuple
 
 from kanedge.arrays import Size
-from kanedge.data.audit import Finding, abridged, passes
+from kanedge.data.audit import Issue, abridged, passes
 from kanedge.io.writers import Form
 
 if TYPE_CHECKING:
@@ -82,7 +82,7 @@ class Summary:
     def of_audit(
         cls,
         data: Path,
-        findings: list[Finding],
+        findings: list[Issue],
         facts: dict[str, Any],
         blocks: Sequence["Table | str"],
         cautions: Sequence[str] = (),

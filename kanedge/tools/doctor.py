@@ -1,4 +1,4 @@
-"""What this device has, what is missing, and the command that mends it."""
+"""What this device has, what is missing, and the command that fixes it."""
 
 import os
 import platform

@@ -23,7 +23,7 @@ class Batch(NamedTuple):
 
 
 class Batches(data.Dataset[Batch]):
-    """A team's members each make their own part of the batch that one process would make."""
+    """Under `torchrun`, each process makes its part of the batch that one process would make."""
 
     def __init__(
         self,

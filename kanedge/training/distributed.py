@@ -1,4 +1,4 @@
-"""The processes that share one training run under `torchrun`. Alone, a team of one."""
+"""The processes that share one training run under `torchrun`. Without it, there is one."""
 
 import os
 from collections.abc import Iterator

@@ -13,7 +13,7 @@ import pytest
 from kanedge.fleet.messages import Severity
 from kanedge.fleet.survey.sites import sites
 from kanedge.fleet.survey.store import open_survey, store
-from kanedge.fleet.thinning import Thinning
+from kanedge.fleet.thinning import FrameThinner
 from kanedge.io.position import METRES_PER_DEGREE, Position, PositionTracker
 
 
@@ -133,7 +133,7 @@ def test_odometry_that_restarts_gets_a_new_origin_and_a_drive_back_does_not():
 
 def test_live_frames_are_recorded_by_distance_or_else_by_time():
     def kept(place, usable=lambda tick: True):
-        thinning = Thinning(every_m=0.5, every_s=1)
+        thinning = FrameThinner(every_m=0.5, every_s=1)
         return [tick for tick in range(50) if thinning.keeps(tick / 10, place(tick), usable(tick))]
 
     assert kept(lambda tick: at(0.03 * tick)) == [0, 17, 34]

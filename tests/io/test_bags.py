@@ -10,7 +10,7 @@ from rosbags.typesys import Stores, get_typestore
 
 from kanedge.errors import Failure, InputError
 from kanedge.io.bags import bag_frames, is_bag
-from kanedge.io.frames import Wanted
+from kanedge.io.frames import FrameOptions
 from tests.samples import leaf_photo, save
 
 START = 1_800_000_000
@@ -84,7 +84,7 @@ class Bag:
 
 
 def frames(path, topic=None, at_least=None):
-    return list(bag_frames(path, Wanted(at_least, topic=topic)))
+    return list(bag_frames(path, FrameOptions(at_least, topic=topic)))
 
 
 @pytest.mark.parametrize("kind", ["bag", "mcap", "db3"])
@@ -143,7 +143,7 @@ def test_several_image_topics_need_a_choice(tmp_path):
             frames(bag.path, topic)
     (frame,) = frames(bag.path, "right/compressed", at_least=(192, 160))
     assert frame.photo.rgb.shape == (160, 192, 3) and frame.photo.size == (384, 320)
-    (usual,) = bag_frames(bag.path, Wanted(usual_topic="/left"))
+    (usual,) = bag_frames(bag.path, FrameOptions(usual_topic="/left"))
     assert np.array_equal(usual.photo.rgb, leaf_photo()[0])
 
 

@@ -8,7 +8,7 @@ from PIL import Image
 from PIL.ExifTags import GPS, IFD, Base
 from PIL.TiffImagePlugin import IFDRational
 
-from kanedge.io.frames import Wanted
+from kanedge.io.frames import FrameOptions
 from kanedge.io.stills import still_frames
 from tests.samples import save
 
@@ -23,7 +23,7 @@ def frame(tags, name="a.jpg", spoil=lambda content: content):
     exif[IFD.GPSInfo] = {GPS[key]: value for key, value in tags.items() if key[:3] == "GPS"}
     exif[IFD.Exif] = {Base[key]: value for key, value in tags.items() if key[:3] != "GPS"}
     path = save(Path(name), np.zeros((8, 8, 3), np.uint8), exif=spoil(exif.tobytes()))
-    (found,) = still_frames(path, Wanted())
+    (found,) = still_frames(path, FrameOptions())
     return found
 
 

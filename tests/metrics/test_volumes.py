@@ -5,7 +5,7 @@ from monai.metrics import compute_hausdorff_distance
 from scipy import ndimage
 
 from kanedge.metrics.lesionwise import region_scores, rules_for
-from kanedge.metrics.surfaces import hd95
+from kanedge.metrics.surfaces import surface_hd95
 from tests.volumes import BRATS_2024
 
 BRATS_2023, MM = ("background", "NCR", "edema", "enhancing tumour"), np.eye(3)
@@ -28,7 +28,7 @@ def test_hd95_is_monais(seed):
     pair = ndimage.gaussian_filter(rng.normal(size=(2, 18, 22, 15)), (0, 2, 2, 2)) > 0.03
     tensors = torch.from_numpy(pair[:, None, None])
     expected = compute_hausdorff_distance(*tensors, True, percentile=95, spacing=sides.tolist())
-    assert hd95(*pair, np.diag(sides)) == pytest.approx(expected.item(), rel=1e-5)
+    assert surface_hd95(*pair, np.diag(sides)) == pytest.approx(expected.item(), rel=1e-5)
 
 
 @pytest.mark.parametrize(("classes", "penalty"), [(BRATS_2023, 374), (BRATS_2024, 337)])

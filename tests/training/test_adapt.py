@@ -21,8 +21,8 @@ from kanedge.tasks.prompted.training import training_task_on, untrained
 from kanedge.training import job as training
 from kanedge.training.adaptation import channels, job, so_kan
 from kanedge.training.adaptation.bases import is_published, load_base
-from kanedge.training.adaptation.features import gather_lessons
-from kanedge.training.adaptation.scans import Scan, boxed_scans
+from kanedge.training.adaptation.features import trunk_features
+from kanedge.training.adaptation.scans import BoxedScan, boxed_scans
 from kanedge.training.loop import Schedule
 from kanedge.training.task import ModelConfig
 from tests.samples import save, write_scans
@@ -83,7 +83,7 @@ def tiny_sam(tmp_path_factory):
 @pytest.mark.parametrize("clicks", [[], [(20, 18, True), (40, 30, False)]])
 def test_a_published_sam_gives_its_own_logits_under_our_head(tiny_sam, clicks):
     (sam, folder), box = tiny_sam, (10, 12, 50, 44)
-    save_checkpoint(load_base(str(folder), [Scan(SCAN, box)]), Path("s.safetensors"))
+    save_checkpoint(load_base(str(folder), [BoxedScan(SCAN, box)]), Path("s.safetensors"))
     model = kanedge.load("s.safetensors")
     ours = model.predict(SCAN, box, clicks).findings[0].outputs[1]
 
@@ -134,7 +134,7 @@ def test_the_splines_start_at_zero_and_learn_while_the_mlp_stays(base, folder):
     before = hypernetwork(token)
     assert torch.equal(before, hypernetwork.frozen_part(token))
     scans = boxed_scans(open_dataset(folder), 6)
-    so_kan.fit_splines(model.network, gather_lessons(model.network, model.spec, scans, 1))
+    so_kan.fit_splines(model.network, trunk_features(model.network, model.spec, scans, 1))
     assert torch.equal(before, hypernetwork.frozen_part(token))
     assert not torch.allclose(before, hypernetwork(token))
 

@@ -1,1 +1,1 @@
-"""Drawn images whose labels are known exactly. They are never evidence of accuracy."""
+"""Synthetic images whose labels are known exactly. They are never evidence of accuracy."""

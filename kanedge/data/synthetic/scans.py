@@ -1,4 +1,4 @@
-"""Drawn ultrasound: speckled layers of tissue around a dark lesion. It is never a real scan."""
+"""Synthetic ultrasound: speckled layers of tissue around a dark lesion. It is never a real scan."""
 
 import cv2
 import numpy as np

@@ -1,4 +1,4 @@
-"""A drawn head with a tumour of nested shells. It says nothing of a model's accuracy."""
+"""A synthetic head with a tumour of nested shells. It says nothing of a model's accuracy."""
 
 import numpy as np
 from numpy.random import Generator

@@ -21,7 +21,7 @@ _REPORT_SECONDS = 60
 
 
 @dataclass
-class Tally:
+class CollectorStats:
     stored: int = 0
     repeated: int = 0
     malformed: int = 0
@@ -35,7 +35,11 @@ class Collector:
         """Collectors of one `group` share the messages between them."""
         if group and not re.fullmatch(r"[\w-]{1,64}", group):
             raise InputError("a group's name takes letters, digits, - and _")
-        self._broker, self._db, self.tally = broker, open_survey(path, create=True), Tally()
+        self._broker, self._db, self.tally = (
+            broker,
+            open_survey(path, create=True),
+            CollectorStats(),
+        )
         shared = f"$share/{group}/" if group else ""
         self._topics = [f"{shared}{broker.prefix}/+/{leaf}" for leaf in ("severity", "mask")]
 

@@ -25,7 +25,7 @@ _MOST_SITES, _WORST = 30, 8
 
 
 @dataclass(frozen=True)
-class Scale:
+class ColourScale:
     limits: tuple[float, ...]
     colours: tuple[str, ...]
 
@@ -33,10 +33,10 @@ class Scale:
         return self.colours[bisect_right(self.limits, value)]
 
 
-_SEVERITY = Scale(
+_SEVERITY = ColourScale(
     (0.5, 2, 5, 10, 15), ("#dcebd0", "#fbe9a0", "#f9c05c", "#ee8636", "#cf3f27", "#7d1128")
 )
-_CHANGE = Scale((-5, -1, 1, 5), ("#2a6fb0", "#a3c8e4", "#e9e9e6", "#f2a98a", "#b5232e"))
+_CHANGE = ColourScale((-5, -1, 1, 5), ("#2a6fb0", "#a3c8e4", "#e9e9e6", "#f2a98a", "#b5232e"))
 
 
 def _picture(db: sqlite3.Connection, area: Area) -> tuple[str, float] | None:

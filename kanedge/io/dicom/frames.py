@@ -5,11 +5,11 @@ from collections.abc import Iterator
 from pathlib import Path
 
 from kanedge.io.dicom.scan import NotAnImage, Scan
-from kanedge.io.frames import Frame, Wanted
+from kanedge.io.frames import Frame, FrameOptions
 from kanedge.io.photos import Photo
 
 
-def dicom_frames(path: Path, wanted: Wanted) -> Iterator[Frame]:
+def dicom_frames(path: Path, wanted: FrameOptions) -> Iterator[Frame]:
     """In a folder, what is no image is passed over, and so are our own overlays."""
     try:
         scan = Scan(path, wanted.breast_words)

@@ -12,7 +12,7 @@ from kanedge.runtime.spec import Record
 _MOST_BYTES = 1 << 26
 
 
-class Declared(Record):
+class DatasetJson(Record):
     channels: dict[int, str] = Field({}, validation_alias=AliasChoices("channel_names", "modality"))
     labels: dict[str, int | str | list[int]] = Field(default_factory=dict)
     """The Decathlon maps values to names, and nnU-Net names to values."""
@@ -24,7 +24,7 @@ class Declared(Record):
         return names if names and len(set(names)) == len(names) and all(names) else None
 
 
-def declaration_near(folder: Path) -> Path | None:
+def dataset_json_near(folder: Path) -> Path | None:
     """In the folder, or above one that is named as a part of a set."""
     real = folder.resolve()
     for place in (real, *real.parents[:2]):
@@ -35,9 +35,9 @@ def declaration_near(folder: Path) -> Path | None:
     return None
 
 
-def read_declared(path: Path | None) -> Declared:
+def read_dataset_json(path: Path | None) -> DatasetJson:
     if path is None:
-        return Declared.checked("", {})
+        return DatasetJson.checked("", {})
     if path.stat().st_size > _MOST_BYTES:
         raise InputError(f"{path}: larger than the limit of {_MOST_BYTES >> 20} MiB")
-    return Declared.checked(str(path), read_text(path))
+    return DatasetJson.checked(str(path), read_text(path))

@@ -17,7 +17,7 @@ from nibabel.wrapstruct import WrapStructError
 
 from kanedge.arrays import Array
 from kanedge.errors import InputError
-from kanedge.io.nifti.scan import Scan, checked_shape, scan_of
+from kanedge.io.nifti.scan import Volume, checked_shape, scan_of
 from kanedge.io.photos import OWN_MARK
 
 _MM_PER_UNIT = {1: 1000.0, 2: 1.0, 3: 0.001}  # By the low three bits of xyzt_units.
@@ -71,7 +71,7 @@ def _is_mirrored(header: Any, affine: Array) -> bool:
     return bool(header["qform_code"] > 0 and header["pixdim"][0] * np.linalg.det(affine) < 0)
 
 
-def _placed(name: str, voxels: Array, header: Any) -> Scan:
+def _placed(name: str, voxels: Array, header: Any) -> Volume:
     header, notes = header.copy(), []
     header["pixdim"][0] = -1 if header["pixdim"][0] < 0 else 1
     if header["sform_code"] > 0 or header["qform_code"] > 0:
@@ -103,7 +103,7 @@ def _placed(name: str, voxels: Array, header: Any) -> Scan:
     return replace(scan, header=header, notes=tuple(notes))
 
 
-def read_nifti(path: Path) -> Scan:
+def read_nifti(path: Path) -> Volume:
     try:
         with _opened(path) as file:
             header = _header(file)
@@ -117,7 +117,7 @@ def read_nifti(path: Path) -> Scan:
     return _placed(str(path), voxels, header)
 
 
-def from_image(image: Any) -> Scan:
+def from_image(image: Any) -> Volume:
     if not isinstance(image, nibabel.Nifti1Pair):
         raise InputError(
             f"predict takes a path, a NIfTI image or an array, not {type(image).__name__}"
@@ -144,7 +144,7 @@ def holds_several(path: Path) -> bool:
     return _header_says(path, lambda header: math.prod(header.get_data_shape()[3:]) > 1)
 
 
-def label_image(labels: Array, scan: Scan) -> Any:
+def label_image(labels: Array, scan: Volume) -> Any:
     """It takes the scan's placing and none of its free text, which may name the patient."""
     is_second = isinstance(scan.header, nibabel.Nifti2Header)
     image = (nibabel.Nifti2Image if is_second else nibabel.Nifti1Image)(labels, None)

@@ -33,7 +33,7 @@ def _axes(packed: bytes) -> tuple[tuple[int, ...], tuple[slice, ...], tuple[floa
 
 
 @dataclass(frozen=True, eq=False)
-class Grid:
+class VoxelGrid:
     shape: tuple[int, ...]
     affine: Array
     """float64 (4, 4): from (i, j, k) to right, front and head."""
@@ -85,7 +85,7 @@ class Grid:
         world = voxels @ self.affine[:3, :3].T + self.affine[:3, 3]
         return world * (self.mm_per_unit or mm_per_unit or 1)
 
-    def differs_from(self, other: "Grid") -> str | None:
+    def differs_from(self, other: "VoxelGrid") -> str | None:
         """How, unless both hold the same voxels. They may store them in different orders."""
         if self.upright_shape != other.upright_shape:
             return "it has {}x{}x{} voxels, against {}x{}x{}".format(*self.shape, *other.shape)

@@ -6,7 +6,7 @@ from dataclasses import dataclass, replace
 from pathlib import Path
 
 from kanedge.errors import InputError
-from kanedge.io.nifti.scan import Scan
+from kanedge.io.nifti.scan import Volume
 
 SEQUENCES = ("t1", "t1ce", "t2", "flair")
 _ALIASES = {
@@ -101,7 +101,7 @@ def channel_order(name: str, have: Sequence[str] | None, wanted: Sequence[str]) 
     )
 
 
-def _joined(name: str, parts: list[Scan]) -> Scan:
+def _joined(name: str, parts: list[Volume]) -> Volume:
     first = parts[0]
     for part in parts[1:]:
         if how := part.grid.differs_from(first.grid):
@@ -110,7 +110,7 @@ def _joined(name: str, parts: list[Scan]) -> Scan:
     return replace(first, name=name, channels=tuple(channels))
 
 
-def read_scan(files: ScanFiles, wanted: Sequence[str] | None = None) -> Scan:
+def read_scan(files: ScanFiles, wanted: Sequence[str] | None = None) -> Volume:
     """With the `wanted` modalities in their order, or else with all."""
     from kanedge.io.nifti.files import read_nifti
 

@@ -8,20 +8,20 @@ import numpy as np
 
 from kanedge.arrays import Array
 from kanedge.errors import InputError
-from kanedge.io.nifti.grid import Grid
-from kanedge.tasks.volumes.spec import MAX_MODALITIES
+from kanedge.io.nifti.grid import VoxelGrid
 
+MAX_MODALITIES = 16
 MAX_VALUES = 1 << 29
 """Over all modalities, both as stored and as resampled."""
 
 
 @dataclass(frozen=True, eq=False)
-class Scan:
+class Volume:
     name: str
     """For messages: its file or files."""
     channels: tuple[Array, ...]
     """Each is (i, j, k), with finite values."""
-    grid: Grid
+    grid: VoxelGrid
     header: Any = None
     """Its NIfTI header, if it had one."""
     notes: tuple[str, ...] = ()
@@ -45,11 +45,11 @@ def checked_shape(shape: tuple[int, ...], dtype: Any) -> tuple[int, ...]:
     return *shape[:3], math.prod(more)
 
 
-def scan_of(name: str, voxels: Array, affine: Any, mm_per_unit: float | None = 1.0) -> Scan:
+def scan_of(name: str, voxels: Array, affine: Any, mm_per_unit: float | None = 1.0) -> Volume:
     """From (i, j, k) or (i, j, k, modalities)."""
     try:
         voxels = voxels.reshape(checked_shape(voxels.shape, voxels.dtype))
-        grid = Grid(voxels.shape[:3], np.array(affine, np.float64), mm_per_unit)
+        grid = VoxelGrid(voxels.shape[:3], np.array(affine, np.float64), mm_per_unit)
     except (ValueError, TypeError) as error:
         raise InputError(f"{name}: {error}") from None
     if voxels.dtype.kind == "f" and not (finite := np.isfinite(voxels)).all():
@@ -58,4 +58,4 @@ def scan_of(name: str, voxels: Array, affine: Any, mm_per_unit: float | None = 1
             f"{name}: {finite.size - np.count_nonzero(finite):,} of its values are NaN or "
             f"infinite, the first at voxel {first}. Replace them, with 0 if they are background."
         )
-    return Scan(name, tuple(voxels[..., index] for index in range(voxels.shape[3])), grid)
+    return Volume(name, tuple(voxels[..., index] for index in range(voxels.shape[3])), grid)

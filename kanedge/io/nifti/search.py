@@ -8,7 +8,7 @@ from pathlib import Path
 
 from kanedge.errors import Failure, InputError
 from kanedge.files import list_files
-from kanedge.io.nifti.dataset_json import declaration_near, read_declared
+from kanedge.io.nifti.dataset_json import dataset_json_near, read_dataset_json
 from kanedge.io.nifti.modalities import SEQUENCES, ScanFiles, is_nifti, scan_files, split_name, stem
 
 _LABEL_WORDS = "seg|mask|gt|label|segmentation"
@@ -54,7 +54,7 @@ def find_scans(sources: Sequence[Path], wanted: Sequence[str]) -> Iterator[ScanF
     """For a model of the `wanted` modalities. Labels and our own masks are passed over."""
     from kanedge.io.nifti.files import holds_several
 
-    declared = cache(lambda folder: read_declared(declaration_near(folder)).modalities)
+    declared = cache(lambda folder: read_dataset_json(dataset_json_near(folder)).modalities)
     cases: dict[tuple[Path, str], dict[Path, None]] = defaultdict(dict)
     failed = False
     for source in sources:

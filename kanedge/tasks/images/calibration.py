@@ -1,4 +1,4 @@
-"""Photos and scans as evidence for an export."""
+"""Photos and scans to calibrate and validate an export on."""
 
 from collections.abc import Iterator, Sequence
 from functools import cache

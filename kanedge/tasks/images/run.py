@@ -9,7 +9,7 @@ from itertools import islice
 import cv2
 
 from kanedge.errors import Failure
-from kanedge.io.frames import Frame, Wanted
+from kanedge.io.frames import Frame, FrameOptions
 from kanedge.io.outputs import OutputFolder
 from kanedge.io.prefetch import read_ahead, side_by_side
 from kanedge.io.sources import Sources
@@ -32,7 +32,7 @@ def run_frames(
     """The network works on the next frame while this one is measured and written."""
     cv2.setNumThreads(1)  # Frames already go side by side.
     folder, failures = OutputFolder(request.out) if request.out else None, []
-    wanted = Wanted(
+    wanted = FrameOptions(
         model.spec.decode_size,
         request.bit_depth,
         bool(folder and request.overlay),

@@ -42,7 +42,7 @@ class Samples:
     """The folder's files that turned out to be of no use."""
 
     @property
-    def drawn(self) -> bool:
+    def synthetic(self) -> bool:
         return not self.image and not self.dataset
 
     def _read(self, image: Path) -> Iterator[tuple[Path, Photo]]:
@@ -75,5 +75,5 @@ class Samples:
             for example in subsample(dataset.examples, MOST_IMAGES):
                 if case := self._case(dataset, example):
                     yield Sample(dataset.name_of(example), case.photo, case.box, case.truth)
-        if self.drawn:
+        if self.synthetic:
             yield from self._synthetic()

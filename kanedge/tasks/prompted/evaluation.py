@@ -10,7 +10,8 @@ from kanedge.arrays import Array, Box, Rgb, Size
 from kanedge.data.example import Example
 from kanedge.errors import InputError
 from kanedge.io.resize import part
-from kanedge.metrics.segmentation import dice, overlap
+from kanedge.metrics.ranking import auroc_of_counts
+from kanedge.metrics.segmentation import dice, mean_known, overlap
 from kanedge.tasks.images.dataset import Dataset
 from kanedge.tasks.images.evaluation.cases import Case
 from kanedge.tasks.images.predictor import ImagePredictor
@@ -71,17 +72,6 @@ def read_boxed(
     return Case(photo, found[0].view(np.uint8), box_around(found[0], margin)) if found else None
 
 
-def auroc(counts: Array) -> float | None:
-    """From (2, levels): how many right and how many wrong pixels have each score, lowest first."""
-    right, wrong = counts.astype(float)
-    pairs = right.sum() * wrong.sum()
-    return float(wrong @ (right.cumsum() - right / 2) / pairs) if pairs else None
-
-
-def _mean(values: Array) -> float | None:
-    return float(np.mean(values)) if len(values) else None
-
-
 def _less_margin(box: Box, size: Size, margin: float) -> Box:
     """A side at the image's edge may have been clipped there, so it stays."""
     sides, inwards = np.array(box), round(margin) * np.array([1, 1, -1, -1])
@@ -120,12 +110,12 @@ class _Tally:
         return BoxScore(
             dice=float(ours.mean()),
             ellipse_dice=float(ellipse.mean()),
-            uncertainty_auroc=auroc(self._counts[0]),
-            entropy_auroc=auroc(self._counts[1]),
-            interval_coverage_pct=_mean(100 * np.array(self._held)),
+            uncertainty_auroc=auroc_of_counts(self._counts[0]),
+            entropy_auroc=auroc_of_counts(self._counts[1]),
+            interval_coverage_pct=mean_known(100 * np.array(self._held)),
             flagged_pct=100 * float(flagged.mean()),
-            flagged_dice=_mean(ours[flagged == 1]),
-            unflagged_dice=_mean(ours[flagged == 0]),
+            flagged_dice=mean_known(ours[flagged == 1]),
+            unflagged_dice=mean_known(ours[flagged == 0]),
         )
 
 

@@ -40,7 +40,7 @@ class Finding:
 
     @property
     def box(self) -> Box:
-        """As it was used: mended, and stretched to hold the clicks inside the lesion."""
+        """As it was used: corrected, and stretched to hold the clicks inside the lesion."""
         return self.prompt.box
 
     @cached_property

@@ -43,7 +43,7 @@ def _rows(values: Any, width: int, most: int, form: str) -> Array:
     return rows
 
 
-def _mended(corners: Array, size: Size) -> Box:
+def _corrected(corners: Array, size: Size) -> Box:
     shown = ",".join(f"{value:g}" for value in corners)
     low, high = np.sort(corners.reshape(2, 2), axis=0)
     if (high - low < 1).any():
@@ -73,11 +73,11 @@ def _pane(box: Box, panes: Sequence[Box], size: Size) -> Box | None:
 def prompts(
     size: Size, box: Boxes, clicks: Sequence[Click] | None = None, panes: Sequence[Box] = ()
 ) -> list[Prompt]:
-    """One for each box, mended. A click inside a lesion joins the nearest box and stretches it."""
+    """One for each box, corrected. A click in a lesion joins the nearest box and stretches it."""
     if box is None or (isinstance(box, list | tuple) and not box):
         raise InputError("this model needs a box around the lesion: X0,Y0,X1,Y1 in pixels")
     corners = _rows(box, 4, MAX_BOXES, "a box is four numbers: X0,Y0,X1,Y1")
-    boxes = [_mended(row, size) for row in corners]
+    boxes = [_corrected(row, size) for row in corners]
     own: list[list[Click]] = [[] for _ in boxes]
     form = "a click is X, Y and whether it is inside the lesion"
     given = (

@@ -3,7 +3,7 @@
 from collections.abc import Iterator
 from pathlib import Path
 
-from kanedge.data.audit import Finding
+from kanedge.data.audit import Issue
 from kanedge.errors import InputError
 from kanedge.files import list_files
 from kanedge.io.photos import PHOTO_SUFFIXES
@@ -33,25 +33,25 @@ def _open(data: Path) -> SignalSet | None:
         raise
 
 
-def _findings(found: SignalSet) -> Iterator[Finding]:
-    yield from (Finding("error", "unusable", fault) for fault in found.left_out)
+def _findings(found: SignalSet) -> Iterator[Issue]:
+    yield from (Issue("error", "unusable", fault) for fault in found.left_out)
     trained = {example.key: example for example in found.train}
     if (normal := sum(not example.abnormal for example in trained.values())) < FEWEST_NORMAL:
         message = f"training needs {FEWEST_NORMAL} different normal windows, and has {normal}"
-        yield Finding("error", "balance", message)
+        yield Issue("error", "balance", message)
     for example in found.part("val", "test"):
         if same := trained.get(example.key):
-            yield Finding("error", "leak", f"{example.where} is a copy of {same.where}")
+            yield Issue("error", "leak", f"{example.where} is a copy of {same.where}")
     if repeats := len(found.train) - len(trained):
         message = f"{repeats} training windows repeat another, and count once"
-        yield Finding("warning", "duplicate", message)
+        yield Issue("warning", "duplicate", message)
     split, scored = found.scored()
     if split is None:
         message = "there is no val/, so `eval` would score the windows that trained the model"
-        yield Finding("warning", "split", message)
+        yield Issue("warning", "split", message)
     if not {True, False} <= {example.abnormal for example in scored}:
         message = "AUROC needs windows that are labelled normal, and some that are not"
-        yield Finding("warning", "balance", message)
+        yield Issue("warning", "balance", message)
 
 
 def summarize(request: CheckRequest) -> Summary | None:

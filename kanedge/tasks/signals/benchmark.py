@@ -9,7 +9,7 @@ from kanedge.arrays import Array, Size
 from kanedge.errors import InputError
 from kanedge.tasks.signals.dataset import SignalSet, open_signals
 from kanedge.tasks.signals.encoding import decoded
-from kanedge.tasks.signals.evaluation import flagging, scored
+from kanedge.tasks.signals.evaluation import detection_scores, scored
 from kanedge.tasks.signals.predictor import SignalPredictor
 from kanedge.tasks.signals.spec import SignalSpec
 
@@ -30,5 +30,5 @@ def open_data(spec: SignalSpec, folder: Path) -> SignalSet:
 
 def accuracy(model: SignalPredictor, dataset: SignalSet) -> tuple[Any, dict[str, float | None]]:
     examples = dataset.scored()[1]
-    found = flagging(scored(model, examples)[0], examples, model.threshold)
+    found = detection_scores(scored(model, examples)[0], examples, model.threshold)
     return found, {"AUROC %": found.auroc and 100 * found.auroc}

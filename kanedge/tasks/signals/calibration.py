@@ -1,4 +1,4 @@
-"""Signals as evidence for an export: as they are, damaged, and as generating asks for them."""
+"""Windows to calibrate and validate an export on: clean, damaged, and blank ones for generating."""
 
 from collections.abc import Sequence
 from pathlib import Path
@@ -11,13 +11,13 @@ from kanedge.data.synthetic.beats import draw_beat
 from kanedge.errors import InputError
 from kanedge.progress import say
 from kanedge.tasks.signals.augment import damaged
-from kanedge.tasks.signals.dataset import Example, SignalSet, open_signals
+from kanedge.tasks.signals.dataset import SignalSet, SignalWindow, open_signals
 from kanedge.tasks.signals.encoding import blank, encoded, standardised
 from kanedge.tasks.signals.gate import SignalGate
 from kanedge.tasks.signals.spec import SignalSpec
 
 GATE = SignalGate
-_FEWEST, _MOST_CALIBRATED, _MOST_JUDGED = 16, 192, 500
+_FEWEST, _MOST_CALIBRATED, _MOST_VALIDATED = 16, 192, 500
 _DAMAGED, _GENERATED = 48, 16
 
 
@@ -27,7 +27,7 @@ def synthetic(spec: SignalSpec) -> ValidationSet:
     return ValidationSet("drawn", [encoded(standardised(beat)[0]) for beat in beats])
 
 
-def _other_tasks(spec: SignalSpec, examples: list[Example], seed: int) -> list[Array]:
+def _other_tasks(spec: SignalSpec, examples: list[SignalWindow], seed: int) -> list[Array]:
     rng = np.random.default_rng(seed)
     inputs = [damaged(example.z, rng)[0] for example in subsample(examples, _DAMAGED)]
     if spec.normal:
@@ -37,14 +37,14 @@ def _other_tasks(spec: SignalSpec, examples: list[Example], seed: int) -> list[A
     return inputs
 
 
-def _judged(name: str, examples: list[Example]) -> ValidationSet:
-    examples = subsample(examples, _MOST_JUDGED)
+def _validation_set(name: str, examples: list[SignalWindow]) -> ValidationSet:
+    examples = subsample(examples, _MOST_VALIDATED)
     labelled = all(example.abnormal is not None for example in examples)
     truths = [np.full((1, 1), bool(e.abnormal), np.uint8) for e in examples] if labelled else None
     return ValidationSet(name, [encoded(example.z) for example in examples], truths)
 
 
-def _parts(found: SignalSet) -> tuple[list[Example], list[Example]]:
+def _parts(found: SignalSet) -> tuple[list[SignalWindow], list[SignalWindow]]:
     """What to calibrate on, and what to judge by."""
     train, val = found.train, found.part("val")
     if train and val:
@@ -66,7 +66,9 @@ def from_sets(
             f"{(own or sets[0]).folder}: calibration needs at least {_FEWEST} different windows "
             f"beside those held out, and has {different}"
         )
-    judged = [_judged(s.folder.resolve().name, p[1]) for s, p in zip(sets, parts, strict=True)]
+    judged = [
+        _validation_set(s.folder.resolve().name, p[1]) for s, p in zip(sets, parts, strict=True)
+    ]
     others = ValidationSet("noise, gaps and generation", _other_tasks(spec, parts[0][1], 1))
     return CalibrationData(calibration + _other_tasks(spec, given, 0), [*judged, others])
 

@@ -27,7 +27,7 @@ _ABNORMAL = {"abnormal", "anomaly", "anomalies", "anomalous"}
 
 
 @dataclass(frozen=True)
-class Example:
+class SignalWindow:
     where: str
     """Its file, and its row or samples."""
     z: Array
@@ -50,17 +50,17 @@ class SignalSet:
     aligned: bool
     rate_hz: int | None
     files: list[Path] = field(default_factory=list)
-    examples: list[Example] = field(default_factory=list)
+    examples: list[SignalWindow] = field(default_factory=list)
     left_out: list[str] = field(default_factory=list)
 
-    def part(self, *splits: str | None) -> list[Example]:
+    def part(self, *splits: str | None) -> list[SignalWindow]:
         return [example for example in self.examples if example.split in splits]
 
     @property
-    def train(self) -> list[Example]:
+    def train(self) -> list[SignalWindow]:
         return self.part("train", None)
 
-    def scored(self) -> tuple[str | None, list[Example]]:
+    def scored(self) -> tuple[str | None, list[SignalWindow]]:
         """Its val split, or else its test split or all of it."""
         found = ((split, part) for split in ("val", "test") if (part := self.part(split)))
         return next(found, (None, self.examples))
@@ -161,7 +161,7 @@ def open_signals(path: Path, model: SignalSpec | int | None = None) -> SignalSet
                     raise InputError("its label is missing")
                 abnormal = filed if label is None else label not in normal
                 z = standardised(samples[:length])[0]
-                found.examples.append(Example(where, z, abnormal, split, samples))
+                found.examples.append(SignalWindow(where, z, abnormal, split, samples))
             except InputError as error:
                 left_out.append(f"{where}: {error}")
     if not found.examples:
@@ -169,5 +169,5 @@ def open_signals(path: Path, model: SignalSpec | int | None = None) -> SignalSet
     return found
 
 
-def stacked(examples: list[Example]) -> Array:
+def stacked(examples: list[SignalWindow]) -> Array:
     return np.array([example.z for example in examples])

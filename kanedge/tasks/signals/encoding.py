@@ -5,7 +5,7 @@ import math
 import numpy as np
 
 from kanedge.arrays import Array
-from kanedge.errors import InputError
+from kanedge.tasks.signals.errors import FlatSignal, MissingSamples, WindowError
 from kanedge.tasks.signals.spec import LEVELS_PER_UNIT
 
 _ZERO = 128
@@ -18,13 +18,13 @@ def standardised(samples: Array) -> tuple[Array, float, float]:
     mean = float(np.add.reduce(samples)) / len(samples)
     if not math.isfinite(mean):
         first = int(np.isfinite(samples).argmin())
-        raise InputError(f"sample {first + 1} is missing, NaN or infinite")
+        raise MissingSamples(f"sample {first + 1} is missing, NaN or infinite")
     centred = samples - mean
     spread = math.sqrt(centred.dot(centred) / len(samples))
     if spread <= _FLAT * abs(mean):
-        raise InputError("the signal is flat. Check the lead.")
+        raise FlatSignal("the signal is flat. Check the lead.")
     if spread == math.inf:
-        raise InputError("its values are too large to be a signal")
+        raise WindowError("its values are too large to be a signal")
     centred /= spread
     return centred, mean, spread
 

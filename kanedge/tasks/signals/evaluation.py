@@ -6,17 +6,18 @@ import numpy as np
 
 from kanedge.arrays import Array
 from kanedge.errors import InputError
+from kanedge.metrics.ranking import auroc
 from kanedge.tasks.signals.augment import gap
-from kanedge.tasks.signals.dataset import KINDS, Example, stacked
+from kanedge.tasks.signals.dataset import KINDS, SignalWindow, stacked
 from kanedge.tasks.signals.predictor import SignalPredictor
 from kanedge.tasks.signals.restoration import filtered, interpolated, mirrored_spectrum
 
 NOISE, GAP = 0.3, 0.15  # of a window's spread, and of its length
-_MOST_MENDED, _MOST_COMPARED, _GENERATED = 400, 2000, 200
+_MOST_RESTORED, _MOST_COMPARED, _GENERATED = 400, 2000, 200
 
 
 @dataclass(frozen=True)
-class Flagging:
+class DetectionScores:
     windows: int
     abnormal: int | None
     flagged: int
@@ -28,7 +29,7 @@ class Flagging:
 
 
 @dataclass(frozen=True)
-class Mending:
+class RestorationScores:
     """Mean squared errors, as shares of each window's variance."""
 
     windows: int
@@ -40,7 +41,7 @@ class Mending:
 
 
 @dataclass(frozen=True)
-class Generating:
+class GenerationScores:
     """Median squared distances to the nearest window, as shares of a window's variance."""
 
     to_real: float
@@ -51,28 +52,21 @@ class Generating:
 
 @dataclass(frozen=True)
 class SignalEvaluation:
-    flagging: Flagging
-    mending: dict[str, Mending]
+    flagging: DetectionScores
+    mending: dict[str, RestorationScores]
     """Of the normal, abnormal and unlabelled windows, where there are any."""
-    generating: Generating | None
+    generating: GenerationScores | None
     scores: Array
     latents: Array
 
 
-def auroc(scores: Array, abnormal: Array) -> float | None:
-    """The chance that an abnormal window outscores a normal one. Ties count half."""
-    normal, others = np.sort(scores[~abnormal]), scores[abnormal]
-    if not len(normal) or not len(others):
-        return None
-    beaten = normal.searchsorted(others, "left") + normal.searchsorted(others, "right")
-    return float(beaten.mean() / 2 / len(normal))
-
-
-def flagging(scores: Array, examples: list[Example], threshold: float) -> Flagging:
+def detection_scores(
+    scores: Array, examples: list[SignalWindow], threshold: float
+) -> DetectionScores:
     known = np.array([example.abnormal is not None for example in examples])
     abnormal, flags = np.array([bool(example.abnormal) for example in examples]), scores > threshold
     found, spared = flags[abnormal], ~flags[known & ~abnormal]
-    return Flagging(
+    return DetectionScores(
         len(examples),
         int(abnormal.sum()) if known.any() else None,
         int(flags.sum()),
@@ -83,13 +77,13 @@ def flagging(scores: Array, examples: list[Example], threshold: float) -> Flaggi
     )
 
 
-def scored(predictor: SignalPredictor, examples: list[Example]) -> tuple[Array, Array]:
+def scored(predictor: SignalPredictor, examples: list[SignalWindow]) -> tuple[Array, Array]:
     """Each window's score and latent."""
     results = [predictor.predict(example.z) for example in examples]
     return np.array([r.score for r in results]), np.array([r.latent for r in results])
 
 
-def some(examples: list[Example], most: int) -> list[Example]:
+def every_nth(examples: list[SignalWindow], most: int) -> list[SignalWindow]:
     return examples[:: -(-len(examples) // most) or 1]
 
 
@@ -108,7 +102,7 @@ def best_low_pass(noisy: Array, clean: Array) -> float:
     )
 
 
-def mending(predictor: SignalPredictor, clean: Array) -> Mending:
+def restoration_scores(predictor: SignalPredictor, clean: Array) -> RestorationScores:
     rng, length = np.random.default_rng(0), clean.shape[1]
     noisy = clean + rng.normal(0, NOISE, clean.shape)
     gaps = np.array([gap(length, round(GAP * length), rng) for _ in clean])
@@ -120,7 +114,7 @@ def mending(predictor: SignalPredictor, clean: Array) -> Mending:
         except InputError:  # All that the gap has left is flat.
             return interpolated(window)
 
-    return Mending(
+    return RestorationScores(
         len(clean),
         _error([predictor.predict(window).reconstruction for window in clean], clean),
         _error([predictor.denoise(window) for window in noisy], clean),
@@ -135,20 +129,26 @@ def _distances(first: Array, second: Array) -> Array:
     return (squares - 2 * first @ second.T).clip(0) / first.shape[1]
 
 
-def generating(made: Array, real: Array) -> Generating:
+def generation_scores(made: Array, real: Array) -> GenerationScores:
     across, within = _distances(made, real), _distances(real, real)
     np.fill_diagonal(within, np.inf)
-    return Generating(*(float(np.median(d)) for d in (across.min(1), across.min(0), within.min(0))))
+    return GenerationScores(
+        *(float(np.median(d)) for d in (across.min(1), across.min(0), within.min(0)))
+    )
 
 
-def evaluate_signals(predictor: SignalPredictor, examples: list[Example]) -> SignalEvaluation:
+def evaluate_signals(predictor: SignalPredictor, examples: list[SignalWindow]) -> SignalEvaluation:
     scores, latents = scored(predictor, examples)
     groups = {name: [e for e in examples if e.abnormal is kind] for kind, name in KINDS.items()}
-    real = stacked(some(groups["normal"] or groups["unlabelled"], _MOST_COMPARED))
+    real = stacked(every_nth(groups["normal"] or groups["unlabelled"], _MOST_COMPARED))
     return SignalEvaluation(
-        flagging(scores, examples, predictor.normal.threshold),
-        {n: mending(predictor, stacked(some(g, _MOST_MENDED))) for n, g in groups.items() if g},
-        generating(predictor.generate(_GENERATED), real) if len(real) > 1 else None,
+        detection_scores(scores, examples, predictor.normal.threshold),
+        {
+            n: restoration_scores(predictor, stacked(every_nth(g, _MOST_RESTORED)))
+            for n, g in groups.items()
+            if g
+        },
+        generation_scores(predictor.generate(_GENERATED), real) if len(real) > 1 else None,
         scores,
         latents,
     )

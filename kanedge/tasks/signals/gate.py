@@ -9,9 +9,9 @@ from kanedge.arrays import Array
 from kanedge.compiler.validation.data import ValidationSet
 from kanedge.compiler.validation.gate import AccuracyGate, Limits, Score
 from kanedge.errors import CheckFailed
+from kanedge.metrics.ranking import auroc
 from kanedge.runtime.backends.base import Backend
 from kanedge.tasks.signals.encoding import decoded
-from kanedge.tasks.signals.evaluation import auroc
 from kanedge.tasks.signals.predictor import SignalPredictor
 from kanedge.tasks.signals.spec import SignalSpec
 
@@ -81,7 +81,7 @@ class SignalGate(AccuracyGate):
         rebuilt, latents = map(np.array, zip(*map(model.run, judged.images), strict=True))
         z, gaps = map(np.array, zip(*map(decoded, judged.images), strict=True))
         errors = ((z - rebuilt) ** 2).mean(1)
-        scores = (errors * list(map(model.oddness, latents)))[~gaps.any(1)]
+        scores = (errors * list(map(model.latent_distance, latents)))[~gaps.any(1)]
         ranked = auroc(scores, np.ravel(judged.truths) > 0) if judged.truths else None
         return _Outcome(rebuilt, scores, ranked)
 

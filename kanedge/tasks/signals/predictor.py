@@ -1,8 +1,10 @@
 """Window in, result out: the one deployed path, whichever back end runs the autoencoder."""
 
 import math
-from dataclasses import dataclass
+from collections.abc import Iterator
+from dataclasses import dataclass, replace
 from functools import cached_property
+from typing import Literal, get_args
 
 import numpy as np
 from numpy.typing import ArrayLike
@@ -11,16 +13,18 @@ from kanedge.arrays import Array
 from kanedge.errors import CheckFailed, InputError
 from kanedge.runtime.backends.base import Backend
 from kanedge.tasks.signals.encoding import blank, encoded, standardised
-from kanedge.tasks.signals.restoration import bridged, without_noise
-from kanedge.tasks.signals.spec import Normal, SignalSpec, padded
+from kanedge.tasks.signals.errors import MissingSamples, WindowError
+from kanedge.tasks.signals.restoration import bridged, interpolated, without_noise
+from kanedge.tasks.signals.spec import NormalStats, SignalSpec, padded
+from kanedge.tasks.signals.windows import MOST_MISSING, SLIVER, Span, cut, resampled
 
-MOST_MISSING = 0.5  # of a window
+Restoration = Literal["reconstruct", "denoise", "fill"]
 
 
 @dataclass(slots=True)
 class SignalResult:
     score: float
-    """The error, times the latent's `oddness`."""
+    """The error, times the latent's `latent_distance`."""
     anomaly: bool
     error: float
     """The mean squared error of the rebuilt window, as a share of the window's variance."""
@@ -33,6 +37,16 @@ class SignalResult:
     def reconstruction(self) -> Array:
         """The normal window that is most like the input, in the input's units."""
         return self._rebuilt * self._spread + self._mean
+
+
+def _require_usable(samples: Array, span: Span) -> None:
+    """Gaps come first, or a long one would be called a pause."""
+    if not (known := np.isfinite(samples[span.start : span.end])).all():
+        raise MissingSamples(
+            f"sample {span.start + known.argmin() + 1} is missing, NaN or infinite"
+        )
+    if span.error:
+        raise span.error
 
 
 class SignalPredictor:
@@ -49,7 +63,7 @@ class SignalPredictor:
             self._centre = np.array(normal.latent_mean)
 
     @property
-    def normal(self) -> Normal:
+    def normal(self) -> NormalStats:
         if self.spec.normal is None:
             raise InputError("this model's training did not finish, so it knows no normal windows")
         return self.spec.normal
@@ -58,9 +72,9 @@ class SignalPredictor:
         try:
             samples = np.asarray(window, np.float64)
         except (TypeError, ValueError):
-            raise InputError("a window must be an array of numbers") from None
+            raise WindowError("a window must be an array of numbers") from None
         if samples.shape != (self._length,) and samples.squeeze().shape != (self._length,):
-            raise InputError(
+            raise WindowError(
                 f"wrong length: a window has {self._length} samples, not {samples.shape}"
             )
         return samples if samples.ndim == 1 else samples.ravel()
@@ -70,7 +84,7 @@ class SignalPredictor:
         output = self.backend.logits(pixels).astype(np.float64).ravel()
         return output[: self._length], output[self._latent_at :]
 
-    def oddness(self, latent: Array) -> float:
+    def latent_distance(self, latent: Array) -> float:
         """Half, plus half its squared Mahalanobis distance per dimension: 1 for a usual latent.
 
         A network can rebuild some abnormal windows well, but only from an unusual latent.
@@ -81,11 +95,12 @@ class SignalPredictor:
         return (1 + float(away.dot(away))) / 2
 
     def predict(self, window: ArrayLike) -> SignalResult:
+        """Score one window of shape (L,), where L is `spec.length`."""
         z, mean, spread = standardised(self._checked(window))
         rebuilt, latent = self.run(encoded(z))
         z -= rebuilt
         error = float(z.dot(z)) / self._length
-        if not math.isfinite(score := error * self.oddness(latent)):
+        if not math.isfinite(score := error * self.latent_distance(latent)):
             raise CheckFailed("the network gave NaN or infinite values")
         return SignalResult(score, score > self.threshold, error, latent, rebuilt, mean, spread)
 
@@ -94,17 +109,19 @@ class SignalPredictor:
         samples = self._checked(window)
         gaps = ~np.isfinite(samples)
         if gaps.mean() > MOST_MISSING:
-            raise InputError(f"{gaps.sum()} of its {len(gaps)} samples are missing: more than half")
+            raise MissingSamples(
+                f"{gaps.sum()} of its {len(gaps)} samples are missing: more than half"
+            )
         z = np.zeros(len(gaps))
         z[~gaps], mean, spread = standardised(samples[~gaps])
         return self.run(encoded(z, gaps))[0] * spread + mean
 
     def denoise(self, window: ArrayLike) -> Array:
-        """Whatever the window has that is neither normal nor white noise is kept."""
+        """(L,) to (L,). Whatever the window has that is neither normal nor white noise is kept."""
         return without_noise(self._checked(window), self.predict(window).reconstruction)
 
     def fill(self, window: ArrayLike) -> Array:
-        """Each NaN is replaced, and every other sample stays as it is."""
+        """(L,) to (L,). Each NaN is replaced, and every other sample stays as it is."""
         return bridged(self._checked(window), self.expected(window), self.normal.usual_error)
 
     @cached_property
@@ -120,3 +137,68 @@ class SignalPredictor:
         mean, root = np.array(self.normal.latent_mean), np.array(self.normal.latent_root)
         draws = np.random.default_rng(seed).standard_normal((count, len(mean)))
         return np.array([self.decode(mean + root @ draw) for draw in draws])
+
+    def predict_recording(
+        self, samples: ArrayLike, rate_hz: int | None = None
+    ) -> Iterator[tuple[Span, SignalResult | None]]:
+        """Cut a recording of shape (n,) into windows or beats, and score each in turn.
+
+        A window that cannot be scored has no result, and its span's `fault` says why. A `rate_hz`
+        other than that of the training recordings is refused.
+        """
+        samples = np.asarray(samples, np.float64)
+        for span in cut(self, samples, rate_hz):
+            try:
+                _require_usable(samples, span)
+                result = self.predict(resampled(samples[span.start : span.end], self._length))
+            except WindowError as error:
+                yield replace(span, error=error), None
+            else:
+                yield span, result
+
+    def _restored(self, task: Restoration, samples: Array, span: Span) -> Array:
+        window = samples[span.start : span.end]
+        if task == "fill" and np.isfinite(window).all():
+            return window
+        if span.error or task != "fill":
+            _require_usable(samples, span)
+        guess = resampled(self.expected(resampled(window, self._length)), len(window))
+        if task == "fill":
+            return bridged(window, guess, self.normal.usual_error)
+        return without_noise(window, guess) if task == "denoise" else guess
+
+    def restore_recording(
+        self, task: Restoration, samples: ArrayLike, rate_hz: int | None = None
+    ) -> tuple[Array, list[Span]]:
+        """Reconstruct, denoise or fill a recording of shape (n,), as `task` says.
+
+        Gives the new (n,) samples, and the spans where it failed. Those stay as they were.
+        """
+        if task not in get_args(Restoration):
+            raise InputError(f"no task '{task}'. Choose from: {', '.join(get_args(Restoration))}")
+        samples = np.asarray(samples, np.float64)
+        total, weight = np.zeros((2, len(samples)))
+        failed, slivers, end = [], [], None
+        for span in cut(self, samples, rate_hz):
+            size = span.end - span.start
+            try:
+                window = self._restored(task, samples, span)
+            except WindowError as error:
+                failed.append(replace(span, error=error))
+                continue
+            fade = np.bartlett(size + 2)[1:-1]
+            total[span.start : span.end] += fade * window
+            weight[span.start : span.end] += fade
+            if end is not None and 0 < span.start - end <= 3 * SLIVER * size:
+                slivers.append(slice(end, span.start))
+            end = span.end
+        change = (weight > 0) & ~(np.isfinite(samples) & (task == "fill"))
+        done = np.divide(total, weight, out=samples.copy(), where=change)
+        if task == "fill":
+            lines = interpolated(done) if slivers else done
+            for sliver in slivers:
+                done[sliver] = lines[sliver]
+            if not failed and len(left := np.flatnonzero(~np.isfinite(done))):
+                outside = MissingSamples(f"{len(left)} missing samples lie in no whole beat")
+                failed.append(Span(int(left[0]), int(left[-1]) + 1, outside))
+        return done, failed

@@ -13,14 +13,13 @@ from kanedge.errors import InputError
 from kanedge.files import write_whole
 from kanedge.io.writers import inert
 from kanedge.tasks.signals.files import read_signals
-from kanedge.tasks.signals.predictor import SignalPredictor
-from kanedge.tasks.signals.recordings import Task, mend
+from kanedge.tasks.signals.predictor import Restoration, SignalPredictor
 
 _WRITTEN = (".csv", ".npy", ".wav")
 
 
 @dataclass(frozen=True)
-class Made:
+class SignalOutput:
     samples: Array
     """(beats, L), or (n,) for a recording."""
     labels: list[str] | None = None
@@ -28,22 +27,22 @@ class Made:
     faults: list[str] = field(default_factory=list)
 
 
-def _beat(model: SignalPredictor, task: Task, beat: Array) -> Array:
+def _beat(model: SignalPredictor, task: Restoration, beat: Array) -> Array:
     if task == "reconstruct":
         return model.predict(beat).reconstruction
     return model.fill(beat) if task == "fill" else model.denoise(beat)
 
 
-def mended_file(model: SignalPredictor, task: Task, path: Path) -> Made:
+def restored_file(model: SignalPredictor, task: Restoration, path: Path) -> SignalOutput:
     """A beat that fails becomes a row of NaN, so that the others keep their places."""
     signals = read_signals(path, model.spec.length)
     if signals.samples.ndim == 1:
         try:
-            samples, failed = mend(model, task, signals.samples, signals.rate_hz)
+            samples, failed = model.restore_recording(task, signals.samples, signals.rate_hz)
         except InputError as error:
             raise InputError(f"{path}: {error}") from None
         faults = [f"{path}, samples {s.start}-{s.end} are unchanged: {s.fault}" for s in failed]
-        return Made(samples, None, signals.rate_hz, faults)
+        return SignalOutput(samples, None, signals.rate_hz, faults)
     assert signals.rows is not None
     beats, faults = np.full((len(signals.rows), model.spec.length), np.nan), []
     for index, row in enumerate(signals.rows):
@@ -55,7 +54,7 @@ def mended_file(model: SignalPredictor, task: Task, path: Path) -> Made:
             faults.append(f"{path}, row {row}: {error}")
     if len(faults) == len(beats):
         raise InputError(faults[0])
-    return Made(beats, signals.labels, None, faults)
+    return SignalOutput(beats, signals.labels, None, faults)
 
 
 def check_destination(out: Path) -> None:
@@ -65,7 +64,7 @@ def check_destination(out: Path) -> None:
         raise InputError(f"{out} exists. Choose another --out.")
 
 
-def write_csv(made: Made, stream: TextIO) -> None:
+def write_csv(made: SignalOutput, stream: TextIO) -> None:
     """A beat in each row, after its label if it had one, or a recording in one column."""
     writer = csv.writer(stream, lineterminator="\n")
     for index, row in enumerate(made.samples.reshape(len(made.samples), -1)):
@@ -74,7 +73,7 @@ def write_csv(made: Made, stream: TextIO) -> None:
         writer.writerow([*first, *(f"{value:.9g}" for value in row.tolist())])
 
 
-def write_made(made: Made, out: Path) -> None:
+def write_output(made: SignalOutput, out: Path) -> None:
     check_destination(out)
     content = io.BytesIO()
     if out.suffix.lower() == ".npy":

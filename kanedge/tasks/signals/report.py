@@ -13,14 +13,14 @@ from kanedge.reports import write_page
 from kanedge.reports.tables import Table
 from kanedge.tasks.interface import EvalRequest, Summary
 from kanedge.tasks.signals.augment import gap
-from kanedge.tasks.signals.dataset import KINDS, Example, SignalSet, open_signals
+from kanedge.tasks.signals.dataset import KINDS, SignalSet, SignalWindow, open_signals
 from kanedge.tasks.signals.evaluation import (
     GAP,
     NOISE,
     SignalEvaluation,
     evaluate_signals,
+    every_nth,
     scored,
-    some,
 )
 from kanedge.tasks.signals.predictor import SignalPredictor
 
@@ -58,7 +58,7 @@ def _map(latents: Array) -> Array:
     return centred @ np.linalg.eigh(centred.T @ centred)[1][:, :-3:-1]
 
 
-def _tasks(model: SignalPredictor, example: Example) -> list[Panel]:
+def _tasks(model: SignalPredictor, example: SignalWindow) -> list[Panel]:
     z, rng = example.z, np.random.default_rng(0)
     noisy = z + rng.normal(0, NOISE, len(z))
     gaps = gap(len(z), round(GAP * len(z)), rng)
@@ -72,7 +72,7 @@ def _tasks(model: SignalPredictor, example: Example) -> list[Panel]:
     return [(f"{task} ({KINDS[example.abnormal]})", lines) for task, lines in panels]
 
 
-def _ranked(model: SignalPredictor, pairs: list[tuple[float, Example]]) -> list[Panel]:
+def _ranked(model: SignalPredictor, pairs: list[tuple[float, SignalWindow]]) -> list[Panel]:
     return [
         (f"{score:.3f}: {e.where}", [(_TRUE, e.z), (_MADE, model.predict(e.z).reconstruction)])
         for score, e in pairs[:6]
@@ -85,7 +85,9 @@ def write_signal_report(
     split, examples = found.scored()
     step = -(-len(examples) // _MOST_DRAWN)
     drift: dict[str, Any] = {}
-    if train := some([e for e in found.train if not e.abnormal], _MOST_DRAWN // 2) * bool(split):
+    if train := every_nth([e for e in found.train if not e.abnormal], _MOST_DRAWN // 2) * bool(
+        split
+    ):
         drift["train, normal only"] = train, scored(model, train)[0]
     drift[split or "all"] = examples[::step], result.scores[::step]
     logs = {name: (some_, np.log10(scores + 1e-6)) for name, (some_, scores) in drift.items()}

@@ -25,9 +25,9 @@ from kanedge.io.writers import Layout, csv_writer
 from kanedge.progress import say
 from kanedge.tasks.interface import Failures, RunRequest
 from kanedge.tasks.signals.dataset import RESULTS, signal_files
+from kanedge.tasks.signals.errors import WindowError
 from kanedge.tasks.signals.files import SUFFIXES, Signals, read_signals
 from kanedge.tasks.signals.predictor import SignalPredictor
-from kanedge.tasks.signals.recordings import scan
 
 if TYPE_CHECKING:
     from kanedge.fleet.recorder import Recorder
@@ -49,6 +49,8 @@ class SignalReading:
     threshold: float | None = None
     anomaly: bool | None = None
     fault: str | None = None
+    public_fault: str | None = None
+    """The cause may quote the file, so off the terminal only its kind is told."""
 
     @property
     def where(self) -> str:
@@ -56,16 +58,6 @@ class SignalReading:
         return (
             self.source + row + ("" if self.end is None else f", samples {self.start}-{self.end}")
         )
-
-    @property
-    def public_fault(self) -> str | None:
-        """The cause may quote the file, so off the terminal only its kind is told."""
-        if self.fault is None:
-            return None
-        if self.row is None and self.end is None:
-            return "unusable file"
-        kinds = {"is flat": "flat", "is missing": "missing samples", "no beat was": "no beat"}
-        return next((kind for words, kind in kinds.items() if words in self.fault), "unreadable")
 
 
 def _beats(
@@ -75,10 +67,10 @@ def _beats(
     for index, (row, beat) in enumerate(zip(signals.rows.tolist(), signals.samples, strict=True)):
         try:
             if index in signals.faults:
-                raise InputError(signals.faults[index])
+                raise WindowError(signals.faults[index])
             result = model.predict(beat)
-        except InputError as error:
-            yield replace(base, row=row, fault=str(error))
+        except WindowError as error:
+            yield replace(base, row=row, fault=str(error), public_fault=error.kind)
         else:
             figures = round(result.score, 6), round(model.normal.threshold, 6), result.anomaly
             yield SignalReading(base.source, base.alias, row, None, None, *figures)
@@ -88,16 +80,17 @@ def _windows(
     model: SignalPredictor, signals: Signals, base: SignalReading
 ) -> Iterator[SignalReading]:
     first, last = None, 0
-    for span, result in scan(model, signals.samples, signals.rate_hz):
+    for span, result in model.predict_recording(signals.samples, signals.rate_hz):
         row = None if signals.rows is None else int(signals.rows[span.start])
         place = base.source, base.alias, row, span.start, span.end
         first, last = span.start if first is None else first, span.end
-        if result is None:
+        if span.error:
             gaps = span.start + np.flatnonzero(~np.isfinite(signals.samples[span.start : span.end]))
             if signals.rows is not None and len(gaps):
                 row = int(signals.rows[gaps[0]])
-            yield replace(SignalReading(*place, fault=span.fault), row=row)
-        else:
+            failed = SignalReading(*place, fault=span.fault, public_fault=span.error.kind)
+            yield replace(failed, row=row)
+        elif result:
             figures = round(result.score, 6), round(model.normal.threshold, 6), result.anomaly
             yield SignalReading(*place, *figures)
     if (left := (first or 0) + len(signals.samples) - last) > len(signals.samples) / 1000 + 4:
@@ -111,7 +104,8 @@ def readings(model: SignalPredictor, paths: list[Path]) -> Iterator[SignalReadin
             signals = read_signals(path, model.spec.length)
             yield from (_beats if signals.samples.ndim == 2 else _windows)(model, signals, base)
         except InputError as error:
-            yield replace(base, fault=str(error).removeprefix(str(path)).lstrip(":, "))
+            fault = str(error).removeprefix(str(path)).lstrip(":, ")
+            yield replace(base, fault=fault, public_fault="unusable file")
 
 
 def _paths(sources: list[str]) -> list[Path]:
@@ -132,7 +126,7 @@ class Readings(Layout):
 
     def fields(self, item: SignalReading) -> dict[str, Any]:
         error = item.fault and f"{item.where}: {item.fault}"
-        found = vars(item) | {"fault": None, "error": error}
+        found = vars(item) | {"fault": None, "public_fault": None, "error": error}
         return {key: value for key, value in found.items() if value is not None}
 
     def line(self, row: SignalReading) -> str:

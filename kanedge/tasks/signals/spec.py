@@ -20,7 +20,7 @@ def padded(length: int) -> int:
     return length + -length % BLOCK
 
 
-class Normal(Record):
+class NormalStats(Record):
     """What was fitted on normal windows, once the weights were."""
 
     threshold: float = Field(gt=0)
@@ -33,7 +33,7 @@ class Normal(Record):
     """The Cholesky factor of the latents' covariance."""
 
     @model_validator(mode="after")
-    def _square(self) -> "Normal":
+    def _square(self) -> "NormalStats":
         if {len(self.latent_root), *map(len, self.latent_root)} != {len(self.latent_mean)}:
             raise ValueError("the latent's mean and root differ in size")
         if not all(row[index] > 0 for index, row in enumerate(self.latent_root)):
@@ -49,7 +49,7 @@ class SignalSpec(Spec):
     """It learned from whole beats, each cut at the same point. Otherwise from sliding windows."""
     rate_hz: int | None = Field(default=None, gt=0)
     """Of the recordings that its sliding windows came from, where their files said."""
-    normal: Normal | None = None
+    normal: NormalStats | None = None
 
     @property
     def length(self) -> int:

@@ -1,4 +1,4 @@
-"""The course for an autoencoder: normal windows, their damage, and the threshold for anomalies."""
+"""Training an autoencoder: normal windows, their damage, and the threshold for anomalies."""
 
 from collections.abc import Sequence
 from dataclasses import replace
@@ -16,8 +16,14 @@ from kanedge.models.forward import TorchBackend
 from kanedge.progress import say
 from kanedge.tasks.signals.augment import damaged
 from kanedge.tasks.signals.calibration import from_sets
-from kanedge.tasks.signals.dataset import FEWEST_NORMAL, Example, SignalSet, open_signals, stacked
-from kanedge.tasks.signals.evaluation import flagging, scored, some
+from kanedge.tasks.signals.dataset import (
+    FEWEST_NORMAL,
+    SignalSet,
+    SignalWindow,
+    open_signals,
+    stacked,
+)
+from kanedge.tasks.signals.evaluation import detection_scores, every_nth, scored
 from kanedge.tasks.signals.predictor import SignalPredictor
 from kanedge.tasks.signals.spec import SignalSpec
 from kanedge.training.sources import Source
@@ -31,7 +37,7 @@ _POOR = 0.5  # The error of a model that has learned too little.
 _PRIOR = 0.1  # Twice the variance of the noise that a variational decoder assumes.
 
 
-class Rebuilding(nn.Module):
+class ReconstructionLoss(nn.Module):
     """The squared error against the undamaged window, and for a variational network the ELBO."""
 
     def forward(self, network: nn.Module, inputs: Tensor, clean: Tensor, _: Tensor) -> Tensor:
@@ -40,7 +46,7 @@ class Rebuilding(nn.Module):
         return (rebuilt[:, :length] - clean).square().mean() + _PRIOR * divergence.mean() / length
 
 
-def _source(examples: list[Example], spec: SignalSpec) -> Source:
+def _source(examples: list[SignalWindow], spec: SignalSpec) -> Source:
     """No window is seen twice the same, so a long budget cannot learn a small set by heart."""
     length, places = spec.length, np.arange(spec.length)
     knots = np.linspace(0, length - 1, len(_WARP))
@@ -63,7 +69,7 @@ def _source(examples: list[Example], spec: SignalSpec) -> Source:
     return Source(len(examples), read, np.ones((256, 0), bool), 1.0, vary)
 
 
-def _parted(sets: list[SignalSet], seed: int) -> tuple[list[Example], list[Example]]:
+def _parted(sets: list[SignalSet], seed: int) -> tuple[list[SignalWindow], list[SignalWindow]]:
     """The normal windows that train the weights, and those held out to set the threshold."""
     train = [example for found in sets for example in found.train]
     # A copy on both sides would set the threshold too low.
@@ -86,8 +92,10 @@ def _parted(sets: list[SignalSet], seed: int) -> tuple[list[Example], list[Examp
     return kept, normal[-held:]
 
 
-def _fitted(model: SignalPredictor, kept: list[Example], held: list[Example]) -> SignalSpec:
-    latents = scored(model, some(kept, _MOST_FITTED))[1].astype(np.float64)
+def _fitted(
+    model: SignalPredictor, kept: list[SignalWindow], held: list[SignalWindow]
+) -> SignalSpec:
+    latents = scored(model, every_nth(kept, _MOST_FITTED))[1].astype(np.float64)
     covariance = np.cov(latents.T) + _LEAST_SPREAD**2 * np.eye(latents.shape[1])
     normal = {
         "held_out": len(held),
@@ -132,12 +140,12 @@ def training_task(config: ModelConfig, folders: Sequence[Path], seed: int) -> Tr
 
     def validate() -> dict[str, float]:
         scores = {
-            "held-out error": float(scored(predictor(), some(held, _MOST_VALIDATED))[0].mean())
+            "held-out error": float(scored(predictor(), every_nth(held, _MOST_VALIDATED))[0].mean())
         }
-        now = predictor(_fitted(predictor(), some(kept, 100), held[:20]))
+        now = predictor(_fitted(predictor(), every_nth(kept, 100), held[:20]))
         for found in sets:
-            if val := some(found.part("val"), _MOST_VALIDATED):
-                ranked = flagging(scored(now, val)[0], val, 0).auroc
+            if val := every_nth(found.part("val"), _MOST_VALIDATED):
+                ranked = detection_scores(scored(now, val)[0], val, 0).auroc
                 if ranked is not None:
                     scores[f"AUROC on {len(val)} of {found.folder.resolve().name}"] = ranked
         return scores
@@ -155,7 +163,7 @@ def training_task(config: ModelConfig, folders: Sequence[Path], seed: int) -> Tr
         model,
         [path for found in sets for path in found.files],
         [_source(kept, spec)],
-        Rebuilding(),
+        ReconstructionLoss(),
         validate,
         finished,
         lambda: from_sets(done[-1], sets),

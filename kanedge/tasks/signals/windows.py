@@ -4,15 +4,20 @@ from collections.abc import Iterator
 from contextlib import suppress
 from dataclasses import dataclass, replace
 from itertools import pairwise
+from typing import TYPE_CHECKING
 
 import cv2
 import numpy as np
 
 from kanedge.arrays import Array
 from kanedge.errors import InputError
-from kanedge.tasks.signals.predictor import MOST_MISSING, SignalPredictor
+from kanedge.tasks.signals.errors import NoBeat, WindowError
 from kanedge.tasks.signals.restoration import interpolated
 
+if TYPE_CHECKING:
+    from kanedge.tasks.signals.predictor import SignalPredictor
+
+MOST_MISSING = 0.5  # of a window
 SLIVER = 0.04  # of a beat. Each is cut for itself, so this much may lie between two.
 _LEAST_PEAK = 2.5  # standard deviations, for a typical beat's peak to serve as a landmark
 _PERIODS = 1.3 ** np.arange(-4, 17)  # times a window's length
@@ -28,7 +33,12 @@ class Span:
     start: int
     end: int
     """In samples from 0, the end excluded."""
-    fault: str | None = None
+    error: WindowError | None = None
+
+    @property
+    def fault(self) -> str | None:
+        """Why this window has no result, in words."""
+        return self.error and str(self.error)
 
 
 _Scored = tuple[float, Span]
@@ -54,10 +64,10 @@ def _likeness(beats: Array, typical: Array) -> Array:
     return centred @ typical / (np.linalg.norm(centred, axis=-1) + 1e-300)
 
 
-class _BeatFinder:
+class _BeatDetector:
     """The typical beat's tallest peak is its landmark. No sample rate is assumed."""
 
-    def __init__(self, predictor: SignalPredictor) -> None:
+    def __init__(self, predictor: "SignalPredictor") -> None:
         self._predictor, self._length = predictor, predictor.spec.length
         typical = predictor.decode(np.array(predictor.normal.latent_mean))
         typical -= typical.mean()
@@ -164,12 +174,12 @@ class _BeatFinder:
                     f"no beat was found for {(last - first) / period:.1f} times the usual interval"
                 )
                 fault += ": a pause, or a loose lead"
-                yield np.inf, Span(max(0, round(first)), round(last), fault)
+                yield np.inf, Span(max(0, round(first)), round(last), NoBeat(fault))
             else:
                 yield self._aligned(samples, first, last, period)
 
 
-def cut(predictor: SignalPredictor, samples: Array, rate_hz: int | None = None) -> Iterator[Span]:
+def cut(predictor: "SignalPredictor", samples: Array, rate_hz: int | None = None) -> Iterator[Span]:
     """The windows of a recording, which may have gaps. Part of a beat at either end is left out."""
     spec, count = predictor.spec, len(samples)
     if spec.rate_hz and rate_hz and rate_hz != spec.rate_hz:
@@ -187,4 +197,4 @@ def cut(predictor: SignalPredictor, samples: Array, rate_hz: int | None = None) 
         raise InputError("more than half of its samples are missing")
     if not np.ptp(whole := interpolated(samples)):
         raise InputError("the signal is flat. Check the lead.")
-    return _BeatFinder(predictor).spans(whole)
+    return _BeatDetector(predictor).spans(whole)

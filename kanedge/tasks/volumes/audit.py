@@ -8,14 +8,14 @@ from pathlib import Path
 
 import numpy as np
 
-from kanedge.data.audit import LEVELS, Finding, abridged, passes
+from kanedge.data.audit import LEVELS, Issue, abridged, passes
 from kanedge.data.listing import Listing
 from kanedge.io.nifti.search import labelled_case, nifti_files
 from kanedge.reports import write_page
 from kanedge.reports.pictures import data_uri
 from kanedge.reports.tables import Table, table_row
 from kanedge.tasks.interface import CheckRequest, Summary
-from kanedge.tasks.volumes.dataset import LEARNED, Surveyed, VolumeSet, survey
+from kanedge.tasks.volumes.dataset import LEARNED, VolumeInfo, VolumeSet, index_volumes
 from kanedge.tasks.volumes.labels import HOW_TO_NAME
 from kanedge.tasks.volumes.planning import usual_voxel
 from kanedge.tasks.volumes.slices import colours, slices
@@ -35,11 +35,11 @@ class ClassPresence:
 @dataclass(frozen=True)
 class VolumeAudit:
     dataset: VolumeSet
-    splits: dict[str, list[Surveyed]]
+    splits: dict[str, list[VolumeInfo]]
     held_out: bool
     """Whether val is our own choice."""
     classes: dict[str, ClassPresence]
-    findings: list[Finding]
+    findings: list[Issue]
 
     @property
     def passed(self) -> bool:
@@ -53,20 +53,20 @@ def holds_volumes(folder: Path) -> bool:
     return any(labelled_case(p, folder) is not None for p in paths) or not Listing(folder).photos
 
 
-def _presence(value: int, splits: dict[str, list[Surveyed]]) -> ClassPresence:
+def _presence(value: int, splits: dict[str, list[VolumeInfo]]) -> ClassPresence:
     holding = {name: [v for v in some if value in v.counts] for name, some in splits.items()}
     ml = [v.counts[value] * e for some in holding.values() for v in some if (e := v.grid.voxel_ml)]
     counts = {name: len(some) for name, some in holding.items()}
     return ClassPresence(value, counts, float(np.median(ml)) if ml else None)
 
 
-def _balance(classes: dict[str, ClassPresence]) -> Iterator[Finding]:
+def _balance(classes: dict[str, ClassPresence]) -> Iterator[Issue]:
     for name, presence in classes.items():
         if lacking := [split for split, count in presence.volumes.items() if not count]:
-            yield Finding("warning", "balance", f"{name} is in no {' or '.join(lacking)} volume")
+            yield Issue("warning", "balance", f"{name} is in no {' or '.join(lacking)} volume")
 
 
-def _remarks(dataset: VolumeSet) -> Iterator[Finding]:
+def _remarks(dataset: VolumeSet) -> Iterator[Issue]:
     volumes, noted = dataset.volumes, defaultdict(list)
     usual = usual_voxel(volumes)
     for volume in volumes:
@@ -78,9 +78,9 @@ def _remarks(dataset: VolumeSet) -> Iterator[Finding]:
             noted["its voxels are far from the usual size"].append(volume.case.files.name)
     for note, names in noted.items():
         more = f" (and {len(names) - 1} more)" * (len(names) > 1)
-        yield Finding("warning", "header", f"{names[0]}{more}: {note}", tuple(names))
+        yield Issue("warning", "header", f"{names[0]}{more}: {note}", tuple(names))
     if not dataset.scheme.named:
-        yield Finding("warning", "names", f"the label values have no names. {HOW_TO_NAME}")
+        yield Issue("warning", "names", f"the label values have no names. {HOW_TO_NAME}")
     notes = ["The median voxel is {:g}x{:g}x{:g} mm".format(*usual)]
     if empty := sum(not volume.counts for volume in volumes):
         notes.append(f"Volumes with nothing but background: {empty}")
@@ -89,20 +89,20 @@ def _remarks(dataset: VolumeSet) -> Iterator[Finding]:
         notes.append(f"Patients with several scans: {repeated}")
     elif not visits:
         notes.append("No patients found. If scans share one, list them in groups.csv")
-    yield from (Finding("note", "note", note) for note in notes)
+    yield from (Issue("note", "note", note) for note in notes)
 
 
 def audit_volumes(folder: Path) -> VolumeAudit:
-    dataset = survey(folder, (*LEARNED, "test"))
-    findings = [Finding("error", f.kind, f.message, (str(f.path),)) for f in dataset.faults]
+    dataset = index_volumes(folder, (*LEARNED, "test"))
+    findings = [Issue("error", f.kind, f.message, (str(f.path),)) for f in dataset.faults]
     if not dataset.volumes:
         return VolumeAudit(dataset, {}, False, {}, findings)
     splits, scheme = dataset.splits, dataset.scheme
     named = zip(scheme.classes[1:], scheme.values[1:], strict=True)
     classes = {name: _presence(value, splits) for name, value in named}
-    findings += [Finding("error", "leak", message, files) for message, files in dataset.leaks()]
+    findings += [Issue("error", "leak", message, files) for message, files in dataset.leaks()]
     if "val" not in splits:
-        findings.append(Finding("warning", "split", "too few patients to hold some out as val"))
+        findings.append(Issue("warning", "split", "too few patients to hold some out as val"))
     findings += [*_balance(classes), *_remarks(dataset)]
     findings.sort(key=lambda finding: LEVELS.index(finding.level))
     held_out = any(volume.case.split != "val" for volume in dataset.val)

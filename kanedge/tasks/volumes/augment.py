@@ -85,7 +85,7 @@ def _turned(volume: Array, axis: int, matrix: Array, way: int, fill: int) -> Arr
 
 
 @dataclass(frozen=True)
-class Changes:
+class VolumeAugmentation:
     spec: VolumeSpec
     flips: tuple[int, ...]
 

@@ -1,4 +1,4 @@
-"""Windows of volumes as evidence for an export."""
+"""Windows of volumes to calibrate and validate an export on."""
 
 import math
 from collections.abc import Sequence
@@ -16,14 +16,14 @@ from kanedge.io.nifti.search import find_scans
 from kanedge.metrics.segmentation import IGNORE
 from kanedge.progress import say
 from kanedge.tasks.images.gate import SegmentationGate
-from kanedge.tasks.volumes.dataset import Surveyed, VolumeSet, open_volumes
-from kanedge.tasks.volumes.intensity import spread_of, to_levels
+from kanedge.tasks.volumes.dataset import VolumeInfo, VolumeSet, open_volumes
+from kanedge.tasks.volumes.intensity import intensity_stats, to_levels
 from kanedge.tasks.volumes.spec import MIDDLE, VolumeSpec
 from kanedge.tasks.volumes.view import view_of
 from kanedge.tasks.volumes.windows import meeting, starts_along, window_at
 
 GATE = SegmentationGate
-_CALIBRATED, _JUDGED, _DRAWN = 24, 40, 4
+_CALIBRATED, _VALIDATED, _SYNTHETIC = 24, 40, 4
 _MOST_VOXELS = 1 << 22  # in each of the two lists, since time and the gate's memory go with them
 _FEWEST = 8
 _HEADROOM = 1.5  # A few windows miss the extremes. On real scans, room for those cost no Dice.
@@ -35,9 +35,9 @@ def _count(most: int, spec: VolumeSpec) -> int:
 
 def synthetic(spec: VolumeSpec) -> ValidationSet:
     rng, windows = np.random.default_rng(2027), []
-    for _ in range(_DRAWN):
+    for _ in range(_SYNTHETIC):
         voxels, _labels = draw_head(spec.size[::-1], len(spec.modalities), len(spec.classes), rng)
-        channels = ((channel, spread_of(channel)) for channel in np.moveaxis(voxels, 3, 0))
+        channels = ((channel, intensity_stats(channel)) for channel in np.moveaxis(voxels, 3, 0))
         windows.append(np.stack([to_levels(c, s.mean, s.deviation) for c, s in channels], 3))
     return ValidationSet("drawn", windows)
 
@@ -52,12 +52,14 @@ def _corner(marked: Array, spec: VolumeSpec, turn: int) -> Sequence[int]:
 
 
 def _pairs(
-    dataset: VolumeSet, volumes: Sequence[Surveyed], spec: VolumeSpec
+    dataset: VolumeSet, volumes: Sequence[VolumeInfo], spec: VolumeSpec
 ) -> list[tuple[Array, Mask]]:
     return [_pair(dataset, volume, spec, turn) for turn, volume in enumerate(volumes)]
 
 
-def _pair(dataset: VolumeSet, volume: Surveyed, spec: VolumeSpec, turn: int) -> tuple[Array, Mask]:
+def _pair(
+    dataset: VolumeSet, volume: VolumeInfo, spec: VolumeSpec, turn: int
+) -> tuple[Array, Mask]:
     scan, stored = dataset.read(volume, spec.modalities)
     view, to_model = view_of(scan, spec), np.full(256, IGNORE, np.uint8)
     to_model[: len(dataset.scheme.classes)] = dataset.indices_in(spec)
@@ -66,10 +68,10 @@ def _pair(dataset: VolumeSet, volume: Surveyed, spec: VolumeSpec, turn: int) -> 
     return window_at(view.levels, corner, sides, MIDDLE), window_at(labels, corner, sides, IGNORE)
 
 
-def _judged(dataset: VolumeSet, spec: VolumeSpec) -> ValidationSet:
+def _validation_set(dataset: VolumeSet, spec: VolumeSpec) -> ValidationSet:
     if not dataset.val:
         raise InputError(f"{dataset.folder}: too few patients to hold some out for the gate")
-    pairs = _pairs(dataset, subsample(dataset.val, _count(_JUDGED, spec)), spec)
+    pairs = _pairs(dataset, subsample(dataset.val, _count(_VALIDATED, spec)), spec)
     return ValidationSet(dataset.name, [pair[0] for pair in pairs], [pair[1] for pair in pairs])
 
 
@@ -102,10 +104,10 @@ def _varied(windows: list[Array], origin: Path) -> list[Array]:
     return varied
 
 
-def evidence_from(
+def gather_from(
     spec: VolumeSpec, datasets: list[VolumeSet], unlabelled: Path | None
 ) -> CalibrationData:
-    sets, most = [_judged(dataset, spec) for dataset in datasets], _count(_CALIBRATED, spec)
+    sets, most = [_validation_set(dataset, spec) for dataset in datasets], _count(_CALIBRATED, spec)
     if unlabelled is None:
         each = max(1, most // len(datasets))
         windows = [pair[0] for d in datasets for pair in _pairs(d, subsample(d.train, each), spec)]
@@ -120,4 +122,4 @@ def evidence_from(
 
 
 def gather(spec: VolumeSpec, folders: Sequence[Path], unlabelled: Path | None) -> CalibrationData:
-    return evidence_from(spec, [open_volumes(f).named_like(spec) for f in folders], unlabelled)
+    return gather_from(spec, [open_volumes(f).named_like(spec) for f in folders], unlabelled)

@@ -9,39 +9,39 @@ from pathlib import Path
 
 import numpy as np
 
-from kanedge.arrays import Array, Mask
+from kanedge.arrays import Array, Bounds, Mask
 from kanedge.data.example import Example, Fault
 from kanedge.data.group_table import find_table, read_groups
 from kanedge.data.listing import Listing
 from kanedge.data.splits import held_out
 from kanedge.errors import InputError
-from kanedge.io.nifti.dataset_json import declaration_near, read_declared
-from kanedge.io.nifti.grid import Grid
+from kanedge.io.nifti.dataset_json import dataset_json_near, read_dataset_json
+from kanedge.io.nifti.grid import VoxelGrid
 from kanedge.io.nifti.modalities import plain_modalities, read_scan, stem
-from kanedge.io.nifti.scan import Scan
+from kanedge.io.nifti.scan import Volume
 from kanedge.progress import say, tracked
 from kanedge.tasks.volumes.labels import (
     HOW_TO_NAME,
-    Scheme,
+    LabelScheme,
     plain_scheme,
     read_label,
     stated_scheme,
 )
-from kanedge.tasks.volumes.layout import Case, find_cases, layout_name
+from kanedge.tasks.volumes.layout import VolumeCase, find_cases, layout_name
 from kanedge.tasks.volumes.spec import VolumeSpec
-from kanedge.tasks.volumes.view import Region, body_of, spreads_of
+from kanedge.tasks.volumes.view import body_of, spreads_of
 
 _MOST_SAID = 20
 LEARNED = ("train", "val", None)
 
 
 @dataclass(frozen=True, eq=False)
-class Surveyed:
+class VolumeInfo:
     """A case that was read without fault, and what was seen."""
 
-    case: Case
-    grid: Grid
-    body: Region
+    case: VolumeCase
+    grid: VoxelGrid
+    body: Bounds
     modalities: tuple[str, ...]
     counts: dict[int, int]
     """Voxels of each label value but 0."""
@@ -50,13 +50,13 @@ class Surveyed:
     notes: tuple[str, ...]
 
 
-def _surveyed(case: Case) -> Surveyed:
+def _volume_info(case: VolumeCase) -> VolumeInfo:
     scan = read_scan(case.files)
     values = read_label(case.label, scan)
     found, counts = np.unique(values[values > 0], return_counts=True)
     body = body_of(scan, spreads_of(scan))
     sample = scan.grid.upright(scan.channels[0])[body][::2, ::2, ::2].astype(np.float32)
-    return Surveyed(
+    return VolumeInfo(
         case,
         scan.grid,
         body,
@@ -71,9 +71,9 @@ def _surveyed(case: Case) -> Surveyed:
 class VolumeSet:
     folder: Path
     layout: str
-    scheme: Scheme
+    scheme: LabelScheme
     modalities: tuple[str, ...]
-    volumes: list[Surveyed]
+    volumes: list[VolumeInfo]
     faults: tuple[Fault, ...]
 
     @property
@@ -87,7 +87,7 @@ class VolumeSet:
         return splits.pop() if splits in ({"val"}, {"test"}) else None
 
     @cached_property
-    def _split(self) -> tuple[list[Surveyed], list[Surveyed]]:
+    def _split(self) -> tuple[list[VolumeInfo], list[VolumeInfo]]:
         train = [v for v in self.volumes if v.case.split in ("train", None)]
         if (val := [v for v in self.volumes if v.case.split == "val"]) or not train:
             return train, val
@@ -97,15 +97,15 @@ class VolumeSet:
         return [v for v, held in sides if not held], [v for v, held in sides if held]
 
     @property
-    def train(self) -> list[Surveyed]:
+    def train(self) -> list[VolumeInfo]:
         return self._split[0]
 
     @property
-    def val(self) -> list[Surveyed]:
+    def val(self) -> list[VolumeInfo]:
         return self._split[1]
 
     @property
-    def splits(self) -> dict[str, list[Surveyed]]:
+    def splits(self) -> dict[str, list[VolumeInfo]]:
         test = [volume for volume in self.volumes if volume.case.split == "test"]
         named = {"train": self.train, "val": self.val, "test": test}
         return {name: volumes for name, volumes in named.items() if volumes}
@@ -124,7 +124,7 @@ class VolumeSet:
                 where = " and ".join(f"{name} ({split})" for split, name in files.items())
                 yield f"{who} is in two splits: {where}", tuple(files.values())
 
-    def read(self, volume: Surveyed, modalities: Sequence[str]) -> tuple[Scan, Mask]:
+    def read(self, volume: VolumeInfo, modalities: Sequence[str]) -> tuple[Volume, Mask]:
         """The scan, and its labels on the same grid in this set's class indices."""
         scan = read_scan(volume.case.files, modalities)
         return scan, self.scheme.indices(read_label(volume.case.label, scan))
@@ -141,7 +141,7 @@ class VolumeSet:
                 f"{self.folder} does not say what its label values mean, and the model knows "
                 f"{', '.join(spec.classes)}. {HOW_TO_NAME}"
             )
-        return replace(self, scheme=Scheme(spec.classes, values, named=False))
+        return replace(self, scheme=LabelScheme(spec.classes, values, named=False))
 
     def indices_in(self, spec: VolumeSpec) -> Array:
         """uint8: the model's index for each of the set's classes."""
@@ -154,7 +154,9 @@ class VolumeSet:
         return np.array([spec.classes.index(name) for name in names], np.uint8)
 
 
-def _misfit(volume: Surveyed, modalities: tuple[str, ...], scheme: Scheme | None) -> str | None:
+def _misfit(
+    volume: VolumeInfo, modalities: tuple[str, ...], scheme: LabelScheme | None
+) -> str | None:
     if volume.modalities != modalities:
         missing = [name for name in modalities if name not in volume.modalities]
         cause = f"missing modality {', '.join(missing)}. " * bool(
@@ -172,7 +174,7 @@ def _misfit(volume: Surveyed, modalities: tuple[str, ...], scheme: Scheme | None
     return None
 
 
-def _with_patients(cases: list[Case], listing: Listing) -> list[Case]:
+def _with_patients(cases: list[VolumeCase], listing: Listing) -> list[VolumeCase]:
     if not cases or not (table := find_table(listing)):
         return cases
     # A row names a case, and so its file where that has the same name.
@@ -185,10 +187,10 @@ def _with_patients(cases: list[Case], listing: Listing) -> list[Case]:
     return [replace(c, patient=group or c.patient) for c, group in zip(cases, groups, strict=True)]
 
 
-def survey(folder: Path, splits: Collection[str | None] | None) -> VolumeSet:
+def index_volumes(folder: Path, splits: Collection[str | None] | None) -> VolumeSet:
     """These splits, or with None the one to score: val, or else test, or else all."""
     listing = Listing(folder)
-    cases, faults = find_cases(folder, read_declared(declaration_near(folder)).modalities)
+    cases, faults = find_cases(folder, read_dataset_json(dataset_json_near(folder)).modalities)
     if splits is None:
         present = {case.split for case in cases}
         splits = next(([s] for s in ("val", "test") if s in present), LEARNED)
@@ -197,7 +199,7 @@ def survey(folder: Path, splits: Collection[str | None] | None) -> VolumeSet:
     cases = [case for case in _with_patients(cases, listing) if case.split in splits]
     for case in tracked(cases, f"reading {folder}"):
         try:
-            read.append(_surveyed(case))
+            read.append(_volume_info(case))
         except InputError as error:
             faults.append(Fault("broken", case.files.paths[0], str(error), case.split))
     usual = Counter(volume.modalities for volume in read)
@@ -214,7 +216,7 @@ def survey(folder: Path, splits: Collection[str | None] | None) -> VolumeSet:
 
 def open_volumes(folder: Path, splits: Collection[str | None] | None = LEARNED) -> VolumeSet:
     """As `survey`, naming what was left out, and refusing a set with nothing left."""
-    dataset = survey(folder, splits)
+    dataset = index_volumes(folder, splits)
     messages = [fault.message for fault in dataset.faults]
     if not dataset.volumes:
         more = f" (and {len(messages) - 1} more cannot be used)" * (len(messages) > 1)

@@ -6,9 +6,9 @@ from dataclasses import dataclass
 import numpy as np
 
 from kanedge.arrays import Array, Mask
-from kanedge.io.nifti.scan import Scan
-from kanedge.metrics.segmentation import ClassScore, class_score, overlap
-from kanedge.tasks.volumes.dataset import Surveyed, VolumeSet
+from kanedge.io.nifti.scan import Volume
+from kanedge.metrics.segmentation import ClassScore, class_score, mean_known, overlap
+from kanedge.tasks.volumes.dataset import VolumeInfo, VolumeSet
 from kanedge.tasks.volumes.predictor import VolumePredictor
 
 
@@ -21,8 +21,8 @@ class VolumeEvaluation:
 
 
 def compared(
-    model: VolumePredictor, dataset: VolumeSet, volume: Surveyed
-) -> tuple[Scan, Mask, Mask]:
+    model: VolumePredictor, dataset: VolumeSet, volume: VolumeInfo
+) -> tuple[Volume, Mask, Mask]:
     """The scan, its labels and its prediction. A class that the set lacks is its background."""
     indices, to_set = dataset.indices_in(model.spec), np.zeros(256, np.uint8)
     to_set[indices] = range(len(indices))
@@ -33,12 +33,12 @@ def compared(
 def summed(overlaps: Sequence[Array], names: Sequence[str]) -> VolumeEvaluation:
     stacked = np.stack(overlaps)
     classes = {name: class_score(stacked[:, index]) for index, name in enumerate(names)}
-    each = [s.dice_per_image for s in list(classes.values())[1:] if s.dice_per_image is not None]
-    return VolumeEvaluation(len(overlaps), classes, float(np.mean(each)) if each else None)
+    mean = mean_known(score.dice_per_image for score in list(classes.values())[1:])
+    return VolumeEvaluation(len(overlaps), classes, mean)
 
 
 def evaluate_volumes(
-    model: VolumePredictor, dataset: VolumeSet, volumes: Iterable[Surveyed]
+    model: VolumePredictor, dataset: VolumeSet, volumes: Iterable[VolumeInfo]
 ) -> VolumeEvaluation:
     dataset = dataset.named_like(model.spec)
     names = dataset.scheme.classes

@@ -15,14 +15,14 @@ _SLAB = 1 << 22  # voxels
 
 
 @dataclass(frozen=True)
-class Spread:
+class IntensityStats:
     mean: float
     deviation: float
     blank: float | None
     """The one value that fills the space around the body, if there is one."""
 
 
-def _spread(values: Array) -> Spread:
+def _spread(values: Array) -> IntensityStats:
     values = np.sort(values.astype(np.float32).ravel())
     blank = None
     for candidate in (np.float32(0), values[0]):
@@ -31,16 +31,16 @@ def _spread(values: Array) -> Spread:
             blank, values = float(candidate), np.concatenate([values[:first], values[last:]])
             break
     if not len(values):
-        return Spread(blank or 0, 0, blank)
+        return IntensityStats(blank or 0, 0, blank)
     tail = int(_TAIL * len(values))
     values[:tail], values[len(values) - tail :] = values[tail], values[-1 - tail]
     mean, deviation = (part.item() for part in cv2.meanStdDev(values))
     if values[0] == values[-1]:  # A phantom of one material.
         deviation = 0 if blank is None else abs(mean - blank) / 2
-    return Spread(mean, deviation, blank)
+    return IntensityStats(mean, deviation, blank)
 
 
-def spread_of(channel: Array) -> Spread:
+def intensity_stats(channel: Array) -> IntensityStats:
     """Of an upright channel, without its blank or its outliers. A deviation of 0 is no picture."""
     step = min(_LONGEST_STEP, max(1, round((channel.size / _SAMPLED) ** (1 / 3))))
     found = _spread(channel[::step, ::step, ::step])

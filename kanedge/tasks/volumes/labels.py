@@ -10,9 +10,9 @@ from kanedge.arrays import Array, Mask
 from kanedge.data.class_list import find_class_list
 from kanedge.data.listing import Listing
 from kanedge.errors import InputError
-from kanedge.io.nifti.dataset_json import declaration_near, read_declared
+from kanedge.io.nifti.dataset_json import dataset_json_near, read_dataset_json
 from kanedge.io.nifti.files import read_nifti
-from kanedge.io.nifti.scan import Scan
+from kanedge.io.nifti.scan import Volume
 from kanedge.metrics.segmentation import IGNORE
 from kanedge.runtime.spec import MAX_CLASSES, class_name
 from kanedge.tasks.volumes.spec import MAX_LABEL
@@ -22,7 +22,7 @@ _ROUNDING = 0.1  # nibabel scales floats to fill an integer type, so that 1 come
 
 
 @dataclass(frozen=True)
-class Scheme:
+class LabelScheme:
     classes: tuple[str, ...]
     values: tuple[int, ...]
     """Each class's, in the files."""
@@ -36,7 +36,7 @@ class Scheme:
         return table[values]
 
 
-def read_label(path: Path, scan: Scan) -> Array:
+def read_label(path: Path, scan: Volume) -> Array:
     """Its values as unsigned integers, stored as the scan is."""
     label = read_nifti(path)
     if len(label.channels) > 1:
@@ -56,9 +56,9 @@ def read_label(path: Path, scan: Scan) -> Array:
     return scan.grid.as_stored(label.grid.upright(values.astype(np.min_scalar_type(int(most)))))
 
 
-def _declared_scheme(path: Path | None) -> Scheme | None:
+def _declared_scheme(path: Path | None) -> LabelScheme | None:
     pairs = []
-    for key, entry in read_declared(path).labels.items():
+    for key, entry in read_dataset_json(path).labels.items():
         if isinstance(entry, list) and len(entry) != 1:
             raise InputError(f"{path}: '{key}' is a region of several values. Name each value.")
         name, value = key, str(entry[0] if isinstance(entry, list) else entry)
@@ -73,17 +73,17 @@ def _declared_scheme(path: Path | None) -> Scheme | None:
     values, classes = zip(*kept, strict=True)
     if not 2 <= len(set(values)) == len(set(classes)) == len(kept) <= MAX_CLASSES:
         raise InputError(f"{path}: list 2 to {MAX_CLASSES} different labels, with background as 0")
-    return Scheme(classes, values, True, ignored)
+    return LabelScheme(classes, values, True, ignored)
 
 
-def stated_scheme(listing: Listing) -> Scheme | None:
-    declared = _declared_scheme(declaration_near(listing.folder))
+def stated_scheme(listing: Listing) -> LabelScheme | None:
+    declared = _declared_scheme(dataset_json_near(listing.folder))
     if not (listed := find_class_list(listing)):
         return declared
     numbered = [colour[0] for colour in listed.colours or () if len(set(colour)) == 1]
     if listed.colours and len(numbered) < len(listed.names):
         raise InputError(f"{listing.folder}: volumes have no colours. {HOW_TO_NAME}")
-    own = Scheme(listed.names, tuple(numbered or range(len(listed.names))))
+    own = LabelScheme(listed.names, tuple(numbered or range(len(listed.names))))
     if not declared:
         return own
     # It may rename the classes of dataset.json, but not move them.
@@ -100,7 +100,7 @@ def stated_scheme(listing: Listing) -> Scheme | None:
     return replace(declared, classes=own.classes)
 
 
-def plain_scheme(found: Collection[int], origin: Path) -> Scheme:
+def plain_scheme(found: Collection[int], origin: Path) -> LabelScheme:
     """For a set that names no class: each is called after its value."""
     values = sorted({0, *found})
     if not 2 <= len(values) <= MAX_CLASSES:
@@ -108,4 +108,4 @@ def plain_scheme(found: Collection[int], origin: Path) -> Scheme:
             f"{origin}: its labels hold {len(values)} values, and need 2 to {MAX_CLASSES}"
         )
     names = ["target"] if len(values) == 2 else [f"class{value}" for value in values[1:]]
-    return Scheme(("background", *names), tuple(values), named=False)
+    return LabelScheme(("background", *names), tuple(values), named=False)

@@ -23,7 +23,7 @@ _PATIENT = re.compile(
 
 
 @dataclass(frozen=True)
-class Case:
+class VolumeCase:
     name: str
     files: ScanFiles
     label: Path
@@ -43,7 +43,7 @@ def _split(place: tuple[str, ...], twins: dict[str, str]) -> str | None:
     return next((split for split in ("test", "val", "train") if split in named), None)
 
 
-def layout_name(cases: list[Case]) -> str:
+def layout_name(cases: list[VolumeCase]) -> str:
     if any(_DECATHLON.fullmatch(case.label.parent.name) for case in cases):
         return "Decathlon"
     by_sequence = (isinstance(split_name(case.files.paths[0])[1], str) for case in cases)
@@ -61,7 +61,9 @@ def _possible_cases(path: Path, is_alone: bool) -> list[str]:
     return [name.casefold() for name in names if name is not None]
 
 
-def find_cases(folder: Path, declared: tuple[str, ...] | None) -> tuple[list[Case], list[Fault]]:
+def find_cases(
+    folder: Path, declared: tuple[str, ...] | None
+) -> tuple[list[VolumeCase], list[Fault]]:
     """Scans with no label are faults, unless their whole split has none, as a challenge's may."""
     labels: dict[tuple[tuple[str, ...], str], list[Path]] = defaultdict(list)
     scans: dict[tuple[tuple[str, ...], str], list[Path]] = defaultdict(list)
@@ -90,7 +92,9 @@ def find_cases(folder: Path, declared: tuple[str, ...] | None) -> tuple[list[Cas
             except InputError as error:
                 faults.append(Fault("broken", own[0], str(error), split))
             else:
-                cases.append(Case(name, files, label[0], split, visit and (visit[1] or visit[2])))
+                cases.append(
+                    VolumeCase(name, files, label[0], split, visit and (visit[1] or visit[2]))
+                )
         elif label:
             faults.append(Fault("unpaired", label[0], f"no scan for {label[0]}", split))
         elif own and (split in labelled_splits or not labels):

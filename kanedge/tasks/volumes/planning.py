@@ -7,7 +7,7 @@ import numpy as np
 
 from kanedge.arrays import Array
 from kanedge.metrics.segmentation import IGNORE
-from kanedge.tasks.volumes.dataset import Surveyed, VolumeSet
+from kanedge.tasks.volumes.dataset import VolumeInfo, VolumeSet
 from kanedge.tasks.volumes.view import resampled_shape
 from kanedge.tasks.volumes.windows import starts_along
 
@@ -16,13 +16,13 @@ _LEAST_COVERED = 75  # percent of the volumes, along each axis
 _MOST_FOR_LEVELS = 20
 
 
-def usual_voxel(volumes: Sequence[Surveyed]) -> tuple[float, ...]:
+def usual_voxel(volumes: Sequence[VolumeInfo]) -> tuple[float, ...]:
     """The median, along x, y and z."""
     steps = np.median([volume.grid.upright_steps for volume in volumes], 0)
     return tuple(float(f"{step:.4g}") for step in steps[::-1])
 
 
-def widest(volumes: Sequence[Surveyed]) -> Array:
+def widest(volumes: Sequence[VolumeInfo]) -> Array:
     """In millimetres, along x, y and z."""
     voxels = [[span.stop - span.start for span in volume.body] for volume in volumes]
     return np.multiply(voxels, [v.grid.upright_steps for v in volumes]).max(0)[::-1]
@@ -38,7 +38,7 @@ def _side(lengths: Array, stride: int) -> int:
 
 
 def window_for(
-    volumes: Sequence[Surveyed], voxel_mm: Sequence[float], stride: int
+    volumes: Sequence[VolumeInfo], voxel_mm: Sequence[float], stride: int
 ) -> tuple[int, ...]:
     """Along x, y and z. Small volumes fit in it whole, and large ones are cut into near cubes."""
     stride = math.lcm(stride, 8)

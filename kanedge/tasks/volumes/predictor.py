@@ -12,7 +12,7 @@ import numpy as np
 from kanedge.arrays import Array, Mask
 from kanedge.errors import InputError
 from kanedge.io.nifti.modalities import read_scan
-from kanedge.io.nifti.scan import Scan, scan_of
+from kanedge.io.nifti.scan import Volume, scan_of
 from kanedge.io.nifti.search import one_scan
 from kanedge.runtime.backends.base import Backend
 from kanedge.tasks.volumes.spec import VolumeSpec
@@ -41,7 +41,7 @@ class VolumeResult:
     """Whatever costs time is worked out when first asked for."""
 
     spec: VolumeSpec
-    scan: Scan
+    scan: Volume
     mask: Mask
     """uint8 (i, j, k) as the scan is stored: indices into the model's classes."""
     notes: tuple[str, ...]
@@ -100,7 +100,7 @@ class VolumePredictor:
 
         return self.predict_scan(from_image(volume))
 
-    def predict_scan(self, scan: Scan) -> VolumeResult:
+    def predict_scan(self, scan: Volume) -> VolumeResult:
         view = view_of(scan, self.spec)
         mask = view.mask(blended_slabs(self.backend.logits, view.levels, self.spec))
         return VolumeResult(self.spec, scan, mask, scan.notes + _doubts(view, self.spec))

@@ -5,7 +5,7 @@ from functools import partial
 from pathlib import Path
 from typing import TYPE_CHECKING
 
-from kanedge.data.audit import Finding
+from kanedge.data.audit import Issue
 from kanedge.errors import InputError, require_extra
 from kanedge.metrics.segmentation import IGNORE
 from kanedge.reports import write_page
@@ -83,7 +83,7 @@ def write_scores(model: VolumePredictor, study: "VolumeStudy", out: Path) -> Pat
         template="volumes",
         title=f"{model.label} on {study.dataset.name}",
         summary=summary(study),
-        findings=[Finding("warning", "scores", text) for text in cautions(study)],
+        findings=[Issue("warning", "scores", text) for text in cautions(study)],
         tables=score_tables(study),
         heading="Worst volumes",
         hint="By their worst class, cut where most is wrong. The label is above the prediction.",

@@ -6,10 +6,10 @@ import cv2
 import numpy as np
 
 from kanedge.arrays import Array, Mask, Rgb
-from kanedge.io.nifti.scan import Scan
+from kanedge.io.nifti.scan import Volume
 from kanedge.tasks.images.overlay import legend, overlay
 from kanedge.tasks.images.spec import ImageSpec
-from kanedge.tasks.volumes.intensity import spread_of, to_levels
+from kanedge.tasks.volumes.intensity import intensity_stats, to_levels
 
 _SIDE, _MARGIN, _LINE = 340, 20, 22
 _INK = (225, 225, 225)
@@ -24,7 +24,7 @@ def colours(classes: Sequence[str]) -> dict[str, str]:
     return legend(_as_image_spec(classes))
 
 
-def fullest_point(scan: Scan, marked: Array) -> tuple[int, ...]:
+def fullest_point(scan: Volume, marked: Array) -> tuple[int, ...]:
     """Along each upright axis, the slice with most that is marked, or else the middle one."""
     upright = scan.grid.upright(marked)
     areas = (upright.sum(others) for others in ((1, 2), (0, 2), (0, 1)))
@@ -52,7 +52,7 @@ def _framed(pane: Rgb, edges: str) -> Rgb:
 
 
 def slices(
-    scan: Scan,
+    scan: Volume,
     mask: Mask,
     classes: Sequence[str],
     modalities: Sequence[str],
@@ -61,7 +61,7 @@ def slices(
     """Axial, coronal and sagittal, at one scale. FLAIR shows most of a tumour, so it is chosen."""
     grid, spec, panes = scan.grid, _as_image_spec(classes), []
     channel = grid.upright(scan.channels[modalities.index("flair") if "flair" in modalities else 0])
-    spread, extent = spread_of(channel), np.multiply(channel.shape, grid.upright_steps)
+    spread, extent = intensity_stats(channel), np.multiply(channel.shape, grid.upright_steps)
     for axis, at in enumerate(point or fullest_point(scan, mask > 0)):
         height, width = np.maximum(1, np.delete(extent, axis) * _SIDE / extent.max()).astype(int)
         grey = to_levels(

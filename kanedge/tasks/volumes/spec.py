@@ -5,11 +5,12 @@ from typing import Annotated, Literal
 
 from pydantic import Field, model_validator
 
+from kanedge.io.nifti.scan import MAX_MODALITIES
 from kanedge.runtime.spec import MAX_CLASSES, MID_GREY, Spec
 
 MIDDLE, LEVELS_PER_DEVIATION = 128, 32
 """A network's input has its mean at this level, and reaches four deviations to each side."""
-MAX_MODALITIES, MAX_LABEL = 16, 65535
+MAX_LABEL = 65535
 _MAX_WINDOW = 1 << 24  # voxels
 _Side = Annotated[int, Field(ge=8, le=512)]
 _Positive = Annotated[float, Field(gt=0)]

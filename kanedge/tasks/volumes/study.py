@@ -1,16 +1,15 @@
 """All that `kanedge eval` measures of volumes, in one pass over them."""
 
-from collections.abc import Iterable
 from dataclasses import dataclass, replace
 
 import numpy as np
 
 from kanedge.arrays import Array
 from kanedge.metrics.lesionwise import RegionScore, region_scores, rules_for
-from kanedge.metrics.segmentation import IGNORE, dice, overlap
-from kanedge.metrics.surfaces import hd95
+from kanedge.metrics.segmentation import IGNORE, mean_known, overlap, worst_dice
+from kanedge.metrics.surfaces import surface_hd95
 from kanedge.progress import tracked
-from kanedge.tasks.volumes.dataset import Surveyed, VolumeSet
+from kanedge.tasks.volumes.dataset import VolumeInfo, VolumeSet
 from kanedge.tasks.volumes.evaluation import VolumeEvaluation, compared, summed
 from kanedge.tasks.volumes.predictor import VolumePredictor
 
@@ -32,18 +31,14 @@ class ClassGap:
 
 @dataclass(frozen=True)
 class ScoredVolume:
-    volume: Surveyed
+    volume: VolumeInfo
     overlap: Array
     voxels: Array
     """(classes, 2): true and predicted."""
     hd95_mm: dict[str, float]
     regions: dict[str, RegionScore]
-
-    @property
-    def dice(self) -> float | None:
-        """Of its worst class but the background. None where neither mask has one."""
-        each = dice(self.overlap[1:])
-        return None if np.isnan(each).all() else float(np.nanmin(each))
+    dice: float | None
+    """Of its worst class."""
 
 
 @dataclass(frozen=True)
@@ -66,7 +61,7 @@ class VolumeStudy:
         return sum(one.volume.grid.mm_per_unit is None for one in self.scored)
 
 
-def _scored(model: VolumePredictor, dataset: VolumeSet, volume: Surveyed) -> ScoredVolume:
+def _scored(model: VolumePredictor, dataset: VolumeSet, volume: VolumeInfo) -> ScoredVolume:
     names, (scan, truth, found) = dataset.scheme.classes, compared(model, dataset, volume)
     unlabelled, unit = truth == IGNORE, scan.grid.mm_per_unit
     overlaps = overlap(truth, found, len(names))
@@ -77,13 +72,10 @@ def _scored(model: VolumePredictor, dataset: VolumeSet, volume: Surveyed) -> Sco
     regions = region_scores(truth, found, names, steps)
     if not unit:
         regions = {n: replace(s, lesion_hd95_mm=None, hd95_mm=None) for n, s in regions.items()}
-    distances = {names[index]: hd95(truth == index, found == index, steps) for index in both}
-    return ScoredVolume(volume, overlaps, voxels, distances, regions)
-
-
-def _mean(values: Iterable[float | None]) -> float | None:
-    known = [value for value in values if value is not None]
-    return float(np.mean(known)) if known else None
+    distances = {
+        names[index]: surface_hd95(truth == index, found == index, steps) for index in both
+    }
+    return ScoredVolume(volume, overlaps, voxels, distances, regions, worst_dice(overlaps))
 
 
 def _gap(scored: list[ScoredVolume], index: int, name: str) -> ClassGap:
@@ -91,10 +83,10 @@ def _gap(scored: list[ScoredVolume], index: int, name: str) -> ClassGap:
     sizes = (one.volume.grid.voxel_ml for one in scored)
     ml = [(true * each, got * each) for (true, got), each in zip(pairs, sizes, strict=True) if each]
     return ClassGap(
-        _mean(one.hd95_mm.get(name) for one in scored),
-        _mean(true for true, _ in ml),
-        _mean(abs(got - true) for true, got in ml),
-        _mean(got - true for true, got in ml),
+        mean_known(one.hd95_mm.get(name) for one in scored),
+        mean_known(true for true, _ in ml),
+        mean_known(abs(got - true) for true, got in ml),
+        mean_known(got - true for true, got in ml),
         sum(true > 0 == got for true, got in pairs),
         sum(got > 0 == true for true, got in pairs),
     )
@@ -103,9 +95,9 @@ def _gap(scored: list[ScoredVolume], index: int, name: str) -> ClassGap:
 def _region(each: list[RegionScore]) -> RegionScore:
     return RegionScore(
         float(np.mean([score.lesion_dice for score in each])),
-        _mean(score.lesion_hd95_mm for score in each),
+        mean_known(score.lesion_hd95_mm for score in each),
         float(np.mean([score.dice for score in each])),
-        _mean(score.hd95_mm for score in each),
+        mean_known(score.hd95_mm for score in each),
         *np.sum([(score.found, score.missed, score.spurious) for score in each], 0).tolist(),
     )
 

@@ -1,4 +1,4 @@
-"""The course for a model of volumes: its voxel size, window and scores, from the labelled sets."""
+"""Training a model of volumes: its voxel size, window and scores, from the labelled sets."""
 
 import math
 from collections.abc import Sequence
@@ -15,8 +15,8 @@ from kanedge.models import registry
 from kanedge.models.checkpoint import Checkpoint
 from kanedge.models.forward import TorchBackend
 from kanedge.progress import say
-from kanedge.tasks.volumes.augment import Changes, safe_flips
-from kanedge.tasks.volumes.calibration import evidence_from
+from kanedge.tasks.volumes.augment import VolumeAugmentation, safe_flips
+from kanedge.tasks.volumes.calibration import gather_from
 from kanedge.tasks.volumes.dataset import VolumeSet, open_volumes
 from kanedge.tasks.volumes.evaluation import evaluate_volumes
 from kanedge.tasks.volumes.labels import HOW_TO_NAME
@@ -62,7 +62,7 @@ def _source(dataset: VolumeSet, spec: VolumeSpec, room: int) -> Source:
         f"{dataset.name}: {count} volumes to train on, and {len(dataset.val)} to validate on. "
         f"Mirrored: {', '.join(_AXES[axis] for axis in flips) or 'never'}"
     )
-    return Source(count, views, allowed, count**0.5, Changes(spec, flips))
+    return Source(count, views, allowed, count**0.5, VolumeAugmentation(spec, flips))
 
 
 def _classes(datasets: list[VolumeSet], start: VolumeSpec | None) -> dict[str, Any]:
@@ -140,6 +140,6 @@ def training_task(config: ModelConfig, folders: Sequence[Path], seed: int) -> Tr
         Segmenting(sources, config.entry.weighs_classes, model.network if forgettable else None),
         partial(_validate, model, datasets),
         lambda: model,
-        partial(evidence_from, spec, datasets, None),
+        partial(gather_from, spec, datasets, None),
         any(dataset.faults for dataset in datasets),
     )

@@ -10,31 +10,20 @@ from dataclasses import dataclass
 import cv2
 import numpy as np
 
-from kanedge.arrays import Array, Mask
+from kanedge.arrays import Array, Bounds, Mask, bounds
 from kanedge.errors import InputError
-from kanedge.io.nifti.grid import Grid
-from kanedge.io.nifti.scan import MAX_VALUES, Scan
+from kanedge.io.nifti.grid import VoxelGrid
+from kanedge.io.nifti.scan import MAX_VALUES, Volume
 from kanedge.runtime.masks import class_mask
-from kanedge.tasks.volumes.intensity import Spread, spread_of, to_levels
+from kanedge.tasks.volumes.intensity import IntensityStats, intensity_stats, to_levels
 from kanedge.tasks.volumes.spec import VolumeSpec
 
-Region = tuple[slice, ...]
 _NEAR_ENOUGH = 0.02  # Voxels within this share of the model's size are not resampled.
 _MOST_UNLIKE = 30  # times finer or coarser
 
 
-def bounds(marked: Array, margin: int = 0) -> Region:
-    """The box around all that a 3D array marks, which must be something."""
-    across: Array = np.asarray(marked.any(0))
-    found = (np.flatnonzero(line) for line in (marked.any((1, 2)), across.any(1), across.any(0)))
-    return tuple(
-        slice(max(0, int(at[0]) - margin), min(side, int(at[-1]) + 1 + margin))
-        for at, side in zip(found, marked.shape, strict=True)
-    )
-
-
-def spreads_of(scan: Scan) -> list[Spread]:
-    spreads = [spread_of(scan.grid.upright(channel)) for channel in scan.channels]
+def spreads_of(scan: Volume) -> list[IntensityStats]:
+    spreads = [intensity_stats(scan.grid.upright(channel)) for channel in scan.channels]
     for number, spread in enumerate(spreads, 1):
         if not spread.deviation:
             which = "it" if len(spreads) == 1 else f"modality {number} of {len(spreads)}"
@@ -42,7 +31,7 @@ def spreads_of(scan: Scan) -> list[Spread]:
     return spreads
 
 
-def body_of(scan: Scan, spreads: list[Spread]) -> Region:
+def body_of(scan: Volume, spreads: list[IntensityStats]) -> Bounds:
     """In the upright scan: the box outside which every modality is blank."""
     if any(spread.blank is None for spread in spreads):
         return tuple(slice(0, side) for side in scan.grid.upright_shape)
@@ -52,7 +41,7 @@ def body_of(scan: Scan, spreads: list[Spread]) -> Region:
     return bounds(scan.grid.upright(filled))
 
 
-def resampled_shape(body: Region, grid: Grid, voxel_mm: Sequence[float]) -> tuple[int, ...]:
+def resampled_shape(body: Bounds, grid: VoxelGrid, voxel_mm: Sequence[float]) -> tuple[int, ...]:
     ratios = (step / mm for step, mm in zip(grid.upright_steps, voxel_mm[::-1], strict=True))
     return tuple(
         max(1, round((span.stop - span.start) * (1 if abs(ratio - 1) < _NEAR_ENOUGH else ratio)))
@@ -92,8 +81,8 @@ def _planes_at(slabs: Iterable[Array], heights: Array) -> Iterator[Array]:
 class View:
     levels: Array
     """uint8 (D, H, W, modalities)"""
-    grid: Grid
-    body: Region
+    grid: VoxelGrid
+    body: Bounds
     """The part of the upright scan that it covers."""
 
     def labels(self, stored: Mask) -> Mask:
@@ -121,7 +110,7 @@ class View:
         return self.grid.as_stored(whole)
 
 
-def view_of(scan: Scan, spec: VolumeSpec) -> View:
+def view_of(scan: Volume, spec: VolumeSpec) -> View:
     if len(scan.channels) != len(spec.modalities):
         raise InputError(
             f"{scan.name}: the model takes {len(spec.modalities)} modalities "

@@ -5,10 +5,9 @@ from itertools import product
 
 import numpy as np
 
-from kanedge.arrays import Array
+from kanedge.arrays import Array, Bounds
 from kanedge.tasks.images.tiles import CELL, tile_shares, tile_starts
 from kanedge.tasks.volumes.spec import MIDDLE, VolumeSpec
-from kanedge.tasks.volumes.view import Region
 
 _OVERLAP = 4  # Neighbours share at least about a quarter of a side.
 
@@ -20,7 +19,7 @@ def starts_along(side: int, window: int) -> list[int]:
     return [start - (padded - side) // 2 for start in starts]
 
 
-def meeting(corner: Sequence[int], window: Sequence[int], shape: Sequence[int]) -> list[Region]:
+def meeting(corner: Sequence[int], window: Sequence[int], shape: Sequence[int]) -> list[Bounds]:
     """What a window shares with a volume: as a part of the volume, and as a part of the window."""
     spans = [
         (max(at, 0), min(at + w, s), at) for at, w, s in zip(corner, window, shape, strict=False)

@@ -1,1 +1,1 @@
-"""Our routes timed beside the stock ones."""
+"""Our routes timed beside the baselines."""

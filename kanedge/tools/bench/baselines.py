@@ -1,4 +1,4 @@
-"""The stock routes: a plain export of the recursion, and each vendor's own INT8 tool on it."""
+"""The baselines: a plain export of the recursion, and each vendor's own INT8 tool on it."""
 
 import logging
 from collections.abc import Iterator

@@ -27,7 +27,7 @@ from kanedge.tools.bench.baselines import baseline_routes
 from kanedge.tools.bench.routes import Route
 
 _TURN_SECONDS = 0.25
-_STOCK_CALIBRATION = 16
+_BASELINE_CALIBRATION = 16
 
 
 @dataclass(frozen=True)
@@ -54,7 +54,7 @@ class Benchmark:
     frame: tuple[int, ...]
     routes: list[RouteScore]
     speedup: float | None
-    """The fastest stock network alone, over our fastest whole `predict`, on the CPU."""
+    """The fastest baseline network alone, over our fastest whole `predict`, on the CPU."""
     gpu_speedup: float | None
     multiply_adds: int
 
@@ -85,35 +85,35 @@ def _ours(folder: Path, tensorrt: bool = False) -> list[Route]:
 
 
 def _speedup(scores: list[RouteScore], gpu: bool) -> float | None:
-    ours, stock = (
+    ours, baseline = (
         [s.median_ms for s in scores if (s.ours, s.gpu) == (side, gpu)] for side in (True, False)
     )
-    return min(stock) / min(ours) if stock and ours else None
+    return min(baseline) / min(ours) if baseline and ours else None
 
 
 def _runs(route: Route, worker: ProcessPoolExecutor, threads: int, given: tuple[Any, ...]) -> bool:
-    """A stock quantizer can write a graph that its own runtime refuses."""
+    """A vendor's quantizer can write a graph that its own runtime refuses."""
     if fault := worker.submit(routes.take_turn, route, threads, given, 0).exception():
         say(f"Left out a setting of {route.name}, which cannot run: {fault}")
     return not fault
 
 
-def _entrants(
+def _routes(
     model: str, bundle: Path | None, data: Path | None, calibration: Path | None, scratch: Path
 ) -> tuple[list[Route], list[Rgb]]:
     """The routes, and images at the network's size to time and compare them on."""
     tensorrt = _has_tensorrt()
     target = "all" if tensorrt else "cpu"
     if model not in shipped.NAMES and (path := shipped.locate(model)).is_dir():
-        say("A bundle holds no original weights. Give its checkpoint to time the stock routes too.")
-        entrants = _ours(path, tensorrt)
-        return entrants, synthetic_for(entrants[0].spec).images
+        say("A bundle holds no original weights. Give its checkpoint to time the baselines too.")
+        compared = _ours(path, tensorrt)
+        return compared, synthetic_for(compared[0].spec).images
     path = shipped.locate(model, want_checkpoint=True)
     checkpoint = load_checkpoint(path, Spec)
     images = synthetic_for(checkpoint.spec).images
     if data or calibration:
         found = calibration_data_for(checkpoint.spec, [data] if data else [], calibration)
-        images = subsample(found.sets[0].images, _STOCK_CALIBRATION)
+        images = subsample(found.sets[0].images, _BASELINE_CALIBRATION)
     if bundle is None and checkpoint.choices:
         bundle = export(path, scratch / "int8", int8=True, target=target).folder
     elif bundle is None and (data or calibration):
@@ -127,11 +127,11 @@ def _entrants(
         ).folder
     elif bundle is None:
         say("This model has no stored ranges. Give --data or --calibration to time our INT8 too.")
-    entrants = _ours(bundle, tensorrt) if bundle else []
-    target = "cpu" if any(route.gpu for route in entrants) else target
-    entrants += _ours(export(path, scratch / "fp32", target=target).folder, tensorrt)
-    say("Preparing the stock routes")
-    return entrants + list(baseline_routes(checkpoint, path, images, scratch, tensorrt)), images
+    compared = _ours(bundle, tensorrt) if bundle else []
+    target = "cpu" if any(route.gpu for route in compared) else target
+    compared += _ours(export(path, scratch / "fp32", target=target).folder, tensorrt)
+    say("Preparing the baselines")
+    return compared + list(baseline_routes(checkpoint, path, images, scratch, tensorrt)), images
 
 
 def benchmark(
@@ -148,21 +148,21 @@ def benchmark(
         raise InputError("threads and rounds must be at least 1")
     with ExitStack() as stack:
         scratch = Path(stack.enter_context(TemporaryDirectory()))
-        entrants, images = _entrants(model, bundle, data, calibration, scratch)
-        spec = entrants[0].spec
+        compared, images = _routes(model, bundle, data, calibration, scratch)
+        spec = compared[0].spec
         task = tasks.of(spec).module("benchmark")
         given = task.arguments(spec, images[0], frame_size)
         dataset = task.open_data(spec, data) if data else None
         workers = {
-            r: stack.enter_context(ProcessPoolExecutor(1, get_context("spawn"))) for r in entrants
+            r: stack.enter_context(ProcessPoolExecutor(1, get_context("spawn"))) for r in compared
         }
-        entrants = [r for r in entrants if r.ours or _runs(r, workers[r], threads, given)]
-        times: dict[Route, list[float]] = {route: [] for route in entrants}
-        for route in tracked(entrants * rounds, "timing"):
+        compared = [r for r in compared if r.ours or _runs(r, workers[r], threads, given)]
+        times: dict[Route, list[float]] = {route: [] for route in compared}
+        for route in tracked(compared * rounds, "timing"):
             turn = workers[route].submit(routes.take_turn, route, threads, given, _TURN_SECONDS)
             times[route] += turn.result()
 
-        best = {r.name: r for r in sorted(entrants, key=lambda r: -float(np.median(times[r])))}
+        best = {r.name: r for r in sorted(compared, key=lambda r: -float(np.median(times[r])))}
         memory = {r: workers[r].submit(routes.memory_mb).result() for r in best.values()}
         masks: dict[str, Array] = {
             name: workers[r].submit(routes.decisions, r, threads, images).result()
@@ -192,7 +192,7 @@ def benchmark(
             )
 
         scores = sorted(map(score, best.values()), key=lambda s: s.median_ms)
-        work = json.loads(open_bundle(entrants[0].path).read(REPORT))["multiply_adds"]
+        work = json.loads(open_bundle(compared[0].path).read(REPORT))["multiply_adds"]
     size = frame_size or spec.size
     return Benchmark(
         model, threads, size, scores, _speedup(scores, False), _speedup(scores, True), work

@@ -18,7 +18,7 @@ def write_plot(result: Benchmark, path: Path) -> None:
         color=["#1a7f5a" if route.ours else "#a5abb3" for route in routes],
     )
     axes.bar_label(bars, [f"{r.median_ms:.3g} (p99 {r.p99_ms:.3g})" for r in routes], padding=4)
-    axes.set_xlabel("median ms: kanedge's whole predict, and each stock network alone")
+    axes.set_xlabel("median ms: kanedge's whole predict, and each baseline network alone")
     size = "x".join(map(str, result.frame))
     title = f"{Path(result.model).stem}, {size}, threads: {result.threads}"
     axes.set_title(title, parse_math=False)

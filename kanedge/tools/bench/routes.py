@@ -38,7 +38,7 @@ def baseline_tensorrt(graph: bytes) -> Callable[[Array], Array]:
     """It gets the same pinned buffers and graph replay as ours."""
     from kanedge.runtime.backends.tensorrt import Session
 
-    session = Session(graph, "stock")
+    session = Session(graph, "baseline")
     return lambda x: next(iter(session.run(partial(np.copyto, src=x)).values()))
 
 
@@ -92,7 +92,7 @@ def _running(route: Route, threads: int) -> Any:
     return predictor_for(route.spec, _Baseline(route, threads))
 
 
-class _Watched(Backend):
+class _TimedBackend(Backend):
     """One `predict`, with what its network was given and when. A tiled model runs it often."""
 
     def __init__(self, model: Any, given: tuple[Any, ...]) -> None:
@@ -132,16 +132,16 @@ def latencies(call: Callable[[], object], seconds: float) -> list[float]:
 
 
 def take_turn(route: Route, threads: int, given: tuple[Any, ...], seconds: float) -> list[float]:
-    """Milliseconds: of our whole `predict`, but of a stock route's network alone."""
+    """Milliseconds: of our whole `predict`, but of a baseline's network alone."""
     model = _running(route, threads)
-    if not isinstance(stock := model.backend, _Baseline):
+    if not isinstance(baseline := model.backend, _Baseline):
         return latencies(partial(model.predict, *given), seconds)
-    inputs = [baseline_input(pixels, model.spec) for pixels in _Watched(model, given).inputs]
-    return latencies(lambda: [stock.network(x) for x in inputs], seconds)
+    inputs = [baseline_input(pixels, model.spec) for pixels in _TimedBackend(model, given).inputs]
+    return latencies(lambda: [baseline.network(x) for x in inputs], seconds)
 
 
 def stage_times(route: Route, threads: int, given: tuple[Any, ...]) -> dict[str, float]:
-    runs = [_Watched(_running(route, threads), given).stages() for _ in range(15)]
+    runs = [_TimedBackend(_running(route, threads), given).stages() for _ in range(15)]
     return {name: float(np.median([run[name] for run in runs])) for name in runs[0]}
 
 

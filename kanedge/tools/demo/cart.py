@@ -1,4 +1,4 @@
-"""A drawn scanner, the real cart and a small PACS, with the operator's part played once."""
+"""A synthetic scanner, the real cart and a small PACS, with the operator's part played once."""
 
 import time
 from collections.abc import Callable, Iterator
@@ -108,7 +108,9 @@ def _picture(screen: Rgb, capture: Rgb) -> Figure:
     for axes, image, title in zip(both, (screen, capture), titles, strict=True):
         axes.imshow(image)
         axes.set(title=title, xticks=[], yticks=[], frame_on=False, anchor="N")
-    figure.supxlabel("A drawn scan shows the path at work. It is no evidence of accuracy.", size=9)
+    figure.supxlabel(
+        "A synthetic scan shows the path at work. It is no evidence of accuracy.", size=9
+    )
     return figure
 
 

@@ -1,4 +1,4 @@
-"""A drive through a drawn field, with an outbreak that grows from day to day."""
+"""A drive through a synthetic field, with an outbreak that grows from day to day."""
 
 import math
 import time

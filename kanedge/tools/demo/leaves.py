@@ -1,4 +1,4 @@
-"""Drawn leaves whose true severity is known, measured and pictured."""
+"""Synthetic leaves whose true severity is known, measured and pictured."""
 
 from dataclasses import dataclass
 from pathlib import Path
@@ -45,7 +45,7 @@ def _picture(specimens: list[Specimen], milliseconds: float) -> Figure:
         for axes in (top, bottom):
             axes.set(xticks=[], yticks=[], frame_on=False)
     figure.supxlabel(
-        "Drawn leaves show the path at work. They are no evidence of accuracy.", fontsize=9
+        "Synthetic leaves show the path at work. They are no evidence of accuracy.", fontsize=9
     )
     return figure
 

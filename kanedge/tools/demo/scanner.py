@@ -1,4 +1,4 @@
-"""A drawn scanner's screen: a banner, settings, a depth scale, and a scan that sways."""
+"""A synthetic scanner's screen: a banner, settings, a depth scale, and a scan that sways."""
 
 import cv2
 import numpy as np

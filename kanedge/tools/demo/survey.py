@@ -1,4 +1,4 @@
-"""Two drives through a drawn field, a week apart, over MQTT to the collector and its map."""
+"""Two drives through a synthetic field, a week apart, over MQTT to the collector and its map."""
 
 import threading
 from contextlib import closing
@@ -18,7 +18,7 @@ from kanedge.tools.demo.drive import synthetic_drive
 def survey_synthetic_field(model: ImagePredictor, out: Path) -> tuple[int, Path]:
     """Gives the number of results in the survey, and the map."""
     with TemporaryDirectory() as scratch, embedded_broker() as url:
-        survey, stop = Path(scratch, "drawn field.db"), threading.Event()
+        survey, stop = Path(scratch, "synthetic field.db"), threading.Event()
         collector = Collector(broker_at(url), survey)
         thread = threading.Thread(target=collector.run, args=(stop,))
         thread.start()

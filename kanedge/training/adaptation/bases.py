@@ -20,7 +20,7 @@ from kanedge.tasks.prompted.evaluation import mask_dice
 from kanedge.tasks.prompted.findings import Finding
 from kanedge.tasks.prompted.prompts import Prompt, view
 from kanedge.tasks.prompted.spec import PromptedSpec, Prompting
-from kanedge.training.adaptation.scans import Scan
+from kanedge.training.adaptation.scans import BoxedScan
 
 _TRIED_SCANS = 4
 
@@ -50,7 +50,9 @@ def _read(name: str) -> tuple[Any, dict[str, Any]]:
 
 
 @torch.no_grad()
-def _best_token(network: PublishedSAM, decoder: Any, spec: PromptedSpec, scans: list[Scan]) -> int:
+def _best_token(
+    network: PublishedSAM, decoder: Any, spec: PromptedSpec, scans: list[BoxedScan]
+) -> int:
     """Of SAM's mask tokens, the one whose masks best fill their boxes. That takes no labels."""
     fits = np.zeros(decoder.num_mask_tokens)
     for scan in subsample(scans, _TRIED_SCANS):
@@ -65,7 +67,7 @@ def _best_token(network: PublishedSAM, decoder: Any, spec: PromptedSpec, scans: 
     return int(fits.argmax())
 
 
-def _published(name: str, scans: list[Scan]) -> Checkpoint[PromptedSpec]:
+def _published(name: str, scans: list[BoxedScan]) -> Checkpoint[PromptedSpec]:
     sam, processing = _read(name)
     side = sam.config.vision_config.image_size
     spec = PromptedSpec(
@@ -93,5 +95,5 @@ def own_base(model: str) -> Checkpoint[PromptedSpec]:
     return cast(Checkpoint[PromptedSpec], base)
 
 
-def load_base(model: str, scans: list[Scan]) -> Checkpoint[PromptedSpec]:
+def load_base(model: str, scans: list[BoxedScan]) -> Checkpoint[PromptedSpec]:
     return _published(model, scans) if is_published(model) else own_base(model)

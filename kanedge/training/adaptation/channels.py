@@ -8,7 +8,7 @@ from torch.nn import functional as F
 
 from kanedge.models.sam.bayes import BayesSAM
 from kanedge.runtime.spec import Record
-from kanedge.training.adaptation.features import Lessons
+from kanedge.training.adaptation.features import TrunkFeatures
 from kanedge.training.adaptation.so_kan import descend
 
 _STEPS, _RATE = 1200, 1e-2
@@ -49,10 +49,10 @@ def _deviation(sigma: Tensor, maps: Tensor) -> Tensor:
     return ((sigma[:, None, None] * maps).square().sum(1) + 1e-4).log() / 2
 
 
-def refit(pruned: BayesSAM, whole: BayesSAM, lessons: Lessons) -> None:
+def refit(pruned: BayesSAM, whole: BayesSAM, cached: TrunkFeatures) -> None:
     """The kept channels learn to give all of the channels' probability, and their uncertainty."""
     hypernetwork = pruned.head.hypernetwork
-    plain = lessons.tokens[: lessons.plain : lessons.plain // 128 + 1, 0]
+    plain = cached.tokens[: cached.plain : cached.plain // 128 + 1, 0]
 
     def loss(tokens: Tensor, features: Tensor, _: Tensor) -> Tensor:
         maps, wanted_maps = pruned.maps(features), whole.maps(features)
@@ -64,4 +64,4 @@ def refit(pruned: BayesSAM, whole: BayesSAM, lessons: Lessons) -> None:
         return F.binary_cross_entropy_with_logits(logits, chance) + 0.1 * spread.mean()
 
     learned = (*pruned.last.parameters(), *hypernetwork.out.parameters())
-    descend(learned, loss, lessons, _STEPS, _RATE)
+    descend(learned, loss, cached, _STEPS, _RATE)

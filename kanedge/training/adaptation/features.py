@@ -19,7 +19,7 @@ from kanedge.tasks.prompted.augment import Changes
 from kanedge.tasks.prompted.findings import Finding
 from kanedge.tasks.prompted.prompts import Prompt, view
 from kanedge.tasks.prompted.spec import PromptedSpec
-from kanedge.training.adaptation.scans import Scan
+from kanedge.training.adaptation.scans import BoxedScan
 
 PAPERS_CHANGES = Changes(45, (0.75, 1.25), (0.5, 1.5), 0.1, (0.01, 0.2))
 _CELLS = 384  # sampled from each view
@@ -27,7 +27,7 @@ _VIEWS_PER_SCAN, _MOST_VIEWS = 4, 1200
 
 
 @dataclass(frozen=True)
-class Lessons:
+class TrunkFeatures:
     tokens: Tensor
     """(views, 1, width)"""
     features: Tensor
@@ -59,9 +59,9 @@ def _sampled(features: Tensor, label: Mask, rng: Generator) -> tuple[Tensor, Ten
 
 
 @torch.no_grad()
-def gather_lessons(
-    network: BayesSAM, spec: PromptedSpec, scans: list[Scan], minutes: float
-) -> Lessons:
+def trunk_features(
+    network: BayesSAM, spec: PromptedSpec, scans: list[BoxedScan], minutes: float
+) -> TrunkFeatures:
     """Each scan as it is, and then changed in the paper's ways, for as long as the time lasts."""
     rng, start = np.random.default_rng(0), time.monotonic()
     views, outlined = [], []
@@ -86,4 +86,4 @@ def gather_lessons(
         if time.monotonic() - start > 60 * minutes:
             break
     tokens, features, labels = map(torch.cat, zip(*views, strict=True))
-    return Lessons(tokens, features, labels, plain)
+    return TrunkFeatures(tokens, features, labels, plain)

@@ -8,7 +8,7 @@ from kanedge.files import write_whole
 from kanedge.models.checkpoint import check_destination
 from kanedge.tasks.images.dataset import open_boxed
 from kanedge.training.adaptation.bases import is_published, load_base, own_base
-from kanedge.training.adaptation.job import Report, adapt
+from kanedge.training.adaptation.job import AdaptationReport, adapt
 from kanedge.training.adaptation.scans import MOST_SCANS, boxed_scans, unboxed_scans
 from kanedge.training.job import store
 
@@ -19,7 +19,7 @@ def report_path(out: Path) -> Path:
 
 def adapt_folder(
     model: str, images: Path, out: Path, boxes: bool, channels: int, minutes: float, drop: float
-) -> tuple[Report, int]:
+) -> tuple[AdaptationReport, int]:
     """The report, and how many files could not be read."""
     limits = Limits.checked("gate", {"dice": drop})
     base = None if is_published(model) else own_base(model)  # Refused before any image is read.

@@ -20,8 +20,8 @@ from kanedge.tasks.prompted.findings import area_doubts
 from kanedge.tasks.prompted.prompts import Prompt, view
 from kanedge.tasks.prompted.spec import PromptedSpec
 from kanedge.training.adaptation.channels import Channel, rank_channels, refit, strongest
-from kanedge.training.adaptation.features import gather_lessons
-from kanedge.training.adaptation.scans import Scan, split
+from kanedge.training.adaptation.features import trunk_features
+from kanedge.training.adaptation.scans import BoxedScan, split
 from kanedge.training.adaptation.so_kan import fit_splines
 
 
@@ -37,7 +37,7 @@ class Stage(Record):
     kept: bool
 
 
-class Report(Record):
+class AdaptationReport(Record):
     learned_from: int
     views: int
     judged_on: int
@@ -51,7 +51,7 @@ class Report(Record):
 @dataclass(frozen=True)
 class Adapted:
     model: Checkpoint[PromptedSpec]
-    report: Report
+    report: AdaptationReport
     stages: dict[str, Checkpoint[PromptedSpec]]
     """The model after each stage that was kept."""
     evidence: CalibrationData
@@ -68,7 +68,7 @@ class _Head(Backend):
         return self._network.head(tokens, self._network.maps(features))[0].numpy()
 
 
-class _Judge:
+class _Validator:
     def __init__(
         self, base: BayesSAM, spec: PromptedSpec, held: ValidationSet, limits: Limits
     ) -> None:
@@ -112,23 +112,27 @@ class _Judge:
 
 @torch.no_grad()
 def adapt(
-    base: Checkpoint[PromptedSpec], scans: list[Scan], channels: int, minutes: float, limits: Limits
+    base: Checkpoint[PromptedSpec],
+    scans: list[BoxedScan],
+    channels: int,
+    minutes: float,
+    limits: Limits,
 ) -> Adapted:
     """`minutes` bounds the time that the trunk spends on the images that are learned from."""
     spec, network = base.spec, base.network
     assert isinstance(network, BayesSAM)
     network.eval().requires_grad_(False)
     learn, held = split(scans, spec)
-    lessons = gather_lessons(network, spec, learn, minutes)
-    plain = lessons.tokens[: lessons.plain]
+    cached = trunk_features(network, spec, learn, minutes)
+    plain = cached.tokens[: cached.plain]
 
-    def views(some: list[Scan], most: int) -> list[Rgb]:
+    def views(some: list[BoxedScan], most: int) -> list[Rgb]:
         return [view(scan.rgb, Prompt(scan.box), spec) for scan in subsample(some, most)]
 
     judged = ValidationSet(
-        "held-out images", views(held, min(MOST_JUDGED, max(4, lessons.plain // 2)))
+        "held-out images", views(held, min(MOST_JUDGED, max(4, cached.plain // 2)))
     )
-    judge, stages = _Judge(network, spec, judged, limits), {"base": base}
+    judge, stages = _Validator(network, spec, judged, limits), {"base": base}
     judge.accepts("base", network)
 
     def attempt(name: str, tried: BayesSAM) -> bool:
@@ -142,20 +146,20 @@ def adapt(
 
     every = list(range(len(network.head.sigma)))
     attempt("T-VBI", best := network.with_channels(every))
-    fit_splines(splined := best.with_channels(every), lessons)
+    fit_splines(splined := best.with_channels(every), cached)
     best = splined if attempt("SO-KAN", splined) else best
 
-    ranked, kept = rank_channels(best, plain, lessons.features[: lessons.plain]), every
+    ranked, kept = rank_channels(best, plain, cached.features[: cached.plain]), every
     while channels < len(every):
         chosen = strongest(ranked, channels)
-        refit(pruned := best.with_channels(chosen), best, lessons)
+        refit(pruned := best.with_channels(chosen), best, cached)
         if attempt("pruned", pruned):
             kept = chosen
             break
         channels *= 2
-    report = Report(
-        learned_from=lessons.plain,
-        views=len(lessons.tokens),
+    report = AdaptationReport(
+        learned_from=cached.plain,
+        views=len(cached.tokens),
         judged_on=len(judged.images),
         limits=limits,
         stages=judge.stages,

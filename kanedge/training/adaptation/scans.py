@@ -21,7 +21,7 @@ _LONGEST_SIDE = 640
 
 
 @dataclass(frozen=True)
-class Scan:
+class BoxedScan:
     rgb: Rgb
     box: Box
 
@@ -45,7 +45,7 @@ def _largest_box(example: Example, mask: Mask) -> Box | None:
     return None
 
 
-def boxed_scans(dataset: Dataset, most: int) -> list[Scan]:
+def boxed_scans(dataset: Dataset, most: int) -> list[BoxedScan]:
     """From a labelled set's training images. Of each label, only its box is kept."""
     scans = []
     for example in subsample(dataset.train, most):
@@ -54,23 +54,25 @@ def boxed_scans(dataset: Dataset, most: int) -> list[Scan]:
         if whole := _largest_box(example, mask):
             box = np.multiply(whole, len(rgb) / len(mask))
             low, high = np.floor(box[:2]).astype(int), np.ceil(box[2:]).astype(int)
-            scans.append(Scan(rgb, (*low.tolist(), *np.minimum(high, rgb.shape[1::-1]).tolist())))
+            scans.append(
+                BoxedScan(rgb, (*low.tolist(), *np.minimum(high, rgb.shape[1::-1]).tolist()))
+            )
     return scans
 
 
-def unboxed_scans(folder: Path, most: int) -> tuple[list[Scan], int]:
+def unboxed_scans(folder: Path, most: int) -> tuple[list[BoxedScan], int]:
     """Each with a box around its darkest patch. The count is of files that cannot be read."""
     scans, left_out, rng = [], 0, np.random.default_rng(0)
     paths = subsample(photos_to_learn_from(folder), most)
     for _, photo in read_each(paths, (_LONGEST_SIDE, _LONGEST_SIDE)):
         if photo:
-            scans.append(Scan(rgb := _shrunk(photo.rgb), darkest_box(rgb, rng)))
+            scans.append(BoxedScan(rgb := _shrunk(photo.rgb), darkest_box(rgb, rng)))
         else:
             left_out += 1
     return scans, left_out
 
 
-def split(scans: list[Scan], spec: PromptedSpec) -> tuple[list[Scan], list[Scan]]:
+def split(scans: list[BoxedScan], spec: PromptedSpec) -> tuple[list[BoxedScan], list[BoxedScan]]:
     """Some to learn from and a quarter to judge by, with near-duplicates on one side."""
     scans = [scan for scan in scans if not unmeasurable(scan.rgb, spec)]
     groups = (

@@ -6,7 +6,7 @@ import torch
 from torch import Tensor
 
 from kanedge.models.sam.bayes import BayesSAM
-from kanedge.training.adaptation.features import Lessons
+from kanedge.training.adaptation.features import TrunkFeatures
 
 _DRAWS = 10
 _MOST_WEIGHT = 10
@@ -17,7 +17,7 @@ _STEPS, _RATE = 300, 1e-3
 def descend(
     parameters: Iterable[Tensor],
     loss: Callable[[Tensor, Tensor, Tensor], Tensor],
-    lessons: Lessons,
+    cached: TrunkFeatures,
     steps: int,
     rate: float,
 ) -> None:
@@ -27,7 +27,7 @@ def descend(
     schedule = torch.optim.lr_scheduler.OneCycleLR(optimizer, rate, steps, pct_start=0.1)
     with torch.enable_grad():
         for _ in range(steps):
-            loss(*lessons.batch(_BATCH, generator)).backward()
+            loss(*cached.batch(_BATCH, generator)).backward()
             optimizer.step()
             optimizer.zero_grad()
             schedule.step()
@@ -44,7 +44,7 @@ def pixel_weights(uncertainty: Tensor) -> Tensor:
     return ((1 - mu) / (1e-6 + mu)).clamp(max=_MOST_WEIGHT)
 
 
-def fit_splines(network: BayesSAM, lessons: Lessons) -> None:
+def fit_splines(network: BayesSAM, cached: TrunkFeatures) -> None:
     """The uncertainty-weighted loss on pseudo-labels, plus the one that keeps T near the MLP's."""
     hypernetwork, sigma = network.head.hypernetwork, network.head.sigma
     generator = torch.Generator().manual_seed(0)
@@ -60,4 +60,4 @@ def fit_splines(network: BayesSAM, lessons: Lessons) -> None:
         missed = pixel_weights(deviation) * (mean - labels).square()
         return missed.mean() + (weights - original).square().mean()
 
-    descend(hypernetwork.residual.parameters(), loss, lessons, _STEPS, _RATE)
+    descend(hypernetwork.residual.parameters(), loss, cached, _STEPS, _RATE)

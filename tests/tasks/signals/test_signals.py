@@ -21,14 +21,14 @@ from kanedge.compiler.validation.gate import Limits, tolerance_ratio
 from kanedge.errors import CheckFailed, InputError
 from kanedge.fleet import uplink
 from kanedge.fleet.outbox import Outbox
+from kanedge.metrics.ranking import auroc
 from kanedge.models.forward import TorchBackend
 from kanedge.runtime.backends.base import Backend
 from kanedge.tasks.signals.architectures import ARCHITECTURES
 from kanedge.tasks.signals.encoding import encoded, standardised
-from kanedge.tasks.signals.evaluation import auroc, best_low_pass
+from kanedge.tasks.signals.evaluation import best_low_pass
 from kanedge.tasks.signals.gate import SignalGate
 from kanedge.tasks.signals.predictor import SignalPredictor
-from kanedge.tasks.signals.recordings import mend, scan
 from kanedge.training.job import train, training_task_for
 from kanedge.training.loop import Schedule
 from kanedge.training.task import ModelConfig
@@ -185,7 +185,7 @@ def test_each_task_runs_from_a_bundle_without_torch(cli, bundle, model, tmp_path
 def test_beats_are_found_in_a_recording_at_any_rate_and_phase(model, size, skipped):
     labels, beats = drawn_beats(30, 256, seed=4, every=6)
     sizes = np.random.default_rng(0).integers(-3, 4, 30) * (size // 50) + size
-    found = list(scan(model, joined(beats, sizes)[skipped:]))
+    found = list(model.predict_recording(joined(beats, sizes)[skipped:]))
     truths = labels[
         sizes.cumsum().searchsorted([skipped + (s.start + s.end) / 2 for s, _ in found])
     ]
@@ -196,25 +196,29 @@ def test_beats_are_found_in_a_recording_at_any_rate_and_phase(model, size, skipp
 def test_a_pause_is_never_normal_and_what_has_no_beats_is_refused(model):
     trace = NORMAL.ravel().copy()
     trace[640:960] = 0
-    (pause,) = [span for span, result in scan(model, trace) if span.start < 800 < span.end]
+    (pause,) = [
+        span for span, result in model.predict_recording(trace) if span.start < 800 < span.end
+    ]
     assert "no beat was found" in pause.fault
     for other in (np.random.default_rng(0).normal(size=3000), -NORMAL.ravel(), np.ones(3000)):
         with pytest.raises(InputError, match=r"no beats like|flat"):
-            list(scan(model, other))
+            list(model.predict_recording(other))
 
 
 def test_a_gap_in_a_recording_is_an_error_until_it_is_filled(cli, bundle, model):
     trace = NORMAL.ravel().copy()
     trace[678:688] = np.nan
-    assert [span.fault for span, _ in scan(model, trace) if span.fault] == [
+    assert [span.fault for span, _ in model.predict_recording(trace) if span.fault] == [
         "sample 679 is missing, NaN or infinite"
     ]
     np.savetxt("trace.csv", trace, header="mV", comments="")
     assert "trace.csv, row 680, samples" in cli("run", bundle, "trace.csv").out
-    filled, failed = mend(model, "fill", trace)
+    filled, failed = model.restore_recording("fill", trace)
     assert not failed and abs(filled - NORMAL.ravel()).max() < 0.1
     trace[678:900] = np.nan  # Long enough to look like a pause, which it is not known to be.
-    assert all("missing" in span.fault for span, result in scan(model, trace) if not result)
+    assert all(
+        "missing" in span.fault for span, result in model.predict_recording(trace) if not result
+    )
 
 
 def test_a_model_of_recordings_slides_its_window(tmp_path):
@@ -232,12 +236,12 @@ def test_a_model_of_recordings_slides_its_window(tmp_path):
     model = SignalPredictor(fitted.spec, TorchBackend(fitted.network, fitted.spec))
     trace = hum(5, 1)[7:]
     trace[500:510] += 1
-    found = list(scan(model, trace, 200))
+    found = list(model.predict_recording(trace, 200))
     hit = [result.anomaly for span, result in found if span.start <= 505 < span.end]
     assert hit == [True, True] and sum(result.anomaly for _, result in found) < 9
     assert (found[0][0].start, found[-1][0].end) == (0, len(trace))
     with pytest.raises(InputError, match="model's 200 Hz"):
-        list(scan(model, trace, 400))
+        list(model.predict_recording(trace, 400))
 
 
 def test_the_gate_fails_a_changed_network_without_labels(model):

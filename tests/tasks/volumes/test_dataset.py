@@ -9,7 +9,7 @@ import pytest
 from kanedge import InputError
 from kanedge.io.nifti.modalities import SEQUENCES
 from kanedge.tasks.volumes.audit import audit_volumes, holds_volumes
-from kanedge.tasks.volumes.augment import Changes, safe_flips
+from kanedge.tasks.volumes.augment import VolumeAugmentation, safe_flips
 from kanedge.tasks.volumes.dataset import open_scored_volumes, open_volumes
 from kanedge.tasks.volumes.planning import fixed_levels, usual_voxel, window_for
 from kanedge.tasks.volumes.run import segmented
@@ -250,7 +250,7 @@ def test_only_axes_that_mean_nothing_are_mirrored():
 def test_augmented_labels_stay_on_their_voxels(shape):
     labels = (np.indices(shape) // 7).sum(0).astype(np.uint8) % 2
     levels = np.stack([128 + 100 * labels, 128 - 100 * labels], 3)
-    changes = Changes(banded(voxel_mm=(1, 1, 2)).spec, (0, 1, 2))
+    changes = VolumeAugmentation(banded(voxel_mm=(1, 1, 2)).spec, (0, 1, 2))
     drawn = [changes(levels, labels, (16, 24, 16), np.random.default_rng(s)) for s in range(30)]
     windows, masks = map(np.stack, zip(*drawn, strict=True))
     assert windows.shape == (30, 16, 24, 16, 2) and len({w.tobytes() for w in windows}) == 30

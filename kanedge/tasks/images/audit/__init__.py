@@ -5,7 +5,7 @@ from functools import partial
 from pathlib import Path
 
 from kanedge.arrays import Size
-from kanedge.data.audit import LEVELS, Finding, passes
+from kanedge.data.audit import LEVELS, Issue, passes
 from kanedge.data.formats import find_examples
 from kanedge.data.listing import Listing
 from kanedge.errors import InputError
@@ -26,7 +26,7 @@ class Audit:
     stats: SetStats
     balance: dict[str, ClassBalance]
     lesions: LesionSizes
-    findings: list[Finding]
+    findings: list[Issue]
 
     @property
     def passed(self) -> bool:

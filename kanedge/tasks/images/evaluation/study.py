@@ -9,7 +9,7 @@ from kanedge.arrays import Array, Mask
 from kanedge.data.example import Example
 from kanedge.errors import InputError
 from kanedge.metrics.boundaries import BoundaryScore, OutlineGap, boundary_score, outline_gap
-from kanedge.metrics.segmentation import IGNORE, dice
+from kanedge.metrics.segmentation import IGNORE, worst_dice
 from kanedge.progress import tracked
 from kanedge.tasks.images.dataset import Dataset
 from kanedge.tasks.images.evaluation.cases import CaseReader, read_case
@@ -71,11 +71,6 @@ class _Outlines:
         }
 
 
-def _worst_dice(score: ImageScore) -> float | None:
-    each = dice(score.overlap[1:])
-    return None if np.isnan(each).all() else float(np.nanmin(each))
-
-
 def study(
     model: ImagePredictor, dataset: Dataset, repeats: int = 0, read: CaseReader = read_case
 ) -> Study:
@@ -91,7 +86,7 @@ def study(
             continue
         result = model.predict_photo(case.photo, case.box)
         score = score_image(match, case.truth, result)
-        images.append(Scored(example, score, _worst_dice(score)))
+        images.append(Scored(example, score, worst_dice(score.overlap)))
         outlines.add(case.truth, match.in_set_classes(result.mask), score.overlap)
         # Noise added before the photo is shrunk would be averaged away.
         seen = case.photo.rgb if case.box else result.pixels

@@ -14,7 +14,7 @@ from std_msgs.msg import Header
 
 from kanedge.errors import Failure
 from kanedge.fleet.inspector import Inspector
-from kanedge.io.frames import Frame, Wanted
+from kanedge.io.frames import Frame, FrameOptions
 from kanedge.io.position import PositionTracker
 from kanedge.io.ros_images import photo_of, stamp_of, unix_time
 from kanedge.redact import redact
@@ -57,7 +57,7 @@ class Pipeline:
                 stack.callback(node.destroy_subscription, subscription)
         if parameters.source:
             topic, usual = parameters.image_topic, Parameters.image_topic
-            wanted = Wanted(
+            wanted = FrameOptions(
                 bit_depth=self._bit_depth,
                 topic=None if topic == usual else topic,
                 usual_topic=usual,

@@ -5,7 +5,7 @@ import time
 from collections.abc import Callable, Iterator
 
 from kanedge.errors import Failure
-from kanedge.io.frames import Frame, Wanted
+from kanedge.io.frames import Frame, FrameOptions
 from kanedge.io.sources import Sources
 from kanedge.redact import redact
 from kanedge.tools.demo.drive import synthetic_drive
@@ -20,7 +20,7 @@ class Player:
     def __init__(
         self,
         source: str,
-        wanted: Wanted,
+        wanted: FrameOptions,
         take: Callable[[Frame | Failure], bool],
         on_end: Callable[[], None],
     ) -> None:
