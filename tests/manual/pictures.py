@@ -17,9 +17,9 @@ from PIL import Image
 
 import kanedge
 from kanedge.cli import app
-from kanedge.drawing.scans import draw_scan
-from kanedge.field.overlay import overlay
-from kanedge.studio.app import studio as serve_studio
+from kanedge.data.synthetic.scans import draw_scan
+from kanedge.tasks.images.overlay import overlay
+from kanedge.web.studio.app import studio as serve_studio
 from tests.browser import chromium, visiting
 from tests.manual.examples import CHECKOUT
 from tests.samples import leaf_photo, save, write_set
@@ -146,7 +146,7 @@ def training():
 def check():
     write_set(Path("orchard"), 10, 4, side=128)
     _command("check orchard --out check.html")
-    return _screenshot("check.html", 480, "h2:text('Contact sheet')")
+    return _screenshot("check.html", 424, "h2:text('Contact sheet')")
 
 
 def explain():
@@ -157,7 +157,7 @@ def explain():
 
 def survey():
     _command("demo")
-    return _screenshot("kanedge-demo/survey/index.html", 720)
+    return _screenshot("kanedge-demo/survey/index.html", 620, "h2")
 
 
 def studio():
