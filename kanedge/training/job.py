@@ -64,13 +64,13 @@ def train(
 
 
 def store(
-    model: Checkpoint[S], evidence: Callable[[], CalibrationData], out: Path
+    model: Checkpoint[S], calibration_data: Callable[[], CalibrationData], out: Path
 ) -> Checkpoint[S]:
     """Write a trained model, with the record that lets it export with no data at hand."""
     keep_earlier(out)
     save_checkpoint(model, out)
     if getattr(model.network, "compiles", True):
-        save_checkpoint(model := with_checked_choices(model, evidence), out)
+        save_checkpoint(model := with_checked_choices(model, calibration_data), out)
     out.with_suffix(".resume").unlink(missing_ok=True)
     return model
 
@@ -79,4 +79,4 @@ def fit(training_task: TrainingTask, schedule: Schedule, out: Path) -> Checkpoin
     """Train and store. Under `torchrun`, only the first process stores, and the others get None."""
     with joined() as world:
         model = train(training_task, schedule, out, world)
-    return store(model, training_task.evidence, out) if world.leads else None
+    return store(model, training_task.calibration_data, out) if world.leads else None

@@ -1,4 +1,4 @@
-"""What to train, and all that the loop needs for it. Each kind of model makes its own course."""
+"""What to train, and all that the loop needs for it. Each task makes its own `TrainingTask`."""
 
 from collections.abc import Callable
 from dataclasses import dataclass, field, replace
@@ -105,6 +105,6 @@ class TrainingTask:
     """Scores the network as it stands, by name of the score."""
     finished: Callable[[], Checkpoint[Any]]
     """The model with whatever else is fitted once the weights are."""
-    evidence: Callable[[], CalibrationData]
+    calibration_data: Callable[[], CalibrationData]
     left_out: bool = False
     """Whether some files could not be used."""

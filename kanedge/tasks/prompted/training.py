@@ -64,7 +64,7 @@ def training_task_on(model: Checkpoint[PromptedSpec], datasets: list[Dataset]) -
         images.training_task_on(model, datasets, sources),
         validate=partial(_validate, model, datasets),
         finished=partial(_finished, model, datasets),
-        evidence=partial(gather_from, BoxedInputs(model.spec), datasets, None),
+        calibration_data=partial(gather_from, BoxedInputs(model.spec), datasets, None),
     )
 
 

@@ -30,6 +30,6 @@ def adapt_folder(
     else:
         scans, left_out = unboxed_scans(images, MOST_SCANS)
     adapted = adapt(base or load_base(model, scans), scans, channels, minutes, limits)
-    store(adapted.model, lambda: adapted.evidence, out)
+    store(adapted.model, lambda: adapted.calibration_data, out)
     write_whole(report_path(out), adapted.report.model_dump_json(indent=2).encode() + b"\n")
     return adapted.report, left_out

@@ -54,7 +54,7 @@ class Adapted:
     report: AdaptationReport
     stages: dict[str, Checkpoint[PromptedSpec]]
     """The model after each stage that was kept."""
-    evidence: CalibrationData
+    calibration_data: CalibrationData
 
 
 class _Head(Backend):

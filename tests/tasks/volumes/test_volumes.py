@@ -138,7 +138,7 @@ def test_a_fine_tuned_model_writes_the_values_of_its_new_set(model):
 
 def test_evidence_is_windows_whose_truths_lie_on_them(training_task, data):
     spec = training_task.model.spec
-    judged = training_task.evidence().sets[0]
+    judged = training_task.calibration_data().sets[0]
     assert len(judged.images) == 2 and judged.images[0].shape == spec.shape
     assert judged.images[0][judged.truths[0] == 2].min() > 170
     unlabelled = calibration.gather(spec, [], data / "train")
