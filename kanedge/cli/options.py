@@ -35,6 +35,10 @@ BreastWord = Annotated[
     list[str] | None,
     typer.Option(metavar="TEXT", help="Your own name or code for a breast scan. Repeatable."),
 ]
+Lead = Annotated[
+    str | None,
+    typer.Option(metavar="NAME", help="The lead of a recording: its name, or its number from 1."),
+]
 RobotId = Annotated[str, typer.Option(help="By default, from the host's name and hardware.")]
 OutboxDir = Annotated[str, typer.Option(metavar="DIR", help="By default, in your state folder.")]
 

@@ -37,6 +37,7 @@ class RunRequest:
     auto_box: bool
     threads: int | None
     backend: str | None
+    lead: str | None = None
 
     @property
     def few_files(self) -> bool:
@@ -55,6 +56,7 @@ class EvalRequest:
     held_out: bool
     repeats: int
     margin: int
+    lead: str | None = None
 
 
 @dataclass(frozen=True)
@@ -64,6 +66,7 @@ class CheckRequest:
     size: Size | None
     host: tuple[str, ...] | None
     lesion: tuple[str, ...] | None
+    lead: str | None = None
 
 
 @dataclass(frozen=True)

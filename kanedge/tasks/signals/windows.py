@@ -38,7 +38,7 @@ class Span:
     @property
     def fault(self) -> str | None:
         """Why this window has no result, in words."""
-        return self.error and str(self.error)
+        return str(self.error) if self.error else None
 
 
 _Scored = tuple[float, Span]
