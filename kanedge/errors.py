@@ -6,7 +6,8 @@ from importlib.util import find_spec
 
 _TRAIN = ["torch", "onnx", "safetensors", "matplotlib", "scipy"]
 _EXTRAS = {
-    "volumes": ["scipy"],
+    "volumes": ["scipy", "SimpleITK"],
+    "ecg": ["edfio", "wfdb"],
     "train": _TRAIN,
     "sam": [*_TRAIN, "transformers"],
     "studio": ["starlette", "uvicorn"],
