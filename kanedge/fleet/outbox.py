@@ -7,7 +7,7 @@ from pathlib import Path
 
 from platformdirs import user_state_path
 
-from kanedge.io.database import Schema, transaction
+from kanedge.io.database import Schema
 from kanedge.io.queue import TABLES, Item, Queue, add
 
 DEFAULT_MB = 512.0
@@ -46,7 +46,8 @@ class Outbox(Queue):
         self._limit = limit_mb * 1e6
 
     def put(self, destination: str, items: Iterable[Item]) -> None:
-        with self._open() as db, transaction(db):
+        items = list(items)
+        with self._open() as db, self._writing(db, items):
             add(db, destination, items)
             self._shed(db)
 

@@ -19,7 +19,7 @@ from kanedge.fleet.thinning import FrameThinner
 from kanedge.fleet.topics import DEFAULT_PREFIX, robot_name
 from kanedge.fleet.uplink import Uplink, Values
 from kanedge.io.frames import Frame
-from kanedge.io.queue import DISK_FAULTS, UNADDRESSED, Item
+from kanedge.io.queue import DISK_FAULTS, UNADDRESSED, DiskFull, Item
 from kanedge.tasks.images.overlay import palette
 from kanedge.tasks.images.predictor import ImagePredictor
 from kanedge.tasks.images.result import Result
@@ -122,11 +122,20 @@ class Recorder:
             if self.uplink:
                 self.uplink.connection.wake()
 
+    def store_patiently(self, items: list[Item]) -> None:
+        """On a full disk, first send the backlog, which may make room."""
+        try:
+            self.store(items)
+        except DiskFull:
+            if self.uplink:
+                self.uplink.drain()
+            self.store(items)
+
     def inspect(
         self, model: ImagePredictor, frame: Frame, predict: Callable[[Frame], Result] | None = None
     ) -> Result:
         result = predict(frame) if predict else model.predict_photo(frame.photo)
-        self.store(self.items(frame, result, model.label))
+        self.store_patiently(self.items(frame, result, model.label))
         return result
 
     def finish(self) -> str | None:

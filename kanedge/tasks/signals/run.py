@@ -179,7 +179,7 @@ class _Messages:
 
     def close(self) -> None:
         waiting, self._waiting = self._waiting, []
-        self._recorder.store(waiting)
+        self._recorder.store_patiently(waiting)
 
 
 def run(request: RunRequest) -> Failures:
