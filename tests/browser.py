@@ -9,6 +9,7 @@ from tests.samples import need
 
 DESKTOP = {"viewport": {"width": 1366, "height": 800}}
 PHONE = {"viewport": {"width": 375, "height": 760}, "has_touch": True, "is_mobile": True}
+TABLET = {"viewport": {"width": 768, "height": 1024}, "has_touch": True, "is_mobile": True}
 expect.set_options(timeout=30_000)
 
 
@@ -56,6 +57,10 @@ def drag(page, size, corners, finger=False):
     page.mouse.down()
     page.mouse.move(*end, steps=2)
     page.mouse.up()
+
+
+def press(page, name):
+    page.get_by_role("button", name=name, exact=True).click()
 
 
 def overflows(page):

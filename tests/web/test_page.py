@@ -12,6 +12,7 @@ import kanedge
 from kanedge.data.synthetic.scans import draw_scan
 from kanedge.web.studio.app import studio
 from tests.browser import DESKTOP, PHONE, chromium, drag, on_screen, overflows, visiting
+from tests.http_client import ask
 from tests.mjpeg import NetworkCamera
 from tests.samples import leaf_photo, save
 from tests.waiting import until
@@ -138,3 +139,17 @@ def test_a_fingers_box_and_click_reach_the_model_where_they_were_made(browser):
         assert rows(page)[0] == first
         names = zipfile.ZipFile(io.BytesIO(downloaded(page, "LabelMe"))).namelist()
         assert names == ["classes.txt", "a.png", "a.json"]
+
+        def prompt():
+            return ask(url, "GET /api/studio").json["photos"][0]["prompt"]
+
+        with visiting(browser, url, PHONE) as other:
+            expect(other.locator(".figure")).to_be_visible()
+            for count, tab in enumerate((page, other, page), 1):
+                tab.get_by_role("button", name="Exclude").click()
+                tab.touchscreen.tap(*on_screen(tab, size, box[0] + 9 * count, box[1] + 4))
+                until(lambda count=count: len(prompt()["clicks"]) == count)
+        page.reload()
+        page.get_by_role("button", name="Undo").click()
+        until(lambda: len(prompt()["clicks"]) == 2)
+        assert prompt()["boxes"] == [drawn]

@@ -71,7 +71,7 @@ def test_an_upload_past_the_limit_is_refused_before_any_of_it_is_sent(url):
     answer = ask(url, "POST /api/photos", headers={"Content-Length": "64000001"})
     assert (answer.status, answer.body) == (413, b"larger than the limit of 64 MB")
     assert ask(url, "POST /api/photos", headers={"Transfer-Encoding": "chunked"}).status == 411
-    assert ask(url, "PUT /api/photos/x/prompt", headers={"Content-Length": "1000001"}).status == 413
+    assert ask(url, "POST /api/photos/x/edit", headers={"Content-Length": "1000001"}).status == 413
     assert upload(url, "a.jpg", photo_file()).json["reading"]["grade"] == "moderate"
 
 

@@ -32,6 +32,20 @@ export function choice(group, first, changed) {
   return press;
 }
 
+// A handler for a button that decides. The second tap of a double tap does nothing.
+export function once(decide) {
+  let busy = false;
+  return async (event) => {
+    if (busy || event.detail > 1) return;
+    busy = true;
+    try {
+      await decide();
+    } finally {
+      busy = false;
+    }
+  };
+}
+
 let toastTimer;
 export function toast(text) {
   Object.assign($("toast"), { textContent: sentence(text), hidden: false });

@@ -20,3 +20,11 @@ export async function askPacket(...request) {
   const image = end < bytes.byteLength ? await createImageBitmap(new Blob([bytes.slice(end)])) : null;
   return { facts, image };
 }
+
+// Edits reach the server in the order in which they were made, however quickly that was.
+let queue = Promise.resolve();
+export function inTurn(job) {
+  const done = queue.then(job);
+  queue = done.catch(() => {});
+  return done.finally(); // A new promise, so that a refusal which no one awaits is still shown.
+}

@@ -1,16 +1,16 @@
 import { browserCamera, serverCamera } from "./camera.js";
 import { $, choice, el, facts, fill, sentence, toast } from "./dom.js";
 import { dropped, picked } from "./intake.js";
-import { ask, askJson, askPacket } from "./link.js";
+import { ask, askJson, askPacket, inTurn } from "./link.js";
 import { brief, panel } from "./results.js";
 import { Viewer } from "./viewer.js";
 
 const NO_PROMPT = { boxes: [], clicks: [] };
 const studio = await askJson("GET /api/studio");
-const photos = new Map(); // id to { photo, item, history }
+const photos = new Map(); // id to { photo, item }
 const viewer = new Viewer($("stage"), drawn);
 let selected = null, layer = "overlay", watching = null, waiting = 0, showing = 0;
-let uploads = Promise.resolve(), edits = Promise.resolve();
+let uploads = Promise.resolve();
 
 function refresh() {
   const started = Boolean(photos.size || watching || waiting);
@@ -22,7 +22,7 @@ function refresh() {
 }
 
 function list(photo) {
-  const known = photos.get(photo.id) ?? { item: $("photos").appendChild(el("li")), history: [] };
+  const known = photos.get(photo.id) ?? { item: $("photos").appendChild(el("li")) };
   const picture = photo.error
     ? el("span.blank", "!")
     : Object.assign(el("img"), { alt: "", loading: "lazy", src: `/api/photos/${photo.id}/thumbnail?${photo.revision}` });
@@ -35,7 +35,7 @@ function present(photo, image) {
   if (image) viewer.show({ image, size: photo.size, ...photo.prompt });
   else viewer.blank(sentence(photo.error));
   fill($("result"), panel(photo, studio.grade_limits));
-  $("undo").disabled = !photo.prompt?.boxes.length;
+  $("undo").disabled = !(photo.can_undo ?? photo.prompt?.boxes.length);
   fill($("about"), photo.name && [
     el("h2", "File"), el("p", photo.name), photo.size && facts([["Size", photo.size.join(" × ")]]),
     Object.assign(el("button.danger", "Remove"), { onclick: () => remove(photo.id) }),
@@ -47,7 +47,9 @@ async function show() {
   if (!photo) return;
   if (photo.error) return present(photo);
   const { facts, image } = await askPacket(`GET /api/photos/${photo.id}/${layer}`);
-  if (turn === showing) present(facts, image);
+  if (turn !== showing) return;
+  if (facts.revision > photos.get(photo.id).photo.revision) list(facts);
+  present(facts, image);
 }
 
 // Nothing of one photo may stay on the screen under another's name.
@@ -109,24 +111,25 @@ function add(files) {
   });
 }
 
-// `change` makes the next prompt from the present one. With none, the last change is undone.
-function edit(change) {
-  if (watching) return void (watching.prompt = change ? change(watching.prompt) : NO_PROMPT);
-  const known = photos.get(selected);
-  edits = edits.then(async () => {
-    const before = known.photo.prompt, prompt = change ? change(before) : (known.history.pop() ?? NO_PROMPT);
-    list(await askJson(`PUT /api/photos/${known.photo.id}/prompt`, prompt));
-    if (change) known.history.push(before);
+// The server keeps a photo's boxes and clicks. A camera's frames are not kept, so the page has those.
+function edit(action, points = []) {
+  if (watching) {
+    const { boxes, clicks } = watching.prompt;
+    if (action === "undo") watching.prompt = NO_PROMPT;
+    else if (action === "add") watching.prompt = { boxes: [points], clicks: [] };
+    else if (boxes.length) watching.prompt = { boxes, clicks: [...clicks, [...points, action === "include"]] };
+    else toast("draw a box first");
+    return;
+  }
+  const id = selected;
+  inTurn(async () => {
+    list(await askJson(`POST /api/photos/${id}/edit`, { action, points }));
     await show();
-  }).catch((error) => toast(error.message));
+  });
 }
 
 function drawn(tool, points) {
-  edit(({ boxes, clicks }) => {
-    if (tool === "box") return watching ? { boxes: [points], clicks: [] } : { boxes: [...boxes, points], clicks };
-    if (!boxes.length) throw new Error("draw a box first");
-    return { boxes, clicks: [...clicks, [...points, tool === "inside"]] };
-  });
+  edit(tool === "box" ? "add" : tool, points);
 }
 
 async function watch() {
@@ -180,7 +183,8 @@ document.onkeydown = (event) => {
   select(neighbour(step));
   photos.get(selected).item.scrollIntoView({ block: "nearest" });
 };
-$("undo").onclick = () => edit();
+$("undo").onclick = () => edit("undo");
+onfocus = () => watching || show(); // Another tab may have edited this photo.
 $("stop").onclick = () => select([...photos.keys()].pop());
 $("keep").onclick = () => {
   const name = `camera-${String(photos.size + waiting + 1).padStart(3, "0")}.jpg`;

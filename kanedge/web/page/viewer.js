@@ -36,7 +36,8 @@ export class Viewer {
     this.canvas.classList.toggle("drawing", Boolean(name));
   }
 
-  // `scene` has image and size, and may have boxes, clicks, outlines and callipers.
+  // `scene` has image and size. It may have boxes, clicks, outlines, callipers, labels, and
+  // aspect, which is a pixel's height over its width.
   show(scene) {
     if (this.#scene?.image !== scene.image) this.#scene?.image.close();
     if (String(this.#scene?.size) !== String(scene.size)) this.#zoom = { times: 1, x: 0, y: 0 };
@@ -63,7 +64,8 @@ export class Viewer {
   }
 
   #placing() {
-    const [width, height] = this.#scene.size, { clientWidth, clientHeight } = this.canvas;
+    const { size, aspect = 1 } = this.#scene, { clientWidth, clientHeight } = this.canvas;
+    const [width, height] = [size[0], size[1] * aspect];
     const scale = Math.min(clientWidth / width, clientHeight / height) * this.#zoom.times;
     const spare = [clientWidth - width * scale, clientHeight - height * scale];
     const [x, y] = [this.#zoom.x, this.#zoom.y].map((shift, axis) => {
@@ -71,12 +73,12 @@ export class Viewer {
       return Math.min(reach, Math.max(-reach, shift));
     });
     Object.assign(this.#zoom, { x, y });
-    return { scale, left: spare[0] / 2 + x, top: spare[1] / 2 + y };
+    return { across: scale, down: scale * aspect, left: spare[0] / 2 + x, top: spare[1] / 2 + y };
   }
 
   #inImage([x, y]) {
-    const { scale, left, top } = this.#placing();
-    return [(x - left) / scale, (y - top) / scale];
+    const { across, down, left, top } = this.#placing();
+    return [(x - left) / across, (y - top) / down];
   }
 
   #scale(by, [x, y], [right, down] = [0, 0]) {
@@ -131,9 +133,9 @@ export class Viewer {
     pen.clearRect(0, 0, canvas.clientWidth, canvas.clientHeight);
     this.fit.hidden = this.#zoom.times === 1;
     if (!scene) return;
-    const { scale, left, top } = this.#placing();
-    const on = ([x, y]) => [left + x * scale, top + y * scale];
-    pen.drawImage(scene.image, left, top, scene.size[0] * scale, scene.size[1] * scale);
+    const { across, down, left, top } = this.#placing();
+    const on = ([x, y]) => [left + x * across, top + y * down];
+    pen.drawImage(scene.image, left, top, scene.size[0] * across, scene.size[1] * down);
 
     const stroke = (points, colour, dash = [], closed = false) => {
       pen.beginPath();
@@ -161,6 +163,14 @@ export class Viewer {
       pen.fillStyle = inside ? "#3ddbb4" : "#ff8585";
       pen.fill();
       cross(at, 5, "#000", inside);
+    }
+    Object.assign(pen, { font: "600 15px system-ui, sans-serif", textAlign: "center", textBaseline: "middle" });
+    for (const [text, ...corner] of scene.labels ?? []) {
+      const [x, y] = on(corner), above = Math.max(0, y - 22);
+      pen.fillStyle = "#3ddbb4";
+      pen.fillRect(x - 1, above, 24, 22);
+      pen.fillStyle = "#06231c";
+      pen.fillText(text, x + 11, above + 12);
     }
     if (this.#drag && this.#tool === "box") box(this.#drag.from, this.#drag.to);
     if (this.#drag && this.#tool === "line") calliper([this.#drag.from, this.#drag.to]);

@@ -18,7 +18,7 @@ from kanedge.io.photos import PHOTO_SUFFIXES
 from kanedge.tasks.images.overlay import legend
 from kanedge.tasks.images.predictor import ImagePredictor
 from kanedge.web.guard import too_large
-from kanedge.web.prompts import Prompt
+from kanedge.web.prompts import Edit, Prompt
 from kanedge.web.server import PAGES, packet, route, serving
 from kanedge.web.studio.camera import Camera
 from kanedge.web.studio.labelme import write_archive
@@ -63,8 +63,8 @@ def _routes(store: PhotoStore, camera: Camera | None) -> list[Route]:
         """The page does not send such a file, and the CSV must still name it."""
         return store.add_failure(_name(request), too_large(MAX_PHOTO_BYTES)).facts()
 
-    def prompt(request: Request, body: bytes) -> dict[str, Any]:
-        return store.prompt(request.path_params["id"], Prompt.checked("the prompt", body)).facts()
+    def edit(request: Request, body: bytes) -> dict[str, Any]:
+        return store.edit(request.path_params["id"], Edit.checked("the edit", body)).facts()
 
     def thumbnail(request: Request, _: bytes) -> Response:
         return Response(store.entry(request.path_params["id"]).thumbnail, media_type="image/jpeg")
@@ -102,7 +102,7 @@ def _routes(store: PhotoStore, camera: Camera | None) -> list[Route]:
         route("POST /api/oversized", oversized),
         route("DELETE /api/photos", lambda *_: store.clear()),
         route("DELETE /api/photos/{id}", lambda request, _: store.remove(**request.path_params)),
-        route("PUT /api/photos/{id}/prompt", prompt),
+        route("POST /api/photos/{id}/edit", edit),
         route("GET /api/photos/{id}/thumbnail", thumbnail),
         route("GET /api/photos/{id}/{layer}", picture),
         route("POST /api/glance/{layer}", glance, upload=True),

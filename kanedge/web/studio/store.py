@@ -11,7 +11,7 @@ from kanedge.arrays import Mask
 from kanedge.errors import InputError
 from kanedge.io.photos import is_our_output
 from kanedge.tasks.images.predictor import ImagePredictor
-from kanedge.web.prompts import Prompt
+from kanedge.web.prompts import Edit, Prompt, PromptHistory
 from kanedge.web.studio.viewing import Outcome, Viewing
 
 MAX_PHOTO_BYTES = 64 * 10**6
@@ -28,10 +28,12 @@ class Entry:
     thumbnail: bytes = b""
     bytes_held: int = 0
     revision: int = 0
+    history: PromptHistory = field(default_factory=PromptHistory)
     id: str = field(default_factory=lambda: secrets.token_hex(8))
 
     def facts(self) -> dict[str, Any]:
         known = self.outcome.facts() if self.outcome else {}
+        known["can_undo"] = self.history.is_edited
         return known | {key: getattr(self, key) for key in ("id", "name", "error", "revision")}
 
 
@@ -102,7 +104,8 @@ class PhotoStore:
                 viewing = self._view(name, content, prompt)
             except InputError as error:
                 return self.add_failure(name, str(error).removeprefix("image: "))
-            entry = Entry(name, bytes_held=len(content))
+            history = PromptHistory(steps=(Prompt(), prompt)) if prompt.boxes else PromptHistory()
+            entry = Entry(name, bytes_held=len(content), history=history)
             self._files.execute("INSERT INTO files VALUES (?, ?)", (entry.id, content))
             self._held += len(content)
             return self._keep(entry, viewing)
@@ -114,12 +117,14 @@ class PhotoStore:
             self._entries[entry.id] = entry
             return entry
 
-    def prompt(self, id: str, prompt: Prompt) -> Entry:
-        """A prompt that cannot be used changes nothing."""
+    def edit(self, id: str, edit: Edit) -> Entry:
+        """An edit that cannot be used changes nothing."""
         with self._lock:
-            if (entry := self.entry(id)).error:
-                raise InputError(entry.error)
-            return self._keep(entry, self._view(entry.name, self._content(entry), prompt))
+            if not (entry := self.entry(id)).outcome:
+                raise InputError(str(entry.error))
+            history = entry.history.edited(edit, entry.outcome.size)
+            viewing = self._view(entry.name, self._content(entry), history.prompt)
+            return self._keep(replace(entry, history=history), viewing)
 
     def picture(self, id: str, layer: str) -> tuple[Entry, bytes]:
         with self._lock:

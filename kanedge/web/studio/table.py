@@ -1,4 +1,4 @@
-"""An store as the CSV that `kanedge run` prints."""
+"""The stored photos as the CSV that `kanedge run` prints."""
 
 import io
 from collections.abc import Sequence
