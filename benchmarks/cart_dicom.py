@@ -24,7 +24,8 @@ class Service:
     def __init__(self, folder: Path, pacs: dcmtk.Pacs) -> None:
         self.port, self.spool, self.log = dcmtk.free_port(), folder / "spool", folder / "log"
         options = "--dicom-port", self.port, "--pacs", pacs.address, "--spool-dir", self.spool
-        self._command = [sys.executable, "-m", "kanedge", "cart", "--auto-send", *map(str, options)]
+        fixed = "-m", "kanedge", "cart", "--auto-send", "--breast-only"
+        self._command = [sys.executable, *fixed, *map(str, options)]
 
     def __enter__(self) -> "Service":
         with self.log.open("a") as log:

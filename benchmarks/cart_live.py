@@ -99,8 +99,8 @@ def prepare(url: str, scanner: SyntheticScanner) -> None:
     lines["lines"] = [{"ends": scanner.scale_line, "mm": scanner.depth_mm}]
     assert ask(url, "POST /api/live/calibration", lines).status == 200
     facts, jpeg = ask(url, "GET /api/live").packet
-    order = {"view": facts["view"], "boxes": [scanner.box(number_on(jpeg))]}
-    assert ask(url, "POST /api/live/prompt", order).status == 200
+    order = {"view": facts["view"], "action": "box", "points": scanner.box(number_on(jpeg))}
+    assert ask(url, "POST /api/live/edit", order).status == 200
     until(lambda: (ask(url, "GET /api/live").packet[0]["found"] or {}).get("origin") == "followed")
 
 

@@ -1,5 +1,6 @@
 """A plain HTTP client for our own servers, which sends the URL's token and the given headers."""
 
+import base64
 import http.client
 import json
 from contextlib import closing
@@ -23,6 +24,10 @@ class Answer:
         assert self.status == 200, self.body
         end = 4 + int.from_bytes(self.body[:4], "big")
         return json.loads(self.body[4:end]), self.body[end:]
+
+
+def basic(user, password):
+    return f"Basic {base64.b64encode(f'{user}:{password}'.encode()).decode()}"
 
 
 def ask(url, line, body=None, headers=()):

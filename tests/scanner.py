@@ -1,9 +1,11 @@
 """DICOM files as a scanner would write them, made without the code under test."""
 
+import io
 import warnings
 from functools import cache
 from pathlib import Path
 
+import av
 import cv2
 import data_store
 import numpy as np
@@ -88,6 +90,28 @@ def jpeg_loop(frames, size=(400, 320), **more):
     made.PixelData = encapsulate([cv2.imencode(".jpg", rgb)[1].tobytes()] * frames, has_bot=False)
     made["PixelData"].VR, made["PixelData"].is_undefined_length = "OB", True
     made.NumberOfFrames, made.PhotometricInterpretation = frames, "YBR_FULL_422"
+    return made
+
+
+def h264(frames, container="mp4"):
+    """Grey frames, with B-frames among them, so that they are stored out of order."""
+    with av.open(file := io.BytesIO(), "w", format=container) as output:
+        video = output.add_stream("libx264", 25, {"crf": "8", "x264-params": "b-adapt=0"})
+        video.codec_context.height, video.codec_context.width = frames[0].shape
+        for grey in frames:
+            output.mux(video.encode(av.VideoFrame.from_ndarray(np.dstack([grey] * 3), "rgb24")))
+        output.mux(video.encode())
+    return file.getvalue()
+
+
+def mpeg_loop(frames, fragments=1, stream=None, **more):
+    made = image(np.zeros((2, *frames[0].shape, 3), np.uint8), "RGB")
+    made.file_meta = FileMetaDataset()
+    made.file_meta.TransferSyntaxUID = uid.MPEG4HP41F if fragments > 1 else uid.MPEG4HP41
+    made.PixelData = encapsulate([stream or h264(frames)], fragments, has_bot=False)
+    made["PixelData"].VR, made["PixelData"].is_undefined_length = "OB", True
+    made.NumberOfFrames, made.PhotometricInterpretation = len(frames), "YBR_PARTIAL_420"
+    made.update(more)
     return made
 
 

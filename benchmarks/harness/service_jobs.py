@@ -79,7 +79,8 @@ def _(count: int) -> Cost:
 @job("cart", 5, "images", needs="cart dcmtk")
 def _(count: int) -> Cost:
     rgb, port = scanner.drawn_scan(size=(800, 600))[0], dcmtk.free_port()
-    paths = [scanner.written(scanner.image(rgb, "RGB"), f"sent/{n}.dcm") for n in range(count)]
+    images = (scanner.image(rgb, "RGB", BodyPartExamined="BREAST") for _ in range(count))
+    paths = [scanner.written(image, f"sent/{n}.dcm") for n, image in enumerate(images)]
     with dcmtk.Pacs(f"pacs-{count}") as pacs:
         options = "--pacs", pacs.address, "--auto-send", "--spool-dir", f"spool-{count}"
         start = time.perf_counter()

@@ -42,12 +42,13 @@ def _banner(lines: list[tuple[str, tuple[int, int, int]]], width: int, zoom: flo
     return banner
 
 
-def annotated(rgb: Rgb, examination: Examination, verified: bool = True) -> Rgb:
+def annotated(rgb: Rgb, examination: Examination, site: str, verified: bool = True) -> Rgb:
     """The text goes below the frame, so that it hides nothing and pixels keep their places."""
     picture = np.pad(rgb, ((0, 0), (0, max(0, _LEAST_WIDTH - rgb.shape[1])), (0, 0)))
     zoom = max(1.0, picture.shape[1] / 700)
     pen = round(zoom)
     lines = [] if verified else [("UNVERIFIED: no person has checked this result", _CALIPER)]
+    lines += [(site, _TEXT)] if site else []
     for number, lesion in enumerate(examination.lesions, 1):
         outlines = cv2.findContours(
             lesion.mask.view(np.uint8), cv2.RETR_LIST, cv2.CHAIN_APPROX_SIMPLE

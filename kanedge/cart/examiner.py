@@ -11,6 +11,7 @@ from kanedge.runtime.backends import GPU_FP16, NAMES
 from kanedge.tasks.images.predictor import ImagePredictor
 from kanedge.tasks.prompted.examination import Examination, Origin, from_result
 from kanedge.tasks.prompted.prompting import outline, propose
+from kanedge.web.prompts import PromptHistory
 
 
 def _photo(rgb: Rgb) -> Photo:
@@ -44,6 +45,15 @@ class Examiner:
     ) -> Examination:
         result = outline(self.model, _photo(rgb), box, clicks, regions)
         return from_result(result, origin, regions, other_anatomy, self.model.label)
+
+    def examine_prompt(
+        self, rgb: Rgb, history: PromptHistory, regions: Sequence[Region], other_anatomy: bool
+    ) -> Examination:
+        prompt, origin = history.prompt, history.origin
+        if not prompt.boxes:
+            reason = "the operator left no box on it"
+            return Examination(_photo(rgb).size, origin, reason=reason, model=self.model.label)
+        return self.examine(rgb, prompt.boxes, prompt.clicks, origin, regions, other_anatomy)
 
     def propose(
         self, rgb: Rgb, regions: Sequence[Region] = (), other_anatomy: bool = False

@@ -17,6 +17,8 @@ _OPTIONAL = (
     " OtherPatientIDsSequence IssuerOfAccessionNumberSequence StudyDescription"
     " PatientIdentityRemoved DeidentificationMethod DeidentificationMethodCodeSequence"
 )
+STUDY_KEYWORDS = (*_REQUIRED.split(), "IssuerOfPatientID")
+"""What a PACS matches a result to its patient and study on."""
 
 
 def new_uid() -> UID:

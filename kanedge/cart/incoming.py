@@ -14,10 +14,13 @@ from pynetdicom.dimse_messages import DIMSEMessage
 from pynetdicom.dsutils import create_file_meta, encode_file_meta
 from pynetdicom.pdu_primitives import P_DATA
 
+from kanedge.cart.peers import COMMITMENT
 from kanedge.cart.spool import Spool
 from kanedge.io.queue import DISK_FAULTS
 
 _LONGEST_PDU = 1 << 24  # bytes, which is far more than we ask senders to keep to
+_LONGEST_REPORT = 1 << 24
+NO_ROOM, UNWRITABLE = "too large, or the spool is full", "the spool cannot be written"
 
 
 class IncomingObject(io.BytesIO):
@@ -32,8 +35,10 @@ class IncomingObject(io.BytesIO):
         self.path, self._left = spool.path(self.id), 0.0
         self._file: io.BufferedWriter | None = None
         self.fault: str | None = None
+        self.size = 0
 
     def write(self, content: Any) -> int:
+        self.size += len(content)
         if self.fault:  # The rest is read and dropped, so that the sender gets a status.
             return len(content)
         try:
@@ -44,9 +49,9 @@ class IncomingObject(io.BytesIO):
             self._left -= len(content)
             if self._left >= 0:
                 return self._file.write(content)
-            self.fault = "too large, or the spool is full"
+            self.fault = NO_ROOM
         except DISK_FAULTS:
-            self.fault = "the spool cannot be written"
+            self.fault = UNWRITABLE
         self.discard()
         return len(content)
 
@@ -63,6 +68,13 @@ class IncomingObject(io.BytesIO):
             with suppress(OSError):
                 self._file.close()
             self.path.unlink(missing_ok=True)
+
+
+class _Report(io.BytesIO):
+    """A commitment report stays in memory, since it is what makes room on a full disk."""
+
+    def write(self, content: Any) -> int:
+        return super().write(content) if self.tell() < _LONGEST_REPORT else len(content)
 
 
 class SpoolingProvider(DIMSEServiceProvider):
@@ -87,7 +99,13 @@ class SpoolingProvider(DIMSEServiceProvider):
     def receive_primitive(self, primitive: P_DATA) -> None:
         if self.message is None:
             self.message = DIMSEMessage()
-            self.message.data_set = IncomingObject(self._spool, self._room, self._meta)
+            reports = (c for c in self.assoc.accepted_contexts if c.abstract_syntax == COMMITMENT)
+            ids = {id for id, _ in primitive.presentation_data_value_list[:1]}
+            self.message.data_set = (
+                _Report()
+                if any(context.context_id in ids for context in reports)
+                else IncomingObject(self._spool, self._room, self._meta)
+            )
         super().receive_primitive(primitive)
 
     def claim(self, incoming: IncomingObject) -> None:

@@ -4,7 +4,7 @@ import io
 import secrets
 from enum import IntEnum
 
-from pydicom import Dataset, uid
+from pydicom import Dataset, dcmread, uid
 
 from kanedge.io.queue import Item
 
@@ -30,3 +30,9 @@ def queued(dataset: Dataset) -> Item:
     file = io.BytesIO()
     dataset.save_as(file, enforce_file_format=True)
     return Item("", secrets.token_hex(16), SOP_CLASSES[dataset.SOPClassUID], file.getvalue())
+
+
+def sop_uids(item: Item) -> tuple[str, str]:
+    """Its SOP class and instance."""
+    meta = dcmread(io.BytesIO(item.payload), stop_before_pixels=True).file_meta
+    return meta.MediaStorageSOPClassUID, meta.MediaStorageSOPInstanceUID

@@ -1,14 +1,19 @@
 """Whom a live frame is filed for."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass, field
 from datetime import datetime
+from difflib import SequenceMatcher
+from operator import attrgetter
 
 from pydicom import Dataset
 
 from kanedge.cart.identity import new_uid
 from kanedge.cart.validation import checked_birth_date, checked_id, checked_name
 from kanedge.errors import InputError
+from kanedge.io.dicom.organs import Anatomy, named_anatomy
 
+_ALIKE = 0.8  # of two spellings of one name
 ORDER_KEYWORDS = {
     "name": "PatientName",
     "id": "PatientID",
@@ -38,6 +43,10 @@ class Patient:
     referrer: str = ""
     procedure_id: str = ""
     step_id: str = ""
+    procedures: tuple[str, ...] = ()
+    """Every description of the order and its step."""
+    ordered: bool = False
+    """From the worklist, and not typed."""
     study_uid: str = field(default_factory=new_uid)
     started: datetime = field(default_factory=datetime.now)
 
@@ -52,6 +61,22 @@ class Patient:
             raise InputError("the sex is F, M, O or left empty")
         accession = checked_id(accession, "the accession number", 16)
         return cls(name, id, checked_birth_date(birth_date), sex, accession)
+
+    def anatomy(self, breast_words: Sequence[str]) -> Anatomy:
+        return named_anatomy((self.description, *self.procedures), breast_words)
+
+    def is_corrected_by(self, other: "Patient", edited: bool) -> bool:
+        """Whether `other` is the same visit, perhaps with a typo put right.
+
+        Two people may share a name, so another ID counts only where this one's form was `edited`.
+        """
+        if self.ordered or other.ordered:
+            order = attrgetter("ordered", "id", "name", "study_uid", "step_id")
+            return order(self) == order(other)
+        if self.id != other.id:
+            return edited and self.name == other.name
+        names = self.name.casefold(), other.name.casefold()
+        return SequenceMatcher(None, *names).ratio() >= _ALIKE
 
     def attributes(self) -> Dataset:
         """The Patient and General Study modules, and the order."""

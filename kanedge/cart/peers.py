@@ -6,9 +6,11 @@ import socket
 import ssl
 from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
-from dataclasses import dataclass
+from dataclasses import dataclass, field
+from typing import Any
+from urllib.parse import quote, unquote, urlsplit
 
-from pydicom.uid import ExplicitVRLittleEndian, ImplicitVRLittleEndian
+from pydicom.uid import UID, ExplicitVRLittleEndian, ImplicitVRLittleEndian
 from pynetdicom import AE, evt
 from pynetdicom.association import Association
 
@@ -18,10 +20,16 @@ from kanedge.errors import InputError
 from kanedge.io.dicom.redaction import silence_libraries
 
 ANSWER_SECONDS = 30
-_CONNECT_SECONDS = 5
+CONNECT_SECONDS = 5
+COMMITMENT = UID("1.2.840.10008.1.20.1")
+"""The Storage Commitment Push Model."""
 
 
 class Unreachable(InputError):
+    pass
+
+
+class NotOffered(Unreachable):
     pass
 
 
@@ -34,7 +42,7 @@ def checked_title(title: str) -> str:
 def application(title: str) -> AE:
     silence_libraries()
     entity = AE(title)
-    entity.connection_timeout = _CONNECT_SECONDS
+    entity.connection_timeout = CONNECT_SECONDS
     entity.acse_timeout = entity.dimse_timeout = ANSWER_SECONDS
     return entity
 
@@ -45,6 +53,16 @@ def _looked_up(name: str) -> tuple[Network, ...]:
     except OSError:
         raise InputError(f"the sender's host '{name}' is no address or known name") from None
     return tuple(dict.fromkeys(ipaddress.ip_network(address[0]) for *_, address in found))
+
+
+def _bracketed(host: str) -> str:
+    return f"[{host}]" if ":" in host else host
+
+
+def plain_address(address: str) -> ipaddress.IPv4Address | ipaddress.IPv6Address:
+    """A socket that takes both families shows an IPv4 caller in IPv6 form."""
+    seen = ipaddress.ip_address(address)
+    return getattr(seen, "ipv4_mapped", None) or seen
 
 
 @dataclass(frozen=True)
@@ -62,8 +80,7 @@ class Sender:
         return cls(title, (known,) if known else _looked_up(checked_host(host)))
 
     def is_at(self, address: str) -> bool:
-        seen = ipaddress.ip_address(address)
-        return any((getattr(seen, "ipv4_mapped", None) or seen) in n for n in self.networks)
+        return any(plain_address(address) in known for known in self.networks)
 
 
 @dataclass(frozen=True)
@@ -80,36 +97,84 @@ class Peer:
         return cls(checked_title(title), *where)
 
     def __str__(self) -> str:
-        host = f"[{self.host}]" if ":" in self.host else self.host
-        return f"{self.title}@{host}:{self.port}"
+        return f"{self.title}@{_bracketed(self.host)}:{self.port}"
 
     @contextmanager
     def called(
-        self, our_title: str, services: Iterable[str], tls: ssl.SSLContext | None
+        self,
+        our_title: str,
+        services: Iterable[str],
+        tls: ssl.SSLContext | None,
+        handlers: Iterable[Any] = (),
     ) -> Iterator[Association]:
         entity = application(our_title)
         for service in services:
             entity.add_requested_context(service, [ExplicitVRLittleEndian, ImplicitVRLittleEndian])
+        opening = (evt.EVT_CONN_OPEN, tune_socket), (evt.EVT_CONN_OPEN, _keep_responses)
         try:
             link = entity.associate(
                 self.host,
                 self.port,
                 ae_title=self.title,
                 tls_args=(tls, self.host) if tls else None,
-                evt_handlers=[(evt.EVT_CONN_OPEN, tune_socket)],
+                evt_handlers=[*opening, *handlers],
             )
         except OSError:
             raise Unreachable(f"{self}: its name cannot be looked up") from None
         if link.is_rejected:
             raise Unreachable(f"{self} rejects us: check that it knows the AE title {our_title}")
         if link.rejected_contexts and not link.accepted_contexts:
-            raise Unreachable(f"{self} does not offer the service that we ask for")
+            raise NotOffered(f"{self} does not offer the service that we ask for")
         if not link.is_established:
             raise Unreachable(f"{self} does not answer" + (", or TLS failed" if tls else ""))
         try:
             yield link
         finally:
             link.release()
+
+
+@dataclass(frozen=True)
+class WebPeer:
+    """A DICOMweb server. As text it is its base URL, without the user or password."""
+
+    secure: bool
+    host: str
+    port: int
+    path: str
+    user: str
+    password: str = field(repr=False)
+
+    @classmethod
+    def parse(cls, text: str) -> "WebPeer":
+        fault = InputError("a DICOMweb URL is like https://USER@HOST:PORT/dicom-web, with no query")
+        try:
+            url = urlsplit(tidied(text))
+            port = url.port
+        except ValueError:
+            raise fault from None
+        unescaped = url.query or url.fragment or "@" in url.path  # as a password may leave it
+        if url.scheme not in ("http", "https") or not url.hostname or unescaped:
+            raise fault
+        secure, path = url.scheme == "https", url.path.rstrip("/").removesuffix("/studies")
+        where = checked_host(url.hostname), port or (443 if secure else 80), quote(path, "/%:")
+        return cls(secure, *where, unquote(url.username or ""), unquote(url.password or ""))
+
+    def __str__(self) -> str:
+        return f"http{'s' * self.secure}://{_bracketed(self.host)}:{self.port}{self.path}"
+
+
+def parse_pacs(text: str) -> Peer | WebPeer:
+    return WebPeer.parse(text) if ":/" in text else Peer.parse(text)
+
+
+def _keep_responses(event: evt.Event) -> None:
+    """On a busy machine pynetdicom's polling thread may take a response, which it then drops.
+
+    The request would time out and be repeated. An association of ours has nothing to poll for.
+    """
+    provider: Any = event.assoc.dimse
+    take = provider.get_msg
+    provider.get_msg = lambda block=False: take(True) if block else (None, None)
 
 
 def tune_socket(event: evt.Event) -> None:

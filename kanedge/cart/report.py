@@ -9,6 +9,7 @@ from pydicom.sr.coding import Code
 
 import kanedge
 from kanedge.cart.identity import new_uid
+from kanedge.cart.site import Site
 from kanedge.cart.wording import ORIGINS, caution
 from kanedge.metrics.lengths import Measures
 from kanedge.tasks.prompted.examination import CHECK, Examination
@@ -55,7 +56,9 @@ def _evaluations(examination: Examination, check: bool) -> list[hd.sr.Qualitativ
     return [hd.sr.QualitativeEvaluation(*pair) for pair in pairs]
 
 
-def _groups(examination: Examination, source: Dataset, seg: hd.seg.Segmentation) -> list[Any]:
+def _groups(
+    examination: Examination, source: Dataset, seg: hd.seg.Segmentation, site: Site
+) -> list[Any]:
     # TID 1411, since TID 1410 wants a frame beside the segment, and dciodvfy rejects the pair.
     return [
         hd.sr.VolumetricROIMeasurementsAndQualitativeEvaluations(
@@ -67,6 +70,7 @@ def _groups(examination: Examination, source: Dataset, seg: hd.seg.Segmentation)
                 source_images=[hd.sr.SourceImageForSegmentation.from_source_image(source)],
             ),
             finding_type=codes.SCT.Lesion,
+            finding_sites=site.finding_sites(),
             algorithm_id=hd.sr.AlgorithmIdentification(
                 examination.model or "kanedge", kanedge.__version__
             ),
@@ -77,10 +81,11 @@ def _groups(examination: Examination, source: Dataset, seg: hd.seg.Segmentation)
     ]
 
 
-def _no_finding(examination: Examination, source: Dataset) -> Any:
+def _no_finding(examination: Examination, source: Dataset, site: Site) -> Any:
     why = Code("NOTNEGATIVE", SCHEME, "Nothing was measured. This is not a negative result.")
     group = hd.sr.MeasurementsAndQualitativeEvaluations(
         hd.sr.TrackingIdentifier(new_uid(), "No finding"),
+        finding_sites=site.finding_sites(),
         qualitative_evaluations=[hd.sr.QualitativeEvaluation(_NO_FINDING, why)],
         source_images=[hd.sr.SourceImageForMeasurementGroup.from_source_image(source)],
     )
@@ -90,12 +95,14 @@ def _no_finding(examination: Examination, source: Dataset) -> Any:
 
 
 def content(
-    examination: Examination, source: Dataset, seg: hd.seg.Segmentation | None
+    examination: Examination, source: Dataset, seg: hd.seg.Segmentation | None, site: Site
 ) -> hd.sr.MeasurementReport:
     device = hd.sr.ObserverContext(
         codes.DCM.Device, hd.sr.DeviceObserverIdentifyingAttributes(_DEVICE, name="kanedge")
     )
-    groups = _groups(examination, source, seg) if seg else [_no_finding(examination, source)]
+    groups = (
+        _groups(examination, source, seg, site) if seg else [_no_finding(examination, source, site)]
+    )
     return hd.sr.MeasurementReport(
         hd.sr.ObservationContext(observer_device_context=device),
         procedure_reported=codes.SCT.Ultrasonography,

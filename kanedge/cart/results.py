@@ -14,8 +14,10 @@ from kanedge.arrays import Rgb
 from kanedge.cart import report
 from kanedge.cart.capture import annotated
 from kanedge.cart.identity import copy_attributes, join_study, new_series, new_uid
+from kanedge.cart.site import Site
 from kanedge.cart.validation import checked_name
 from kanedge.cart.wording import ORIGINS, caution
+from kanedge.errors import InputError
 from kanedge.tasks.prompted.examination import Examination
 
 
@@ -28,7 +30,9 @@ class Verifier:
 
     @classmethod
     def of(cls, name: str, institution: str) -> "Verifier":
-        name = checked_name(name, "the operator's name") or "Operator^Unnamed"
+        name = checked_name(name, "the operator's name")
+        if not any(map(str.isalnum, name)):
+            raise InputError("type your name under Operator first: the report says who verified it")
         return cls(name if "^" in name else f"{name}^", institution or "Not given")
 
 
@@ -53,7 +57,9 @@ def _refer_to(source: Dataset, result: Dataset) -> None:
                 element.value = source.SOPClassUID
 
 
-def _segmentation(examination: Examination, image: Dataset, **series: Any) -> hd.seg.Segmentation:
+def _segmentation(
+    examination: Examination, image: Dataset, site: Site, **series: Any
+) -> hd.seg.Segmentation:
     algorithm = hd.AlgorithmIdentificationSequence(
         examination.model.encode("ascii", "replace").decode()[-64:] or "kanedge",
         codes.DCM.ArtificialIntelligence,
@@ -75,6 +81,8 @@ def _segmentation(examination: Examination, image: Dataset, **series: Any) -> hd
     notes = [f"Box: {ORIGINS[examination.origin]}", *map(caution, examination.marks)]
     for segment in segments:
         segment.SegmentDescription = ". ".join(notes)
+        if site.side or site.breast:
+            segment.AnatomicRegionSequence = [site.region()]
     masks = np.stack([lesion.mask for lesion in examination.lesions], axis=-1)[None]
     seg = hd.seg.Segmentation([image], masks, "BINARY", segments, content_label="LESION", **series)
     seg.PatientOrientation = None
@@ -102,19 +110,21 @@ def _capture(picture: Rgb, image: Dataset, **series: Any) -> Dataset:
 
 
 def results(
-    source: Dataset, rgb: Rgb, examination: Examination, verifier: Verifier | None
+    source: Dataset, rgb: Rgb, examination: Examination, verifier: Verifier | None, site: Site
 ) -> list[Dataset]:
     """The segmentation, report and capture for a single-frame source. With no lesion, a report."""
     image, state = _stand_in(source), "" if verifier else " UNVERIFIED"
     seg, made = None, list[Dataset]()
     if examination.lesions:
-        seg = _segmentation(examination, image, **new_series(9001, f"kanedge outline{state}"))
-        picture = annotated(rgb, examination, verified=bool(verifier))
+        seg = _segmentation(examination, image, site, **new_series(9001, f"kanedge outline{state}"))
+        picture = annotated(rgb, examination, site.words, verified=bool(verifier))
         made += [seg, _capture(picture, image, **new_series(9003, f"kanedge overlay{state}"))]
-        copy_attributes(source, made[1], "PixelAspectRatio Laterality")
+        copy_attributes(source, made[1], "PixelAspectRatio")
+        if site.side:
+            seg.ImageLaterality = made[1].Laterality = site.side
     document = hd.sr.ComprehensiveSR(
         evidence=[image, seg] if seg else [image],
-        content=report.content(examination, image, seg),
+        content=report.content(examination, image, seg, site),
         is_complete=True,
         is_final=bool(verifier),
         is_verified=bool(verifier),

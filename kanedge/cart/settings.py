@@ -9,10 +9,11 @@ from pathlib import Path
 from platformdirs import user_state_path
 
 from kanedge.cart.addresses import checked_host
-from kanedge.cart.peers import Peer, Sender, checked_title
+from kanedge.cart.peers import Peer, Sender, WebPeer, checked_title, parse_pacs
 from kanedge.cart.validation import checked_text, tidied
 from kanedge.errors import InputError
 from kanedge.fleet.topics import DEFAULT_PREFIX
+from kanedge.io.dicom.organs import Anatomy
 from kanedge.io.queue import UNADDRESSED
 
 
@@ -25,6 +26,10 @@ class CartSettings:
     ae_title: str = "KANEDGE"
     senders: tuple[str, ...] = ()
     pacs: str = ""
+    """AE@HOST:PORT, or a DICOMweb URL."""
+    pacs_password_file: str = ""
+    commitment: bool = True
+    """Ask for storage commitment where the PACS offers it."""
     take_over: bool = False
     """Send this PACS what was queued for another."""
     worklist: str = ""
@@ -34,6 +39,8 @@ class CartSettings:
     institution: str = ""
     breast_words: tuple[str, ...] = ()
     """This clinic's own names for a breast scan, in descriptions and orders."""
+    breast_only: bool = False
+    """A scan whose tags name no anatomy is of a breast."""
     spool_dir: str | Path = ""
     spool_mb: float = 10_000.0
     object_mb: float = 2000.0
@@ -72,14 +79,22 @@ class CartSettings:
             raise InputError("--tls-key needs --tls-cert")
         if self.take_over and not self.pacs:
             raise InputError("--take-over needs --pacs, which gets the waiting results")
+        web = pacs if isinstance(pacs := self.pacs_peer, WebPeer) else None
+        if self.pacs_password_file and (not web or web.password):
+            raise InputError("--pacs-password-file needs a DICOMweb --pacs that holds no password")
+        if web and self.pacs_tls and not web.secure:
+            raise InputError("--pacs-tls needs a URL that starts with https://")
+
+    def is_breast(self, anatomy: Anatomy) -> bool:
+        return anatomy == "breast" or (anatomy == "unnamed" and self.breast_only)
 
     @cached_property
     def listed(self) -> tuple[Sender, ...]:
         return tuple(map(Sender.parse, self.senders))
 
     @property
-    def pacs_peer(self) -> Peer | None:
-        return Peer.parse(self.pacs) if self.pacs else None
+    def pacs_peer(self) -> Peer | WebPeer | None:
+        return parse_pacs(self.pacs) if self.pacs else None
 
     @property
     def destination(self) -> str:
@@ -118,6 +133,7 @@ class CartSettings:
         context.verify_mode = ssl.CERT_REQUIRED if self.tls_ca else ssl.CERT_NONE
         return context
 
-    def outgoing_tls(self) -> ssl.SSLContext | None:
+    def outgoing_tls(self, peer: Peer | WebPeer | None) -> ssl.SSLContext | None:
         wanted = bool(self.tls_cert or self.tls_ca) if self.pacs_tls is None else self.pacs_tls
+        wanted = peer.secure if isinstance(peer, WebPeer) else wanted
         return self._tls(ssl.Purpose.SERVER_AUTH) if wanted else None

@@ -3,12 +3,11 @@
 One database holds all three, so an image leaves and its results join the queue in one step.
 """
 
-import hashlib
-import json
 import os
+import sqlite3
 import time
-from collections.abc import Iterable
-from contextlib import suppress
+from collections.abc import Iterable, Iterator
+from contextlib import contextmanager, suppress
 from pathlib import Path
 from typing import Any
 
@@ -16,41 +15,64 @@ from filelock import FileLock, Timeout
 from pydicom import Dataset
 
 from kanedge.cart.outgoing import Kind, queued
-from kanedge.cart.received import Received
+from kanedge.cart.received import ExaminedFrame, Identity, Received
 from kanedge.errors import InputError
-from kanedge.io.database import Schema, transaction
-from kanedge.io.queue import TABLES, Queue, add
+from kanedge.io.database import Schema, migrate
+from kanedge.io.queue import TABLES, Item, Key, Queue, add
 
 _REMEMBERED_SECONDS = 30 * 86400
+_FRAMES = (
+    "CREATE TABLE frame (image TEXT NOT NULL, number INTEGER NOT NULL, lesions INTEGER NOT NULL,"
+    " summary TEXT NOT NULL, masks BLOB NOT NULL, history TEXT, PRIMARY KEY (image, number))",
+    "CREATE TRIGGER erase_frames AFTER DELETE ON image BEGIN"
+    " DELETE FROM frame WHERE image = old.id; END",
+    "CREATE INDEX image_by_instance ON image (instance)",
+    "CREATE INDEX filed_by_instance ON filed (instance)",
+)
+_TO_VERSION_2 = (
+    "ALTER TABLE image ADD COLUMN instance BLOB",
+    "ALTER TABLE image ADD COLUMN resent INTEGER NOT NULL DEFAULT 0",
+    "ALTER TABLE filed ADD COLUMN instance BLOB",
+    *_FRAMES,
+    "INSERT INTO frame SELECT id, frame, json_array_length(summary, '$.lesions'), summary, masks,"
+    " NULL FROM image WHERE masks IS NOT NULL",
+    "ALTER TABLE image DROP COLUMN summary",
+    "ALTER TABLE image DROP COLUMN masks",
+)
 _SCHEMA = Schema(
     "spool",
     0x6B616E43,
-    1,
+    2,
     (
-        *TABLES,
+        *TABLES,  # A message that is `sent` awaits the PACS's commitment.
         "CREATE TABLE image (id TEXT PRIMARY KEY, digest BLOB NOT NULL UNIQUE, bytes INTEGER,"
         " touched REAL, patient_name TEXT, patient_id TEXT, received REAL, frames INTEGER,"
         " width INTEGER, height INTEGER, frame INTEGER, revision INTEGER NOT NULL DEFAULT 0,"
-        " summary TEXT, error TEXT, masks BLOB)",
+        " error TEXT, instance BLOB, resent INTEGER NOT NULL DEFAULT 0)",
         "CREATE INDEX to_examine ON image (revision, touched)",
-        "CREATE INDEX to_count ON image (bytes, error)",  # It spares `usage` reading the masks.
+        "CREATE INDEX to_count ON image (bytes, error)",
         # So that an image which a scanner sends again is not filed again.
-        "CREATE TABLE filed (digest BLOB PRIMARY KEY, until REAL NOT NULL)",
+        "CREATE TABLE filed (digest BLOB PRIMARY KEY, until REAL NOT NULL, instance BLOB)",
         "CREATE INDEX to_forget ON filed (until)",
+        *_FRAMES,
     ),
     erases=True,
+    migrations=(_TO_VERSION_2,),
 )
-_COLUMNS = (
-    "id, patient_name, patient_id, received, frames, width, height, frame, revision, summary, error"
+_IMAGES = (
+    "SELECT id, patient_name, patient_id, received, frames, width, height, frame, revision,"
+    " touched, error, resent, (SELECT total(lesions) FROM frame WHERE image = id) FROM image"
 )
-_GONE = "that image has been filed or rejected"
+_GONE = "that image has already been filed, rejected or replaced"
 STALE = "the result has changed since it was shown. Look at it again."
 
 
 def _received(row: Any) -> Received:
-    id, name, patient, received, frames, width, height, frame, revision, summary, error = row
-    size, summary = (width, height), json.loads(summary or "null")
-    return Received(id, name, patient, received, frames, size, frame, revision, summary, error)
+    if not row:
+        raise InputError(_GONE)
+    id, name, patient, received, frames, width, height, frame, revision, touched, error = row[:-2]
+    state = frame, revision, touched, error, bool(row[-2]), int(row[-1])
+    return Received(id, name, patient, received, frames, (width, height), *state)
 
 
 def _claim(folder: Path) -> FileLock:
@@ -73,33 +95,59 @@ class Spool(Queue):
     def __init__(self, folder: Path) -> None:
         super().__init__(folder, _SCHEMA, Kind)
         self._turn = _claim(folder)
+        self._notes: list[str] = []
+        try:
+            # A new spool on a full disk is made later, and has nothing to tidy.
+            with suppress(sqlite3.OperationalError):
+                self._tidy()
+        except BaseException:
+            self.close()
+            raise
+
+    def _tidy(self) -> None:
         with self._open() as db:
             kept = {id for (id,) in db.execute("SELECT id FROM image")}
-        for path in folder.glob("[0-9a-f]" * 32 + ".dcm"):
+        for path in self.folder.glob("[0-9a-f]" * 32 + ".dcm"):
             if path.stem not in kept:  # A kill left it half received, or half erased.
                 path.unlink()
-        for note in folder.glob("[0-9a-f]" * 32 + ".stored"):
-            self.delivered(note.stem)
+        self.delivered([note.stem for note in self.folder.glob("[0-9a-f]" * 32 + ".stored")])
 
-    def delivered(self, id: str) -> None:
-        """Erase a result that the PACS has stored.
+    @contextmanager
+    def _inbox(self) -> Iterator[sqlite3.Connection]:
+        """The queue is the same in every version, and so drains before there is room for this."""
+        with self._open() as db:
+            migrate(db, self._schema)
+            yield db
 
-        That takes long enough for a kill to fall in it and cause a repeat. A note is quicker.
-        """
-        note = self.folder / f"{id}.stored"
-        with suppress(OSError):  # On a full disk, erasing is what makes room.
-            note.touch(0o600)
-        with self._open() as db, transaction(db):
-            db.execute("DELETE FROM message WHERE id = ?", (id,))
-        note.unlink(missing_ok=True)
-
-    def set_aside(self, destination: str, kind: int) -> None:
-        """All of one kind, until `send_again`."""
-        with self._open() as db, transaction(db):
-            db.execute(
-                "UPDATE message SET sent = 1 WHERE destination = ? AND sent = 0 AND kind = ?",
-                (destination, kind),
+    def keys(self, destination: str, sent: bool) -> list[Key]:
+        """By kind, and then the oldest first."""
+        with self._open() as db:
+            rows = db.execute(
+                f"SELECT id, kind FROM {self._messages} WHERE destination = ? AND sent = ?"
+                " ORDER BY kind, number",
+                (destination, sent),
             )
+            return [(id, Kind(kind)) for id, kind in rows]
+
+    def item(self, key: Key) -> Item | None:
+        with self._open() as db:
+            row = db.execute("SELECT payload FROM message WHERE id = ? AND kind = ?", key)
+            return next((Item("", *key, payload) for (payload,) in row.fetchall()), None)
+
+    def delivered(self, ids: list[str]) -> None:
+        """Erase results that the PACS has.
+
+        That takes long enough for a kill to fall in it and cause a repeat, and on a full disk it
+        is put off. An empty file as a note is quicker, and takes no room.
+        """
+        for id in ids:
+            with suppress(OSError):
+                (self.folder / f"{id}.stored").touch(0o600)
+        self._change((None, False, "id = ?", [(id,) for id in ids]))
+        with self._lock:
+            self._notes += ids
+            while self._notes and not self.unwritten:
+                (self.folder / f"{self._notes.pop()}.stored").unlink(missing_ok=True)
 
     def close(self) -> None:
         super().close()
@@ -108,28 +156,36 @@ class Spool(Queue):
     def path(self, id: str) -> Path:
         return self.folder / f"{id}.dcm"
 
-    def admit(self, image: Received, identity: bytes) -> bool:
-        """Take over its file, which is on disk already. False if it is a repeat."""
-        digest, size = hashlib.sha256(identity).digest(), self.path(image.id).stat().st_size
+    def admit(self, image: Received, identity: Identity) -> bool:
+        """Take over its file, which is on disk already. False if it is a repeat.
+
+        It replaces a waiting image of which it is a correction.
+        """
+        size, instance = self.path(image.id).stat().st_size, identity.instance
         patient = image.patient_name, image.patient_id
         facts = image.received, image.frames, *image.size, image.frame
         # SQLite syncs this folder when it makes its journal, which saves the file's name too.
-        with self._open() as db, transaction(db):
+        with self._inbox() as db, self._writing(db):
             db.execute("DELETE FROM filed WHERE until < ?", (time.time(),))
-            if db.execute("SELECT 1 FROM filed WHERE digest = ?", (digest,)).fetchone():
+            known = "SELECT digest FROM filed UNION ALL SELECT digest FROM image"
+            repeats = f"SELECT count(*) FROM ({known}) WHERE digest IN (?, ?)"
+            if db.execute(repeats, identity.whole).fetchone()[0]:
                 return False
-            added = db.execute(
-                "INSERT OR IGNORE INTO image VALUES (?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, 0, NULL,"
-                " NULL, NULL)",
-                (image.id, digest, size, image.received, *patient, *facts),
+            earlier = db.execute("SELECT id FROM image WHERE instance = ?", (instance,)).fetchall()
+            db.executemany("DELETE FROM image WHERE id = ?", earlier)
+            db.execute(
+                "INSERT INTO image VALUES (?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, 0, NULL, ?,"
+                " EXISTS (SELECT 1 FROM filed WHERE instance = ?))",
+                (image.id, identity.whole[0], size, image.received, *patient, *facts)
+                + (instance,) * 2,
             )
-            return added.rowcount > 0
+        for (id,) in earlier:
+            self.path(id).unlink(missing_ok=True)
+        return True
 
     def _select(self, condition: str, *values: Any) -> list[Received]:
-        with self._open() as db:
-            return [
-                *map(_received, db.execute(f"SELECT {_COLUMNS} FROM image {condition}", values))
-            ]
+        with self._inbox() as db:
+            return [*map(_received, db.execute(f"{_IMAGES} {condition}", values))]
 
     def images(self, most: int | None = None) -> list[Received]:
         return self._select("ORDER BY rowid LIMIT ?", -1 if most is None else most)
@@ -143,32 +199,42 @@ class Spool(Queue):
         found = self._select(f"WHERE {ready} LIMIT 1", then, time.time())
         return next(iter(found), None)
 
-    def image(self, id: str) -> tuple[Received, bytes | None]:
-        """With its examination's masks."""
-        with self._open() as db:
-            row = db.execute(f"SELECT {_COLUMNS}, masks FROM image WHERE id = ?", (id,)).fetchone()
-        if not row:
-            raise InputError(_GONE)
-        return _received(row[:-1]), row[-1]
+    def image(self, id: str) -> Received:
+        with self._inbox() as db:
+            return _received(db.execute(f"{_IMAGES} WHERE id = ?", (id,)).fetchone())
 
-    def revise(self, image: Received, masks: bytes | None) -> None:
-        """Store the revision after the one that is there."""
-        changes = image.frame, json.dumps(image.summary), image.error, masks, time.time()
-        with self._open() as db, transaction(db):
+    def examined(self, id: str) -> tuple[Received, dict[int, ExaminedFrame]]:
+        """An image and its examined frames, all of one revision."""
+        with self._inbox() as db:
+            image = _received(db.execute(f"{_IMAGES} WHERE id = ?", (id,)).fetchone())
+            rows = db.execute(
+                "SELECT number, summary, masks, history FROM frame WHERE image = ? ORDER BY number",
+                (id,),
+            ).fetchall()
+        return image, {number: ExaminedFrame.unpacked(*rest) for number, *rest in rows}
+
+    def revise(self, image: Received, work: ExaminedFrame | None = None) -> None:
+        """Store it as the revision after its own, with `work` on its `frame`."""
+        frame = (len(work.examination.lesions), *work.packed()) if work else None
+        with self._inbox() as db, self._writing(db):
             if not db.execute(
-                "UPDATE image SET frame = ?, summary = ?, error = ?, masks = ?, touched = ?,"
-                " revision = revision + 1 WHERE id = ? AND revision + 1 = ?",
-                (*changes, image.id, image.revision),
+                "UPDATE image SET frame = ?, error = ?, touched = ?, revision = revision + 1"
+                " WHERE id = ? AND revision = ?",
+                (image.frame, image.error, image.touched, image.id, image.revision),
             ).rowcount:
                 raise InputError(STALE)
+            if frame:
+                row = image.id, image.frame, *frame
+                db.execute("INSERT OR REPLACE INTO frame VALUES (?, ?, ?, ?, ?, ?)", row)
 
     def file(self, destination: str, made: Iterable[Dataset], image: Received | None) -> None:
         """Queue results. Their received image goes, if that revision of it is still the last."""
         items = list(map(queued, made))
-        with self._open() as db, transaction(db):
+        with self._inbox() as db, self._writing(db, items):
             if image:
                 if not db.execute(
-                    "INSERT INTO filed SELECT digest, ? FROM image WHERE id = ? AND revision = ?",
+                    "INSERT INTO filed SELECT digest, ?, instance FROM image"
+                    " WHERE id = ? AND revision = ?",
                     (time.time() + _REMEMBERED_SECONDS, image.id, image.revision),
                 ).rowcount:
                     raise InputError(STALE)
@@ -178,10 +244,14 @@ class Spool(Queue):
             self.path(image.id).unlink(missing_ok=True)
 
     def erase(self, id: str) -> None:
-        with self._open() as db, transaction(db):
+        """On a full disk its file goes first, to make room for the rest."""
+        path = self.path(self.image(id).id)
+        if self.free_bytes() < 0:
+            path.unlink(missing_ok=True)
+        with self._inbox() as db, self._writing(db):
             if not db.execute("DELETE FROM image WHERE id = ?", (id,)).rowcount:
                 raise InputError(_GONE)
-        self.path(id).unlink(missing_ok=True)
+        path.unlink(missing_ok=True)
 
     def usage(self) -> tuple[int, int, float]:
         """The images that wait, those of them that failed, and the megabytes held."""

@@ -11,7 +11,7 @@ from pydicom.uid import ExplicitVRLittleEndian, UltrasoundImageStorage
 from kanedge.arrays import Rgb
 from kanedge.cart.identity import copy_attributes, join_study, new_series
 from kanedge.cart.patients import Patient
-from kanedge.io.dicom.tags import CENTIMETRES, other_anatomy
+from kanedge.io.dicom.tags import CENTIMETRES, anatomy, scale_aspect
 from kanedge.metrics.scale import Region
 
 _TWO_DIMENSIONAL = _TISSUE = 1
@@ -50,21 +50,30 @@ def _image(rgb: Rgb, study: Dataset, description: str) -> Dataset:
     return image
 
 
-def ultrasound_image(rgb: Rgb, regions: Sequence[Region], patient: Patient) -> Dataset:
+def ultrasound_image(
+    rgb: Rgb, regions: Sequence[Region], patient: Patient, side: str = ""
+) -> Dataset:
     study = patient.attributes()
     image = _image(rgb, study, "kanedge live frame")
     copy_attributes(study, image, "RequestAttributesSequence")
+    image.Laterality = side
+    if (aspect := scale_aspect(regions)) != 1:
+        image.PixelAspectRatio = [round(1000 * aspect), 1000]
     if calibrated := [_calibration(region) for region in regions if region.scale]:
         image.SequenceOfUltrasoundRegions = calibrated
     return image
 
 
-def frame_of_loop(rgb: Rgb, loop: Dataset, index: int) -> Dataset:
+def frame_of_loop(rgb: Rgb, loop: Dataset, index: int, side: str = "") -> Dataset:
     image, source = _image(rgb, loop, f"kanedge frame {index + 1} of a loop"), Dataset()
     kept = "SequenceOfUltrasoundRegions PixelAspectRatio BodyPartExamined BurnedInAnnotation"
-    if other_anatomy(loop) and (loop.get("BodyPartExamined") or "AnatomicRegionSequence" in loop):
+    if anatomy(loop) == "other" and (
+        loop.get("BodyPartExamined") or "AnatomicRegionSequence" in loop
+    ):
         del image.Laterality  # An unpaired organ must have none, so the scanner decides.
     copy_attributes(loop, image, f"{kept} AnatomicRegionSequence Laterality {_LOSS}")
+    if side:
+        image.Laterality = side
     source.ReferencedSOPClassUID = loop.SOPClassUID
     source.ReferencedSOPInstanceUID = loop.SOPInstanceUID
     if "Multi" in loop.SOPClassUID.keyword:  # Some scanners put frames in a single-frame class.

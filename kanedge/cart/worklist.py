@@ -13,6 +13,7 @@ from kanedge.cart.peers import Peer
 from kanedge.errors import InputError
 from kanedge.io.dicom.charset import fix_charset
 from kanedge.io.dicom.redaction import redacting_phi
+from kanedge.io.dicom.tags import descriptions
 
 MOST_STEPS = 1000
 _PENDING = (0xFF00, 0xFF01)
@@ -21,11 +22,12 @@ _config.LOG_RESPONSE_IDENTIFIERS = False  # That would read each value before it
 
 def _query() -> Dataset:
     query, step = Dataset(), Dataset()
-    for keyword in (*ORDER_KEYWORDS.values(), "StudyInstanceUID", "SpecificCharacterSet"):
+    for keyword in (*ORDER_KEYWORDS.values(), "StudyInstanceUID"):
         setattr(query, keyword, "")
     step.Modality, step.ScheduledProcedureStepStartDate = "US", f"{date.today():%Y%m%d}"
     step.ScheduledProcedureStepStartTime = step.ScheduledProcedureStepID = ""
     step.ScheduledProcedureStepDescription = ""
+    step.ScheduledProtocolCodeSequence, query.RequestedProcedureCodeSequence = [], []
     query.ScheduledProcedureStepSequence = [step]
     return query
 
@@ -43,6 +45,8 @@ def _scheduled(answer: Dataset) -> Patient:
         **order,  # type: ignore[arg-type]
         scheduled=f"{time[:2]}:{time[2:4] or '00'}" if time else "",
         step_id=str(step.get("ScheduledProcedureStepID") or ""),
+        procedures=tuple(descriptions(answer)),
+        ordered=True,
         study_uid=str(answer.get("StudyInstanceUID") or new_uid()),
     )
 

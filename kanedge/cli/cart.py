@@ -21,7 +21,15 @@ def cart(
     sender: Annotated[
         list[str] | None, typer.Option(metavar="AE@HOST", help="Who may send. Repeat for more.")
     ] = None,
-    pacs: Annotated[str, typer.Option(metavar=_PEER, help="File results here.")] = "",
+    pacs: Annotated[
+        str, typer.Option(metavar=_PEER, help="File results here. Or give a DICOMweb URL.")
+    ] = "",
+    pacs_password_file: Annotated[
+        str, typer.Option(metavar="FILE", help="The URL's user's password, or else a token.")
+    ] = "",
+    commitment: Annotated[
+        bool, typer.Option(help="Keep results until the PACS commits, if it offers to.")
+    ] = True,
     auto_send: Annotated[
         bool, typer.Option("--auto-send", help="Also file what no one accepted, as unverified.")
     ] = False,
@@ -34,6 +42,9 @@ def cart(
     worklist: Annotated[str, typer.Option(metavar=_PEER, help="The Modality Worklist.")] = "",
     institution: Annotated[str, typer.Option(help="Named in accepted reports.")] = "",
     breast_word: options.BreastWord = None,
+    breast_only: Annotated[
+        bool, typer.Option("--breast-only", help="Take scans that name no anatomy for breasts.")
+    ] = False,
     spool_dir: Annotated[
         str, typer.Option(metavar="DIR", help="By default, in your state folder.")
     ] = "",
@@ -101,12 +112,15 @@ def cart(
         ae_title=ae_title,
         senders=tuple(sender or ()),
         pacs=pacs,
+        pacs_password_file=pacs_password_file,
+        commitment=commitment,
         take_over=take_over,
         worklist=worklist,
         auto_send=auto_send,
         hold_s=hold_s,
         institution=institution,
         breast_words=tuple(breast_word or ()),
+        breast_only=breast_only,
         spool_dir=spool_dir,
         spool_mb=spool_mb,
         object_mb=object_mb,

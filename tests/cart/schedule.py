@@ -8,10 +8,8 @@ from tests import dcmtk
 from tests.scanner import PATIENT
 
 
-def scheduled(*steps, declared="ISO_IR 100"):
+def write_steps(folder, *steps, declared="ISO_IR 100", **more):
     """Each step is a modality and a date. Names are in Latin-1, whatever is `declared`."""
-    Path("list/PACS").mkdir(parents=True)
-    Path("list/PACS/lockfile").touch()
     for number, (modality, day) in enumerate(steps):
         entry, step = Dataset(), Dataset()
         step.Modality, step.ScheduledStationAETitle = modality, "X"
@@ -21,7 +19,14 @@ def scheduled(*steps, declared="ISO_IR 100"):
         entry.update(
             PATIENT | {"SpecificCharacterSet": "ISO_IR 100", "RequestedProcedureID": "RP1"}
         )
+        entry.update(more)
         entry.ScheduledProcedureStepSequence = [step]
-        entry.save_as(path := Path(f"list/PACS/{number}.wl"), implicit_vr=True)
+        entry.save_as(path := Path(folder, f"{number}.wl"), implicit_vr=True)
         path.write_bytes(path.read_bytes().replace(b"ISO_IR 100", declared.encode()))
+
+
+def scheduled(*steps, **options):
+    Path("list/PACS").mkdir(parents=True)
+    Path("list/PACS/lockfile").touch()
+    write_steps("list/PACS", *steps, **options)
     return dcmtk.Server("wlmscpfs", "-s", "-csk", "-dfr", "-dfp", "list")

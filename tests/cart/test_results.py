@@ -8,6 +8,7 @@ from pydicom import dcmread
 
 from kanedge.cart.patients import Patient
 from kanedge.cart.results import Verifier, results
+from kanedge.cart.site import Site
 from kanedge.cart.stills import frame_of_loop, ultrasound_image
 from kanedge.io.dicom.scan import Scan
 from kanedge.metrics.lengths import measure
@@ -42,7 +43,7 @@ def test_the_three_outputs_are_valid_and_read_back_the_same():
     panes = [region((0, 0, 401, 321), (0.1, 0.2), ReferencePixelX0=0, ReferencePixelY0=4)]
     scan = Scan(written(image(drawn_scan(size=(401, 321))[0], "RGB", panes), "a.dcm"))
     examination = examined(scan)
-    paths = valid(results(scan.header, scan.picture(), examination, NURSE))
+    paths = valid(results(scan.header, scan.picture(), examination, NURSE, Site()))
     seg, capture, report = hd.seg.segread(paths[0]), dcmread(paths[1]), hd.sr.srread(paths[2])
     masks = seg.get_pixels_by_source_instance([scan.header.SOPInstanceUID])[0]
     groups = report.content.get_volumetric_roi_measurement_groups()
@@ -68,7 +69,7 @@ def test_the_three_outputs_are_valid_and_read_back_the_same():
 )
 def test_real_sources_add_no_errors_of_ours(name):
     scan = Scan(path := real_files()[name])
-    made = results(scan.header, scan.picture(), examined(scan), None)
+    made = results(scan.header, scan.picture(), examined(scan), None, Site())
     valid(made, allowed=dcmtk.errors(path))
     assert all("UNVERIFIED" in result.SeriesDescription for result in made)
     assert (made[2].VerificationFlag, made[2].PreliminaryFlag) == ("UNVERIFIED", "PRELIMINARY")
@@ -84,7 +85,9 @@ def test_names_survive_in_any_character_set(charset, name, operator):
     retired = "1.2.840.10008.5.1.4.1.1.6"
     source = image(SpecificCharacterSet=charset, PatientName=name, SOPClassUID=retired)
     scan = Scan(written(source, "a.dcm"))
-    for result in results(scan.header, scan.picture(), examined(scan), Verifier.of(operator, "")):
+    for result in results(
+        scan.header, scan.picture(), examined(scan), Verifier.of(operator, ""), Site()
+    ):
         back = dcmread(written(result, "b.dcm"))
         assert back.PatientName == name and retired in [
             e.value for e in back.iterall() if e.VR == "UI"
@@ -97,7 +100,7 @@ def test_a_name_that_is_declared_as_utf_8_is_filed_as_it_was_meant(encoding):
     source = image(SpecificCharacterSet="ISO_IR 192", PatientName="Müller^Agnès".encode(encoding))
     scan = Scan(written(source, "a.dcm"))
     assert "Müller".encode(encoding) in Path("a.dcm").read_bytes()
-    made = results(scan.header, scan.picture(), examined(scan), NURSE)
+    made = results(scan.header, scan.picture(), examined(scan), NURSE, Site())
     assert [dcmread(written(one, "b.dcm")).PatientName for one in made] == ["Müller^Agnès"] * 3
 
 
@@ -107,11 +110,28 @@ def test_a_name_that_is_declared_as_utf_8_is_filed_as_it_was_meant(encoding):
 def test_a_loops_frame_is_filed_as_an_image_that_points_back(tags):
     scan = Scan(written(jpeg_loop(5, **tags), "a.dcm"))
     still = frame_of_loop(scan.picture(3), scan.header, 3)
-    paths = valid([still, *results(still, scan.picture(3), examined(scan), NURSE)])
+    paths = valid([still, *results(still, scan.picture(3), examined(scan), NURSE, Site())])
     assert still.SourceImageSequence[0].ReferencedFrameNumber == 4
     assert source_of(dcmread(paths[3])) == still.SOPInstanceUID
     assert np.array_equal(Scan(paths[0]).picture(), scan.picture(3))
     assert Scan(paths[0]).regions == scan.regions
+
+
+@pytest.mark.parametrize(
+    ("site", "organ"), [(Site("L", True), "Breast"), (Site("R"), "Body structure")]
+)
+def test_the_side_is_in_every_result(site, organ):
+    scan, side = Scan(written(image(), "a.dcm")), {"L": "Left", "R": "Right"}[site.side]
+    paths = valid(results(scan.header, scan.picture(), examined(scan), NURSE, site))
+    seg, capture, report = dcmread(paths[0]), dcmread(paths[1]), hd.sr.srread(paths[2])
+    assert seg.ImageLaterality == capture.Laterality == site.side
+    groups = report.content.get_volumetric_roi_measurement_groups()
+    for segment, group in zip(seg.SegmentSequence, groups, strict=True):
+        (region,), (where,) = segment.AnatomicRegionSequence, group.finding_sites
+        assert region.CodeMeaning == where.value.meaning == organ
+        assert (
+            region.AnatomicRegionModifierSequence[0].CodeMeaning == where.laterality.meaning == side
+        )
 
 
 def test_a_live_frame_keeps_its_calibration_and_its_study():
@@ -125,4 +145,4 @@ def test_a_live_frame_keeps_its_calibration_and_its_study():
     assert scan.regions == regions and np.array_equal(scan.picture(), rgb)
     assert (scan.header.PatientName, scan.header.PatientBirthDate) == ("Ng^Zoë", "19700201")
     assert one.StudyInstanceUID == other.StudyInstanceUID != Patient.typed("A", "1").study_uid
-    valid(results(one, rgb, replace(examined(scan), lesions=(), reason="none"), None))
+    valid(results(one, rgb, replace(examined(scan), lesions=(), reason="none"), None, Site()))

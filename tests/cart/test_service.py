@@ -3,7 +3,6 @@ import logging
 import os
 import socket
 import subprocess
-from contextlib import ExitStack, closing
 from dataclasses import replace
 from datetime import date
 from pathlib import Path
@@ -11,68 +10,41 @@ from unittest.mock import Mock
 
 import numpy as np
 import pytest
-from pydicom import dcmread, uid
-from pynetdicom import AE, StoragePresentationContexts, _config, evt
+from pydicom import Dataset, dcmread, uid
+from pynetdicom import AE, _config, evt
 
-import kanedge
 from kanedge.cart.patients import Patient
-from kanedge.cart.peers import Peer
-from kanedge.cart.service import Cart
 from kanedge.cart.settings import CartSettings
-from kanedge.cart.spool import Spool
-from kanedge.cart.store_scu import StoreSCU
+from kanedge.cart.worklist import _query
 from kanedge.errors import InputError
 from kanedge.metrics.scale import Region, Scale
 from tests import dcmtk
+from tests.cart.carts import (
+    BOX,
+    RGB,
+    boxed,
+    delivered,
+    examined,
+    file_a_frame,
+    holds_a_patient,
+    reported,
+    take_queued,
+)
 from tests.cart.schedule import scheduled
 from tests.dcmtk import Pacs, storescu
-from tests.samples import leaf_photo, need
-from tests.scanner import PATIENT, SECRETS, cut, drawn_scan, image, jpeg_loop, source_of, written
+from tests.samples import leaf_photo
+from tests.scanner import (
+    PATIENT,
+    SECRETS,
+    cut,
+    image,
+    jpeg_loop,
+    mpeg_loop,
+    region,
+    source_of,
+    written,
+)
 from tests.waiting import until
-
-RGB, _, BOX = drawn_scan()
-
-
-class Pointing:
-    """In the detector's place, so that these tests do not hang on its judgement of a drawing."""
-
-    def propose(self, rgb):
-        return BOX
-
-
-@pytest.fixture(scope="module")
-def model():
-    need(dcmtk.INSTALLED, "DCMTK and dicom3tools")
-    return kanedge.load("ultrasound", threads=1, brief=True)
-
-
-@pytest.fixture
-def start(model):
-    with ExitStack() as stack:
-
-        def started(**settings):
-            given = CartSettings(**{"dicom_port": 0, "spool_dir": "spool"} | settings)
-            return stack.enter_context(Cart(model, given, Pointing()))
-
-        yield started
-
-
-@pytest.fixture
-def pacs():
-    with Pacs("pacs") as server:
-        yield server
-
-
-def examined(cart, count=1):
-    return until(lambda: [i for i in cart.inbox.images() if i.revision][count - 1 :])[0]
-
-
-def delivered(cart, count):
-    until(lambda: cart.health()["sent"] == count and not cart.health()["results_waiting"])
-
-
-def holds_a_patient(folder):
-    return any(b"MRN4471902" in path.read_bytes() for path in Path(folder).iterdir())
 
 
 def test_only_what_a_person_saw_and_accepted_is_filed(start, pacs):
@@ -81,23 +53,29 @@ def test_only_what_a_person_saw_and_accepted_is_filed(start, pacs):
     assert storescu(cart.dicom_port, *(written(image(), name) for name in "ab")) == [0, 0]
     second, first = examined(cart, 2), examined(cart)
     assert cart.inbox.images(1) == [first]
-    assert (first.patient_name, first.summary["origin"]) == ("Müller^Agnès", "finder")
+    assert (first.patient_name, cart.inbox.review(first.id).outlined[0].origin) == (
+        "Müller^Agnès",
+        "finder",
+    )
     assert Path("spool").stat().st_mode & 0o77 == 0 and holds_a_patient("spool")
     assert all(path.stat().st_mode & 0o77 == 0 for path in Path("spool").iterdir())
-    review = cart.inbox.correct(first.id, 0, (*BOX[:2], BOX[2] - 20, BOX[3]))
+    review = cart.inbox.edit(first.id, 0, boxed((*BOX[:2], BOX[2] - 20, BOX[3])))
     with pytest.raises(InputError, match="changed since it was shown"):
-        cart.inbox.accept(first.id, first.revision)
+        cart.inbox.accept(first.id, first.revision, "Okafor")
     cart.inbox.reject(second.id)
     assert not cart.health()["results_waiting"] and not pacs.received()
 
     cart.close()
     cart = start(pacs=pacs.address)
-    cart.inbox.accept(first.id, review.revision, "Okafor^Ngozi")
-    with pytest.raises(InputError, match="filed or rejected"):
-        cart.inbox.accept(first.id, review.revision)
+    for nobody in ("", " ^ ", ","):
+        with pytest.raises(InputError, match="type your name"):
+            cart.inbox.accept(first.id, review.image.revision, nobody)
+    cart.inbox.accept(first.id, review.image.revision, "Okafor^Ngozi")
+    with pytest.raises(InputError, match="already been filed"):
+        cart.inbox.accept(first.id, review.image.revision, "Okafor")
     delivered(cart, 3)
     got = {result.Modality: result for result in pacs.received()}
-    assert np.array_equal(got["SEG"].pixel_array, review.examination.mask)
+    assert np.array_equal(got["SEG"].pixel_array, review.outlined[0].mask)
     assert got["SR"].VerificationFlag == "VERIFIED" and "by the operator" in str(got["SR"])
     assert not holds_a_patient("spool") and Path("spool/spool.db").stat().st_size < 100_000
     # A repeat of what was filed is dropped, but what was rejected may be sent again.
@@ -109,7 +87,7 @@ def test_auto_send_answers_every_image_and_leaks_nothing(start, mosquitto, caplo
     seen = mosquitto.watch()
     with Pacs("pacs", "+xi") as pacs:  # An old one, which takes only implicit VR.
         cart = start(pacs=pacs.address, auto_send=True, mqtt_url=mosquitto.url, cart_id="c1")
-        liver, loop = image(BodyPartExamined="LIVER"), jpeg_loop(5)
+        liver, loop = image(BodyPartExamined="LIVER"), jpeg_loop(5, ProtocolName="Breast")
         liver.SOPInstanceUID = "2.25.0099"  # Libraries quote what is invalid.
         files = written(liver, "a"), written(loop, "b")
         recwarn.clear()
@@ -153,12 +131,12 @@ def test_an_unknown_word_gets_no_finding_until_the_clinic_says_that_it_means_bre
     for words, count in (((), 0), (("rinta",), 1)):
         cart = start(breast_words=words, spool_dir=f"spool{count}")
         storescu(cart.dicom_port, file)
-        assert len(examined(cart).summary["lesions"]) == count
+        assert examined(cart).lesions == count
 
 
 def test_results_queued_under_another_spelling_of_the_pacs_are_sent(start, pacs):
     cart = start()
-    cart.file_frame(Patient.typed("A", "1"), RGB, cart.examine(RGB, BOX))
+    file_a_frame(cart)
     cart._spool.readdress("", padded := pacs.address.replace("127.0.0.1", "127.000.000.001"))
     cart.close()
     delivered(start(pacs=padded), 4)
@@ -169,8 +147,8 @@ def test_a_held_result_can_be_rejected_and_other_anatomy_is_marked(start):
     storescu(cart.dicom_port, written(image(BodyPartExamined="LIVER"), "a"))
     first = examined(cart)
     with pytest.raises(InputError, match="no outline"):
-        cart.inbox.accept(first.id, first.revision)
-    assert "other anatomy" in cart.inbox.correct(first.id, 0, BOX).examination.marks
+        cart.inbox.accept(first.id, first.revision, "Okafor")
+    assert "other anatomy" in cart.inbox.edit(first.id, 0, boxed(BOX)).outlined[0].marks
     assert not cart.inbox.advance() and not cart.health()["results_waiting"]
 
 
@@ -283,7 +261,7 @@ def test_tls_checks_both_ends(start):
     clinic, stranger, file = certificate("clinic"), certificate("stranger"), written(image(), "a")
     tls = {"tls_cert": "clinic.pem", "tls_key": "clinic.key", "tls_ca": "clinic.pem"}
     with Pacs("wrong", *stranger) as wrong, Pacs("pacs", *clinic) as pacs:
-        cart = start(pacs=wrong.address, auto_send=True, **tls)
+        cart = start(pacs=wrong.address, auto_send=True, breast_only=True, **tls)
         with socket.create_connection(("127.0.0.1", cart.dicom_port)):  # It never says hello.
             assert [storescu(cart.dicom_port, *o, file) for o in ((), stranger, clinic)] == [
                 [],
@@ -293,73 +271,86 @@ def test_tls_checks_both_ends(start):
         until(lambda: "TLS failed" in cart.health()["pacs"])
         cart.close()
         cart = start(pacs=pacs.address, **tls)
-        assert cart.health()["results_waiting"] == 3 and not cart._scu.advance()
+        assert cart.health()["results_waiting"] == 3 and not cart._forwarder.advance()
+        assert (cart.health()["results_elsewhere"], cart.health()["earlier_pacs"]) == (
+            3,
+            wrong.address,
+        )
         cart.close()
         delivered(start(pacs=pacs.address, take_over=True, **tls), 3)
     assert len(pacs.received()) == 3 and not wrong.received()
 
 
-def test_what_the_pacs_refuses_waits_and_holds_nothing_up(start):
-    stored, refusing, archive = [], {"SR"}, AE()
-    for kind in (uid.ComprehensiveSRStorage, uid.SecondaryCaptureImageStorage):
-        archive.add_supported_context(kind)
+def test_only_a_scan_known_to_be_of_a_breast_is_sent_unverified_as_a_finding(start):
+    order = Dataset()
+    order.RequestedProcedureDescription = "US THYROID"
+    tags = [
+        {"StudyDescription": "US THYROID", "ProtocolName": "Breast"},
+        {"RequestAttributesSequence": [order]},
+        {},
+        {"StudyDescription": "US BREAST"},
+    ]
+    sent = [image(**each) for each in tags]
+    files = [written(one, str(number)) for number, one in enumerate(sent)]
+    for only, wanted in ((False, sent[3:]), (True, sent[2:])):
+        cart = start(auto_send=True, breast_only=only, spool_dir=f"spool{only}")
+        assert storescu(cart.dicom_port, *files) == [0] * 4
+        until(lambda cart=cart: not cart.inbox.images())
+        filed = take_queued(cart)
+        found = {source_of(r) for r in filed if r.Modality == "SR" and reported(r, "area")}
+        assert found == {one.SOPInstanceUID for one in wanted}
+        assert len(filed) == len(sent) + 2 * len(wanted)
 
-    def store(event):
-        if event.dataset.Modality in refusing:
-            return 0xA700
-        stored.append(event.dataset.Modality)
-        return 0xB000
 
-    handlers = [(evt.EVT_C_STORE, store)]
-    server = archive.start_server(("127.0.0.1", 0), block=False, evt_handlers=handlers)
-    cart = start(pacs=f"PACS@127.0.0.1:{server.server_address[1]}", auto_send=True)
+def test_an_operators_outline_on_an_unnamed_scan_waits_for_accept(start):
+    cart = start(auto_send=True, hold_s=600)
     storescu(cart.dicom_port, written(image(), "a"))
-    until(lambda: stored == ["OT"] and "A700" in cart.health()["pacs"])
-    refusing.clear()
-    until(lambda: "takes no segmentation" in cart.health()["pacs"])
-    assert stored == ["OT", "SR"] and cart.health()["results_waiting"] == 1
-    archive.shutdown()
+    assert cart.inbox.seconds_held(first := examined(cart)) > 500
+    assert cart.inbox.seconds_held(cart.inbox.edit(first.id, 0, boxed(BOX)).image) is None
+    cart.close()
+    cart = start(auto_send=True)
+    assert not cart.inbox.advance() and cart.inbox.images()[0].lesions == 1
 
 
-def test_a_pile_of_a_kind_that_the_pacs_never_takes_costs_one_call():
-    calls, archive = [], AE()
-    archive.add_supported_context(uid.ComprehensiveSRStorage)
-    handlers = [(evt.EVT_REQUESTED, calls.append)]
-    server = archive.start_server(("127.0.0.1", 0), block=False, evt_handlers=handlers)
-    peer = Peer("PACS", *server.server_address)
-    with closing(Spool(Path("spool"))) as spool:
-        spool.file(str(peer), [image(RGB[:8, :8, 0])] * 40, None)
-        StoreSCU(spool, peer, "CART", None).advance()
-        assert spool.backlog(str(peer)).awaiting_receipt == 40 and len(calls) == 1
-    archive.shutdown()
+def test_an_image_that_comes_again_with_a_corrected_scale_is_measured_afresh(start):
+    cart, source, areas = start(), image(), []
+
+    def send(mm, *options):
+        source.SequenceOfUltrasoundRegions = [region((0, 0, 400, 320), (mm, mm))]
+        assert storescu(cart.dicom_port, *options, written(source, "a")) == [0]
+        return cart.inbox.images()
+
+    (first,) = send(0.3)
+    assert [one.id for one in send(0.3, "-xi")] == [first.id]
+    for mm, resent in ((0.1, False), (0.2, True)):
+        (only,) = send(mm)
+        assert only.id != first.id and only.resent is resent
+        cart.inbox.accept(only.id, examined(cart).revision, "Sam")
+        areas += [reported(r, "area")[0][0] for r in take_queued(cart) if r.Modality == "SR"]
+    assert areas[1] == pytest.approx(4 * areas[0], rel=1e-3)
+    assert not send(0.2) and not list(Path("spool").glob("*.dcm"))
 
 
-def test_an_object_that_the_pacs_aborts_on_is_kept_and_holds_nothing_up(start):
-    stored, fatal, archive = [], {"SEG"}, AE()
-    archive.supported_contexts = StoragePresentationContexts
+def test_an_mpeg_4_loop_is_taken_and_one_that_lacks_frames_is_refused(start):
+    cart, frames = start(), [RGB[..., 0], RGB[..., 0], RGB[::-1, :, 0]]
+    files = written(mpeg_loop(frames), "a"), written(mpeg_loop(frames, NumberOfFrames=4), "b")
+    assert storescu(cart.dicom_port, "-xn", *files) == [0, 0xC000]
+    cart.inbox.accept((loop := examined(cart)).id, loop.revision, "Sam")
+    (still,) = (one for one in take_queued(cart) if one.Modality == "US")
+    assert still.SourceImageSequence[0].ReferencedFrameNumber == 2
+    assert np.abs(np.atleast_3d(still.pixel_array).astype(int) - frames[1][..., None]).mean() < 2.5
 
-    def store(event):
-        if event.dataset.Modality in fatal:
-            event.assoc.abort()
-        else:
-            stored.append(event.dataset.Modality)
-        return 0
 
-    handlers = [(evt.EVT_C_STORE, store)]
-    server = archive.start_server(("127.0.0.1", 0), block=False, evt_handlers=handlers)
-    cart = start(pacs=f"PACS@127.0.0.1:{server.server_address[1]}")
-    cart.file_frame(Patient.typed("A", "1"), RGB, cart.examine(RGB, BOX))
-    until(lambda: stored == ["US", "SR", "OT"] and cart.health()["results_refused"] == 1)
-    until(lambda: "breaking off at a segmentation" in cart.health()["pacs"])
-    fatal.clear()
-    delivered(cart, 4)
-    assert stored == ["US", "SR", "OT", "SEG"]
-    archive.shutdown()
+def test_a_worklist_is_asked_with_no_empty_character_set_and_for_every_description(start):
+    assert "SpecificCharacterSet" not in _query()
+    with scheduled(("US", date.today()), RequestedProcedureDescription="US THYROID") as worklist:
+        (patient,) = start(worklist=worklist.address).worklist()
+    assert patient.procedures == ("US THYROID", "Breast") and patient.anatomy(()) == "other"
 
 
 def test_a_kill_while_a_stored_result_is_erased_does_not_repeat_it(start, pacs):
     cart = start()
-    cart.file_frame(Patient.typed("A", "1"), RGB, cart.examine(RGB, BOX))
+    file_a_frame(cart)
     Path("spool", f"{cart._spool.unsent('', 1)[0].id}.stored").touch()
     cart.close()
     delivered(start(pacs=pacs.address), 3)
@@ -383,8 +374,8 @@ def test_a_live_frame_is_filed_in_the_worklists_study(start, pacs):
     with pytest.raises(InputError, match="does not answer"):
         cart.worklist()
     with pytest.raises(InputError, match="another frame"):
-        cart.file_frame(Patient.typed("A", "1"), RGB[1:], cart.examine(RGB, BOX))
-    cart.file_frame(patient, RGB, cart.examine(RGB, BOX, origin="followed"))
+        cart.file_frame(Patient.typed("A", "1"), RGB[1:], cart.examine(RGB, BOX), "Sam")
+    cart.file_frame(patient, RGB, cart.examine(RGB, BOX, origin="followed"), "Sam")
     delivered(cart, 4)
     for path in pacs.folder.iterdir():
         result = dcmread(path)

@@ -14,9 +14,21 @@ from pydicom import Dataset
 from kanedge.errors import InputError
 from kanedge.fleet.outbox import Kind, Outbox
 from kanedge.io.dicom.scan import Scan
+from kanedge.io.dicom.tags import laterality, pixel_aspect
 from tests import dcmtk
 from tests.samples import need, save
-from tests.scanner import SECRETS, cut, drawn_scan, image, jpeg_loop, real_files, region, written
+from tests.scanner import (
+    SECRETS,
+    cut,
+    drawn_scan,
+    h264,
+    image,
+    jpeg_loop,
+    mpeg_loop,
+    real_files,
+    region,
+    written,
+)
 
 BOX = ",".join(map(str, drawn_scan()[2]))
 
@@ -123,6 +135,48 @@ def test_a_thousand_frames_are_never_held_at_once():
         assert count == 1000 and peak < 20 * 200 * 160 * 3
 
 
+@pytest.mark.parametrize(("container", "fragments"), [("mp4", 1), ("mpegts", 3), ("h264", 1)])
+def test_each_frame_of_an_mpeg_4_loop_is_its_own(container, fragments):
+    frames = [np.roll(drawn_scan()[0][:150, :208, 0], 9 * n, 1) for n in range(6)]
+    stream = h264(frames, container)
+    scan = Scan(written(mpeg_loop(frames, fragments, stream), "a.dcm"))
+    for got in (list(scan.pictures()), [scan.picture(n) for n in range(6)]):
+        errors = np.abs(np.subtract(got, np.stack([frames] * 3, -1), dtype=int))
+        assert errors.mean((1, 2, 3)).max() < 2.5
+    assert scan.regions[0].scale and scan.times_s()[1] == 0.04
+    holed = stream[: len(stream) // 2] + bytes(400) + stream[len(stream) // 2 + 400 :]
+    playlist = b"#EXTM3U\n#EXTINF:1,\nother.ts\n"
+    for fault in ({"stream": playlist}, {"stream": holed}, {"Rows": 176}, {"NumberOfFrames": 7}):
+        with pytest.raises(InputError, match="damaged"):
+            list(Scan(written(mpeg_loop(frames, **fault), "b.dcm")).pictures())
+
+
+def test_a_volume_in_a_folder_is_named_as_unsupported(cli):
+    written(image(SOPClassUID=pydicom.uid.EnhancedUSVolumeStorage), "usb/a.dcm")
+    outcome = cli("run", "ultrasound", "usb", "--box", BOX, "--json")
+    assert outcome.status and "US Volume Storage is not supported" in outcome.lines[0]["error"]
+
+
+def test_the_side_and_a_pixels_shape_are_read_from_the_tags():
+    left = coded("76752008", "Breast")
+    left[0].AnatomicRegionModifierSequence = coded("7771000", "Left")
+    sides = [
+        ({"Laterality": "R"}, "R"),
+        ({"ImageLaterality": "L"}, "L"),
+        ({"AnatomicRegionSequence": left}, "L"),
+        ({"AnatomicRegionSequence": left, "Laterality": "R"}, ""),
+        ({"ImageLaterality": "B", "StudyDescription": "LEFT BREAST"}, ""),
+    ]
+    assert [laterality(image(**tags)) for tags, _ in sides] == [side for _, side in sides]
+    shapes = (
+        image(PixelAspectRatio=[4, 3]),
+        image(regions=[region((0, 0, 400, 320), (0.1, 0.2))]),
+        image(PixelAspectRatio=[0, 0]),
+    )
+    read = (Scan(written(one, "a.dcm")).header for one in shapes)
+    assert list(map(pixel_aspect, read)) == [4 / 3, 2, 1]
+
+
 def coded(value, meaning):
     code = Dataset()
     code.CodeValue, code.CodingSchemeDesignator, code.CodeMeaning = value, "SCT", meaning
@@ -134,7 +188,11 @@ def coded(value, meaning):
     [
         ({}, False),
         ({"ImageType": ["ORIGINAL", "PRIMARY", "SMALL PARTS"]}, False),
-        ({"BodyPartExamined": "BREAST", "StudyDescription": "Abdomen"}, False),
+        ({"BodyPartExamined": "BREAST", "StudyDescription": "Abdomen"}, True),
+        ({"BodyPartExamined": "BREAST", "ImageComments": "palpable, upper outer"}, False),
+        ({"ProtocolName": "Breast", "ImageComments": "right thyroid lobe"}, True),
+        ({"ProtocolName": "Breast", "PerformedProcedureStepDescription": "Thyroid"}, True),
+        ({"ProtocolName": "Breast", "ProcedureCodeSequence": coded("1", "US thyroid")}, True),
         ({"AnatomicRegionSequence": coded("76752008", "Mama")}, False),
         ({"StudyDescription": "US breast and thyroid", "SeriesDescription": "Thyroid"}, True),
         ({"BodyPartExamined": "KNEE"}, True),

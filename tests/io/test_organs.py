@@ -1,7 +1,7 @@
 import pytest
 from pydicom import Dataset
 
-from kanedge.io.dicom.tags import other_anatomy
+from kanedge.io.dicom.tags import anatomy
 
 OTHERS = """US NECK|US TESTES|US ABD COMPLETE|US GALLBLADDER|US OVARY|US UTERUS|US SHOULDER|US MSK
 US PAROTID|US TRANSVAGINAL|ECHO|US LEG VEINS DVT|US PARATHYROID|US THYROID|US_OB2|US^RUQ|US AXILLA
@@ -15,7 +15,7 @@ Hand-held US|TEST|LT 10:00 3CM FN|US GUIDED BIOPSY|Color Doppler|УЗИ моло
 def judged(study, series="", own_words=()):
     header = Dataset()
     header.Modality, header.StudyDescription, header.SeriesDescription = "US", study, series
-    return other_anatomy(header, own_words)
+    return anatomy(header, own_words) == "other"
 
 
 @pytest.mark.parametrize(("texts", "other"), [(OTHERS, True), (BREASTS, False)])
@@ -23,8 +23,8 @@ def test_common_descriptions(texts, other):
     assert not [t for t in texts.replace("\n", "|").split("|") if judged(t) is not other]
 
 
-def test_a_series_overrules_its_study_only_by_naming_an_organ():
-    assert judged("ECHO MAMMAIRE", "NECK") and not judged("US NECK", "BREAST")
+def test_another_organ_counts_wherever_it_is_named():
+    assert judged("ECHO MAMMAIRE", "NECK") and judged("US NECK", "BREAST")
     assert not any(judged("ECHO MAMMAIRE", s) for s in ("ECHO", "ARM RAISED", "AXILLARY TAIL"))
 
 

@@ -103,6 +103,7 @@ def spool(out):
     from kanedge.cart.patients import Patient
     from kanedge.cart.service import Cart
     from kanedge.cart.settings import CartSettings
+    from kanedge.web.prompts import Edit
     from tests import dcmtk, scanner
 
     rgb, _, box = scanner.drawn_scan(size=(160, 128))
@@ -111,8 +112,8 @@ def spool(out):
         path = scanner.written(scanner.image(rgb[..., 0]), "sent.dcm")
         assert dcmtk.storescu(cart.dicom_port, path) == [0]
         (image,) = until(lambda: [image for image in cart.inbox.images() if image.revision])
-        (lesion,) = cart.inbox.correct(image.id, 0, box).examination.lesions
-        cart.file_frame(Patient.typed("Drawn^Ada", "DEMO-1"), rgb, cart.examine(rgb, box))
+        (lesion,) = cart.inbox.edit(image.id, 0, Edit(action="box", points=box)).outlined[0].lesions
+        cart.file_frame(Patient.typed("Drawn^Ada", "DEMO-1"), rgb, cart.examine(rgb, box), "Ann")
     (out / "measures.json").write_text(json.dumps(vars(lesion.measures)))
     shutil.copytree("spool", out / "spool", ignore=shutil.ignore_patterns("*.lock"))
 

@@ -134,7 +134,7 @@ def test_a_spool_keeps_its_examination_and_files_it_and_its_queue(sample):
         Cart(model, CartSettings(dicom_port=0, spool_dir="spool", pacs=pacs.address)) as cart,
     ):
         (image,) = cart.inbox.images()
-        (lesion,) = cart.inbox.review(image.id).examination.lesions
+        (lesion,) = cart.inbox.review(image.id).outlined[0].lesions
         then = json.loads((sample / "measures.json").read_text())
         assert json.loads(json.dumps({key: getattr(lesion.measures, key) for key in then})) == then
         cart.inbox.accept(image.id, image.revision, "Operator^Ann")

@@ -19,6 +19,9 @@ class Snapshot:
     patient: Patient | None
     filed: int
     scale_state: str
+    """Of the view, if there is one."""
+    confirmed: bool
+    """Until then the view is the scanner's whole screen, for the operator to check."""
     version: int = 0
 
 
@@ -43,7 +46,7 @@ class Broadcast:
             self._news.wait_for(lambda: self.now.version != after, seconds)
             if (view := self.now.view) and view not in self._shown:
                 self._shown.append(view)
-                while len(self._shown) > max(2, _SHOWN_BYTES // view.rgb.nbytes):
+                while len(self._shown) > max(2, _SHOWN_BYTES // view.screen.nbytes):
                     self._shown.popleft()
             return self.now
 

@@ -5,9 +5,11 @@ import time
 from dataclasses import dataclass, field
 from functools import cached_property
 
-from kanedge.arrays import Array, Click, Rgb
+from kanedge.arrays import Array, Rgb
+from kanedge.io.resize import squash
 from kanedge.metrics.scale import Region, Scale
 from kanedge.tasks.prompted.examination import Examination
+from kanedge.web.prompts import PromptHistory
 from kanedge.web.studio.pictures import jpeg
 
 MAX_SIDE = 4096
@@ -38,6 +40,9 @@ class RawFrame:
     """Sent to us, so it may well be the only one."""
     arrived: float = field(default_factory=time.monotonic)
 
+    def screen(self) -> Rgb:
+        return squash(self.rgb, (self.rgb.shape[1], self.rgb.shape[0]))
+
 
 @dataclass(frozen=True, eq=False)
 class View:
@@ -47,12 +52,31 @@ class View:
     regions: tuple[Region, ...]
     arrived: float
     placing: Placing | None
-    glimpse: Array
-    """Of the whole screen, by which the picture can be known again."""
+    screen: Rgb
+    """The scanner's whole screen, with its banner. It is never filed."""
+    scale_state: str = "none"
     examination: Examination | None = None
-    clicks: tuple[Click, ...] = ()
+    history: PromptHistory | None = None
+    """None until the operator edits this frame."""
     note: str | None = None
-    id: str = field(default_factory=lambda: secrets.token_hex(6), init=False)
+    frame: str = field(default_factory=lambda: secrets.token_hex(6))
+    """Shared by all views of one picture."""
+    _edition: str = field(default_factory=lambda: secrets.token_hex(6), init=False)
+
+    @classmethod
+    def of_screen(cls, screen: Rgb, arrived: float) -> "View":
+        return cls(screen, (), arrived, None, screen)
+
+    @property
+    def id(self) -> str:
+        """New with each `replace`."""
+        return f"{self.frame}.{self._edition}"
+
+    @property
+    def prompt_history(self) -> PromptHistory:
+        if self.history or not (found := self.examination):
+            return self.history or PromptHistory()
+        return PromptHistory.starting((lesion.box for lesion in found.lesions), found.origin)
 
     @cached_property
     def jpeg(self) -> bytes:

@@ -8,10 +8,9 @@ import numpy as np
 from kanedge.arrays import Array, Box, Rgb
 from kanedge.cart.live.calibration import Calibrating, Calibration, Line
 from kanedge.cart.live.frames import RawFrame, View
-from kanedge.cart.live.leftovers import glimpse
 from kanedge.cart.live.scan_area import ScanArea
 from kanedge.errors import InputError
-from kanedge.io.resize import part, squash
+from kanedge.io.resize import part
 from kanedge.metrics.scale import Region
 
 
@@ -46,7 +45,7 @@ class Screen:
 
     def scan(self, raw: RawFrame) -> tuple[View, bool]:
         """The cropped scan, and whether its geometry differs from the last one's."""
-        screen = squash(raw.rgb, (raw.rgb.shape[1], raw.rgb.shape[0]))
+        screen = raw.screen()
         grey = cv2.cvtColor(screen, cv2.COLOR_RGB2GRAY)
         changed = (kind := (raw.source, grey.shape)) != self._kind
         if changed:
@@ -72,7 +71,9 @@ class Screen:
         if scale := raw.scale or (self._calibration.scale if self._calibration else None):
             regions.append(Region((0, 0, area[2] - area[0], area[3] - area[1]), scale))
         rgb = np.ascontiguousarray(part(screen, area))
-        return View(rgb, tuple(regions), raw.arrived, raw.placing, glimpse(screen)), changed
+        return View(
+            rgb, tuple(regions), raw.arrived, raw.placing, screen, self.scale_state
+        ), changed
 
     def begin_calibration(self) -> Rgb:
         """The whole screen, on which to mark the scale."""

@@ -2,7 +2,7 @@
 
 import re
 from collections.abc import Iterator
-from contextlib import ExitStack, closing, contextmanager
+from contextlib import ExitStack, closing, contextmanager, suppress
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -81,8 +81,11 @@ def _token(cart: Cart) -> str:
     """Other users share loopback. It lasts in the private spool, so a kiosk's link does too."""
     path = cart.settings.spool_folder / "page.token"
     if not path.exists() or not re.fullmatch(rb"[\w-]{24,}\s*", path.read_bytes()):
-        write_whole(path, new_token().encode())
-        path.chmod(0o600)
+        token = new_token()
+        with suppress(OSError):  # On a full disk, it lasts for this run alone.
+            write_whole(path, token.encode())
+            path.chmod(0o600)
+        return token
     return path.read_text().strip()
 
 

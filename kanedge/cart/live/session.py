@@ -4,32 +4,38 @@ import threading
 import time
 from collections import deque
 from collections.abc import Callable, Sequence
+from contextlib import suppress
 from dataclasses import replace
 
-from kanedge.arrays import Box, Boxes, Click, Rgb
+from kanedge.arrays import Box, Boxes, Rgb
 from kanedge.cart.live.broadcast import Broadcast, Snapshot
 from kanedge.cart.live.calibration import Line
 from kanedge.cart.live.frames import RawFrame, View
 from kanedge.cart.live.latency import LatencyMeter
-from kanedge.cart.live.leftovers import Leftovers
 from kanedge.cart.live.prompter import LivePrompter
 from kanedge.cart.live.screen import Screen
 from kanedge.cart.patients import Patient
 from kanedge.cart.service import Cart
 from kanedge.cart.worker import Worker
 from kanedge.errors import InputError
-from kanedge.io.dicom.organs import may_be_another_organ
-from kanedge.tasks.prompted.examination import Origin
+from kanedge.tasks.prompted.examination import OTHER_ANATOMY, Origin
 from kanedge.tasks.prompted.prompts import prompts
+from kanedge.web.prompts import Edit
 from kanedge.web.server import log_unexpected
 
 STALE_S = 1.0
 VISIT_IDLE_S = 1800.0
 _WAITING = "waiting for a picture"
+_CHANGED = "the picture has changed since it was shown. Look at it again."
+_UNCONFIRMED = "the patient has changed. Confirm the scanner's screen on the page first."
 
 
 class Session:
-    """Any thread may call it. `publish` gets each live view, and None when there is no more."""
+    """Any thread may call it. `publish` gets each live view, and None when there is no more.
+
+    Pixels cannot say whose picture they are. So after a change of patient the pages get the
+    scanner's whole screen, and nothing is measured or published until the operator confirms it.
+    """
 
     def __init__(
         self,
@@ -51,16 +57,28 @@ class Session:
         self._live: View | None = None
         self._frozen: View | None = None
         self._patient: Patient | None = None
-        self._leftovers, self._latency = Leftovers(), LatencyMeter()
+        self._latency, self._last_filed = LatencyMeter(), ""
+        self._confirmed = True
+        self._unexamined: RawFrame | None = None
+        self._frozen_screen: View | None = None
+        # A scanner goes on showing its last patient while the cart restarts.
+        self._marker = cart.settings.spool_folder / "had.patient"
+        self._had_patient = self._marker.exists()
         self._still, self._filed, self._touched = False, 0, time.monotonic()
         self._broadcast = Broadcast(self._snapshot())
         self._worker = Worker(self.advance)
         self.close = self._worker.close
 
     def _snapshot(self) -> Snapshot:
-        view, frozen = self._frozen or self._live, self._frozen is not None
+        view = (self._frozen if self._confirmed else self._frozen_screen) or self._live
         return Snapshot(
-            view, frozen, self._absence, self._patient, self._filed, self._screen.scale_state
+            view,
+            self._frozen is not None,
+            self._absence,
+            self._patient,
+            self._filed,
+            (view or self._screen).scale_state,
+            self._confirmed,
         )
 
     def _tell(self) -> None:
@@ -68,7 +86,7 @@ class Session:
 
     def _go_live(self, view: View | None) -> None:
         before, self._live = self._live, view
-        if view or before:
+        if self._confirmed and (view or before):
             self._publish(view)
 
     def watch(self, after: int, seconds: float) -> Snapshot:
@@ -90,6 +108,7 @@ class Session:
 
     def _lose(self, cause: str) -> None:
         self._pending.clear()
+        self._unexamined = None
         self._screen.lapse()
         self._withhold(cause)
 
@@ -98,17 +117,17 @@ class Session:
             self._lose(cause)
 
     def _take(self, raw: RawFrame) -> None:
-        view, changed = self._screen.scan(raw)
-        if changed:
-            self._prompter.drop()
-        if self._leftovers.is_anothers(view.glimpse, self._patient):
-            raise InputError("the scanner still shows an earlier patient's picture")
-        self._leftovers.see(view.glimpse)
-        alone = not self._live or raw.arrived - self._live.arrived > STALE_S
         self._still = raw.still
-        self._go_live(self._prompter.examined(view, alone))
-        self._latency.note(raw.arrived)
-        if not self._frozen or self._broadcast.now.scale_state != self._screen.scale_state:
+        if self._confirmed:
+            view, changed = self._screen.scan(raw)
+            if changed:
+                self._prompter.drop()
+            alone = not self._live or raw.arrived - self._live.arrived > STALE_S
+            self._go_live(self._prompter.examined(view, alone))
+            self._latency.note(raw.arrived)
+        else:
+            self._unexamined, self._live = raw, View.of_screen(raw.screen(), raw.arrived)
+        if not self._frozen:
             self._tell()
 
     def advance(self) -> bool:
@@ -128,29 +147,40 @@ class Session:
                 log_unexpected(error)
                 self._lose("a frame could not be examined")
             if self._patient and now - self._touched > VISIT_IDLE_S:
-                self._choose(None)
+                self._change_patient(None)
             return bool(self._pending)
 
     def _seen(self, id: str) -> View:
-        """The frame that the operator meant, which is not always the newest."""
+        """The view that the operator meant, which is not always the newest."""
         self._touched = time.monotonic()
+        if not self._confirmed:
+            raise InputError(_UNCONFIRMED)
         for view in [self._frozen] if self._frozen else self._broadcast.shown():
             if view.id == id:
                 return view
-        raise InputError("the picture has changed since it was shown. Try again.")
+        raise InputError("that result is already filed" if id == self._last_filed else _CHANGED)
 
-    def _prompted(self, view: View, boxes: Boxes, clicks: Sequence[Click], origin: Origin) -> View:
-        examination = self._prompter.examine(view, boxes, clicks, origin)
-        view = replace(view, examination=examination, clicks=tuple(clicks), note=None)
-        box = prompts(examination.size, boxes, clicks)[-1].box
-        self._prompter.take(view, box, origin, time.monotonic())
-        if self._live and self._live.rgb is view.rgb:
+    def _follow(self, view: View, box: Box | None, origin: Origin) -> None:
+        if box:
+            self._prompter.take(view, box, origin, time.monotonic())
+        else:
+            self._prompter.drop()
+        if self._live and self._live.frame == view.frame:
             self._go_live(view)
-        return view
 
-    def prompt(self, id: str, boxes: Boxes, clicks: Sequence[Click] = ()) -> None:
+    def edit(self, id: str, edit: Edit) -> None:
+        """On a frozen frame it adds to the work so far, whichever page has seen that yet."""
         with self._turn, self._lock:
-            view = self._prompted(self._seen(id), boxes, clicks, "operator")
+            same = self._frozen and id.partition(".")[0] == self._frozen.frame
+            view = self._seen(self._frozen.id if self._frozen and same else id)
+            size = view.rgb.shape[1], view.rgb.shape[0]
+            history, other = view.prompt_history.edited(edit, size), self._prompter.other_anatomy
+            examination = self._cart.examine_prompt(view.rgb, history, view.regions, other)
+            view = replace(view, examination=examination, history=history, note=None)
+            boxes, clicks = history.prompt.boxes, history.prompt.clicks
+            self._follow(
+                view, prompts(size, boxes, clicks)[-1].box if boxes else None, history.origin
+            )
             self._frozen = view if self._frozen else None
             self._tell()
 
@@ -158,18 +188,22 @@ class Session:
         """`place` gives the box on the newest frame, or None to drop it."""
         with self._turn, self._lock:
             self.advance()
+            if not self._confirmed:
+                raise InputError(_UNCONFIRMED)
             if not self._live:
                 raise InputError("there is no image for that box. Send the image first.")
             if (box := place(self._live)) is None:
                 self._dismiss(self._live)
             else:
-                self._prompted(self._live, box, (), "openigtlink")
+                found = self._prompter.examine(self._live, box, (), "openigtlink")
+                view = replace(self._live, examination=found, history=None, note=None)
+                self._follow(view, prompts(found.size, box)[-1].box, "openigtlink")
             self._tell()
 
     def _dismiss(self, view: View) -> None:
         self._prompter.dismiss(view, time.monotonic())
         if self._live:
-            self._go_live(replace(self._live, examination=None, clicks=()))
+            self._go_live(replace(self._live, examination=None, history=None))
 
     def freeze(self, id: str) -> None:
         with self._turn, self._lock:
@@ -178,47 +212,100 @@ class Session:
 
     def resume(self) -> None:
         with self._turn, self._lock:
-            self._frozen = None
-            self._tell()
+            self._frozen = self._frozen_screen = None
+            self._broadcast.tell(self._snapshot(), afresh=not self._confirmed)
 
     def reject(self, id: str) -> None:
         with self._turn, self._lock:
             self._dismiss(self._seen(id))
+            self._frozen = None
             self._forget_shown()
 
     def _forget_shown(self) -> None:
-        self._frozen = None
+        """No order can name an earlier view again."""
         self._broadcast.tell(self._snapshot(), afresh=True)
 
-    def accept(self, id: str, operator: str = "") -> None:
-        """File exactly the frame and outline that were shown as `id`."""
+    def accept(self, id: str, operator: str, side: str = "") -> None:
+        """File exactly the frame and outline that were shown as `id`, for the patient shown."""
         with self._turn, self._lock:
             view = self._seen(id)
             if not self._patient:
                 raise InputError("choose the patient first")
             if not self._frozen or not view.examination:
                 raise InputError("freeze a frame with an outline first")
-            self._cart.file_frame(self._patient, view.rgb, view.examination, operator)
-            self._filed += 1
-            self._leftovers.file(view.glimpse)
+            self._cart.file_frame(self._patient, view.rgb, view.examination, operator, side)
+            self._filed, self._last_filed = self._filed + 1, id
             self.reject(id)
 
-    def _choose(self, patient: Patient | None) -> None:
-        self._leftovers.end_visit(self._patient)
+    def _kept(self, view: View | None) -> View | None:
+        """For a patient just named. Its id is new, so no page can accept it under another name."""
+        if not view or not (found := view.examination):
+            return view and replace(view)
+        if self._prompter.other_anatomy and found.origin == "finder":
+            return replace(view, examination=None, history=None)
+        if self._prompter.other_anatomy and OTHER_ANATOMY not in found.marks:
+            found = replace(found, marks=(OTHER_ANATOMY, *found.marks))
+        return replace(view, examination=found)
+
+    def _name(self, patient: Patient | None) -> None:
         self._patient, self._filed, self._touched = patient, 0, time.monotonic()
-        ordered = [patient.description] if patient else []
-        self._prompter.other_anatomy = may_be_another_organ(
-            ordered, self._cart.settings.breast_words
-        )
+        anatomy = patient and patient.anatomy(self._cart.settings.breast_words)
+        self._prompter.other_anatomy = anatomy == "other"
+        self._frozen = self._kept(self._frozen)
+        self._go_live(self._kept(self._live))
+        screen = self._frozen and View.of_screen(self._frozen.screen, self._frozen.arrived)
+        self._frozen_screen = screen if not self._confirmed else None
+        if patient and self._prompter.other_anatomy:
+            self._prompter.drop()
+
+    def _change_patient(self, patient: Patient | None) -> None:
+        """Work that was frozen for nobody is kept, and its own screen is the one to confirm."""
+        frozen = None if self._patient else self._frozen
         self._screen.forget_calibration()
-        self._frozen = None
+        self._frozen = self._frozen_screen = None
         self._lose(_WAITING if self._live else self._absence)
+        self._confirmed, self._frozen = False, frozen
+        self._name(patient)
         self._forget_shown()
 
-    def choose(self, patient: Patient | None) -> None:
-        """Nothing is kept from before: no frame, box or calibration."""
+    def choose(self, patient: Patient | None, edits: str = "") -> int:
+        """Name the patient, or end the visit with None.
+
+        `edits` is the study UID of the visit whose form the operator has edited, if any. Gives
+        the number of frames that were filed under a spelling which this corrects.
+        """
         with self._turn, self._lock:
-            self._choose(patient)
+            before, filed = self._patient, self._filed
+            if before and patient and before.is_corrected_by(patient, edits == before.study_uid):
+                if patient == replace(before, study_uid=patient.study_uid, started=patient.started):
+                    return 0
+                self._name(patient)
+                self._forget_shown()
+                return filed
+            if patient and not self._had_patient:
+                self._had_patient = True
+                with suppress(OSError):
+                    self._marker.touch(0o600)
+                self._name(patient)
+                self._forget_shown()
+            elif patient or before:
+                self._change_patient(patient)
+            return 0
+
+    def confirm(self, id: str) -> None:
+        """The operator has seen that the screen shown as `id` is the patient's."""
+        with self._turn, self._lock:
+            if self._confirmed:
+                return
+            shown = [self._frozen_screen] if self._frozen_screen else self._broadcast.shown()
+            if not any(view.id == id for view in shown):
+                raise InputError(_CHANGED)
+            self._confirmed, self._live, self._frozen_screen = True, None, None
+            self._absence, self._touched = _WAITING, time.monotonic()
+            self._forget_shown()
+            if self._unexamined and not self._pending:  # A still image does not come again.
+                self.offer(self._unexamined)
+            self._unexamined = None
 
     def begin_calibration(self) -> Rgb:
         with self._turn, self._lock:

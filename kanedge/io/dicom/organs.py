@@ -2,7 +2,10 @@
 
 import re
 import unicodedata
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
+from typing import Literal
+
+Anatomy = Literal["breast", "other", "unnamed"]
 
 
 def _any_of(words: str) -> re.Pattern[str]:
@@ -57,14 +60,15 @@ def names_breast(text: str, own_words: Iterable[str] = ()) -> bool:
     return bool(_BREAST.search(plain := _plain(text)) or _BREAST_WITHIN.search(plain))
 
 
-def may_be_another_organ(texts: Iterable[str], own_words: Iterable[str] = ()) -> bool:
-    """The first text to name any organ decides. Failing that, any unknown word may be one."""
-    unknown = False
-    for text in texts:
-        # This comes first, since 'breast and thyroid' does not say which a picture shows.
-        if _ORGANS.search(plain := _plain(text)):
-            return True
-        if names_breast(text, own_words):
-            return False
-        unknown = unknown or bool(_NO_ORGAN.sub("", plain).strip())
-    return unknown
+def named_anatomy(
+    texts: Sequence[str], own_words: Sequence[str] = (), remarks: Sequence[str] = ()
+) -> Anatomy:
+    """Another organ in any text decides. With no organ named, an unknown word may be one.
+
+    `remarks` are free comments, which count only where they name another organ.
+    """
+    if any(_ORGANS.search(_plain(text)) for text in (*texts, *remarks)):
+        return "other"
+    if any(names_breast(text, own_words) for text in texts):
+        return "breast"
+    return "other" if any(_NO_ORGAN.sub("", _plain(text)).strip() for text in texts) else "unnamed"

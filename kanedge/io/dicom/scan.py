@@ -2,11 +2,13 @@
 
 import os
 import struct
-from collections.abc import Iterator, Sequence
+from collections.abc import Generator, Iterator, Sequence
+from contextlib import closing
 from itertools import accumulate
 from pathlib import Path
 from typing import Any, BinaryIO
 
+import numpy as np
 from pydicom import Dataset, dcmread, uid
 from pydicom.encaps import generate_frames, get_frame
 from pydicom.filereader import read_file_meta_info, read_preamble
@@ -15,7 +17,7 @@ from pydicom.pixels.utils import as_pixel_options
 
 from kanedge.arrays import Array, Rgb, Size
 from kanedge.errors import InputError
-from kanedge.io.dicom import tags
+from kanedge.io.dicom import mpeg, tags
 from kanedge.io.dicom.charset import fix_charset
 from kanedge.io.dicom.redaction import redacting_phi
 from kanedge.io.dicom.rendering import decode_jpeg, renderer
@@ -34,6 +36,7 @@ SYNTAXES = (
     *_JPEG,
     uid.JPEGLSNearLossless,
     uid.JPEG2000,
+    *mpeg.SYNTAXES,
 )
 """Lossless first, so that a sender which offers a choice is never asked to lose detail."""
 _GREYS = ("MONOCHROME1", "MONOCHROME2", "PALETTE COLOR")
@@ -53,6 +56,8 @@ class TooLarge(InputError):
 def _check_meta(path: Path) -> None:
     meta = read_file_meta_info(path)
     kind = uid.UID(meta.get("MediaStorageSOPClassUID", ""))
+    if "Volume" in kind.keyword and "State" not in kind.keyword:
+        raise InputError(f"{kind.name} is not supported. Export 2D images or cine loops.")
     if kind.keyword and "ImageStorage" not in kind.keyword:
         raise NotAnImage(f"not an image, but {kind.name}")
     if (syntax := meta.get("TransferSyntaxUID")) and syntax not in SYNTAXES:
@@ -60,16 +65,17 @@ def _check_meta(path: Path) -> None:
         raise InputError(f"{name} is not supported. Export it as JPEG, RLE or uncompressed.")
 
 
-def _fragments(file: BinaryIO) -> int:
-    """How many follow, if they are all there."""
-    for count in range(16 * MAX_FRAMES):
+def _fragments(file: BinaryIO) -> list[range]:
+    """Where in the file those that follow lie, if they are all there."""
+    found: list[range] = []
+    for _ in range(16 * MAX_FRAMES):
         tag, length = struct.unpack("<4sL", file.read(8).ljust(8, b"?"))
         if tag == _END:
-            return count - 1  # The first item is a table of offsets.
+            return found[1:]  # The first item is a table of offsets.
         if tag != _ITEM:
             break
-        file.seek(length, os.SEEK_CUR)
-    return 0
+        found.append(range(file.tell(), file.seek(length, os.SEEK_CUR)))
+    return []
 
 
 class Scan:
@@ -88,21 +94,24 @@ class Scan:
             fix_charset(header)
             self.header: Dataset = header
             self._syntax = header.file_meta.TransferSyntaxUID
+            self.is_video = self._syntax in mpeg.SYNTAXES
             if not header.get("Rows") or not header.get("Columns"):
                 raise InputError("not a DICOM image, or one that is cut short")
             self.size: Size = header.Columns, header.Rows
             self.frames = int(header.get("NumberOfFrames") or 1)
             self._check_kind()
             self._find_pixels(file)
-            self._render = renderer(header)
+            self._render = np.ascontiguousarray if self.is_video else renderer(header)
             self.regions = tags.regions(header)
-            self.other_anatomy = tags.other_anatomy(header, breast_words)
+            self.anatomy = tags.anatomy(header, breast_words)
+            self.other_anatomy = self.anatomy == "other"
 
     def _check_kind(self) -> None:
         header = self.header
         if header.Rows * header.Columns > MAX_PIXELS or not 0 < self.frames <= MAX_FRAMES:
             raise TooLarge(f"over the limit of 4096x4096 pixels or {MAX_FRAMES} frames")
-        kinds = {1: _GREYS, 3: _COLOURS}.get(header.SamplesPerPixel, ())
+        colours = _COLOURS + ("YBR_PARTIAL_420",) * self.is_video
+        kinds = {1: _GREYS, 3: colours}.get(header.SamplesPerPixel, ())
         if header.PhotometricInterpretation not in kinds or header.BitsAllocated not in (8, 16):
             raise InputError("only 8 and 16-bit grey, palette, RGB and full-range YBR can be read")
         if self._syntax in _JPEG and header.BitsAllocated != 8:
@@ -119,7 +128,8 @@ class Scan:
             self.header, pixel_keyword="PixelData", pixel_vr=vr.decode() or None
         ) | {"transfer_syntax_uid": self._syntax}
         if self._syntax.is_encapsulated:
-            whole = _fragments(file) >= self.frames
+            self._fragments = _fragments(file)
+            whole = len(self._fragments) >= (1 if self.is_video else self.frames)
         else:
             header = self.header
             samples = 2 if "422" in header.PhotometricInterpretation else header.SamplesPerPixel
@@ -128,8 +138,10 @@ class Scan:
         if not whole:
             raise InputError(_CUT_SHORT)
 
-    def _decoded(self, file: BinaryIO, index: int | None) -> Iterator[Array]:
+    def _decoded(self, file: BinaryIO, index: int | None) -> Generator[Array, None, None]:
         file.seek(self._start)
+        if self.is_video:
+            return mpeg.decode(file, self._fragments, self.size, index or 0)
         if self._syntax not in _JPEG:
             indices = None if index is None else [index]
             arrays = get_decoder(self._syntax).iter_array(file, indices=indices, **self._options)
@@ -144,12 +156,15 @@ class Scan:
     def picture(self, index: int = 0) -> Rgb:
         if not 0 <= index < self.frames:
             raise InputError(f"no frame {index}: there are {self.frames}, counted from 0")
-        with redacting_phi(f"frame {index} is damaged"), self._path.open("rb") as file:
-            return self._render(next(self._decoded(file, index)))
+        with (
+            redacting_phi(f"frame {index} is damaged"),
+            self._path.open("rb") as file,
+            closing(self._decoded(file, index)) as decoded,
+        ):
+            return self._render(next(decoded))
 
     def pictures(self) -> Iterator[Rgb]:
-        with self._path.open("rb") as file:
-            decoded = self._decoded(file, None)
+        with self._path.open("rb") as file, closing(self._decoded(file, None)) as decoded:
             for index in range(self.frames):
                 with redacting_phi(f"frame {index} is damaged"):
                     picture = self._render(next(decoded))

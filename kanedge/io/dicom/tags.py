@@ -1,18 +1,34 @@
-"""What an ultrasound header says of scale and anatomy."""
+"""What an ultrasound header says of scale, anatomy and side."""
 
 import math
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 
 import numpy as np
 from pydicom import Dataset
 
-from kanedge.io.dicom.organs import may_be_another_organ, names_breast
+from kanedge.io.dicom.organs import Anatomy, named_anatomy, names_breast
 from kanedge.metrics.scale import Region, Scale
 
 CENTIMETRES = 3
 _MOST_REGIONS = 64
 _FINEST_MM, _COARSEST_MM = 0.001, 5  # A pixel of 1 cm is a converter's stand-in for no scale.
 _BREAST_CODES = {"76752008", "73056007", "80248007", "T-04000", "T-04020", "T-04030"}
+_SIDE_CODES = {
+    **dict.fromkeys(("7771000", "G-A101", "80248007", "T-04030"), "L"),
+    **dict.fromkeys(("24028007", "G-A100", "73056007", "T-04020"), "R"),
+}
+_DESCRIPTIONS = (
+    "SeriesDescription ProtocolName StudyDescription PerformedProcedureStepDescription"
+    " PerformedProcedureTypeDescription RequestedProcedureDescription"
+    " ScheduledProcedureStepDescription"
+)
+_CODES = (
+    "ProcedureCodeSequence PerformedProtocolCodeSequence RequestedProcedureCodeSequence"
+    " ScheduledProtocolCodeSequence"
+)
+_ORDERS = "RequestAttributesSequence ScheduledProcedureStepSequence"
+_REMARKS = "ImageComments ViewName StageName CommentsOnThePerformedProcedureStep"
+_MOST_STRETCH = 4
 
 
 def _scale(item: Dataset) -> Scale | None:
@@ -49,18 +65,60 @@ def regions(header: Dataset) -> tuple[Region, ...]:
     return tuple(found)
 
 
-def other_anatomy(header: Dataset, breast_words: Sequence[str] = ()) -> bool:
-    """Whether the image has a tag that may mean anything but an ultrasound scan of a breast."""
-    if header.get("Modality") != "US":
-        return True
-    parts = [str(header.get("BodyPartExamined") or "")] + [
-        "BREAST" if code.get("CodeValue") in _BREAST_CODES else str(code.get("CodeMeaning") or "?")
-        for code in header.get("AnatomicRegionSequence") or []
-    ]
-    if any(parts):
-        return not all(names_breast(part, breast_words) for part in parts if part)
-    # From the most particular: a study of breast and thyroid has a series for each.
-    keywords = "SeriesDescription", "ProtocolName", "StudyDescription"
+def _texts(header: Dataset, keywords: str) -> list[str]:
+    return [str(value) for keyword in keywords.split() if (value := header.get(keyword))]
+
+
+def _items(header: Dataset, keywords: str) -> list[Dataset]:
+    return [item for keyword in keywords.split() for item in header.get(keyword) or []]
+
+
+def descriptions(header: Dataset) -> Iterator[str]:
+    """All that an image or a worklist entry says of its procedure, the most particular first."""
+    yield from _texts(header, _DESCRIPTIONS)
+    for code in _items(header, _CODES):
+        yield from _texts(code, "CodeMeaning")
+    for order in _items(header, _ORDERS):
+        yield from descriptions(order)
+
+
+def _coded_part(code: Dataset) -> str:
+    if code.get("CodeValue") in _BREAST_CODES:
+        return "BREAST"
+    return str(code.get("CodeMeaning") or "?")
+
+
+def anatomy(header: Dataset, breast_words: Sequence[str] = ()) -> Anatomy:
+    """`other` if any tag may mean anything but an ultrasound scan of a breast."""
+    parts = _texts(header, "BodyPartExamined")
+    parts += map(_coded_part, _items(header, "AnatomicRegionSequence"))
+    if header.get("Modality") != "US" or not all(names_breast(p, breast_words) for p in parts):
+        return "other"
+    parts += map(_coded_part, _items(header, "PrimaryAnatomicStructureSequence"))
     kind = np.atleast_1d(header.get("ImageType") or "")[2:3]  # Its other values name no organ.
-    texts = [*kind, *(header.get(keyword) or "" for keyword in keywords)]
-    return may_be_another_organ(map(str, texts), breast_words)
+    texts = [*parts, *map(str, kind), *descriptions(header)]
+    return named_anatomy(texts, breast_words, _texts(header, _REMARKS))
+
+
+def laterality(header: Dataset) -> str:
+    """L or R, or empty where the tags give neither or both. Free text is not trusted for it."""
+    codes = _items(header, "AnatomicRegionSequence PrimaryAnatomicStructureSequence")
+    modifiers = "AnatomicRegionModifierSequence PrimaryAnatomicStructureModifierSequence"
+    codes += [modifier for code in codes for modifier in _items(code, modifiers)]
+    sides = {_SIDE_CODES.get(str(code.get("CodeValue")), "") for code in codes} - {""}
+    sides |= {text.upper() for text in _texts(header, "Laterality ImageLaterality")}
+    return sides.pop() if sides in ({"L"}, {"R"}) else ""
+
+
+def scale_aspect(found: Sequence[Region]) -> float:
+    """A pixel's height over its width, where all scales agree on it, and otherwise 1."""
+    ratios = {round(r.scale.mm_per_px[1] / r.scale.mm_per_px[0], 3) for r in found if r.scale}
+    return ratios.pop() if len(ratios) == 1 else 1.0
+
+
+def pixel_aspect(header: Dataset) -> float:
+    """A pixel's height over its width, from Pixel Aspect Ratio, or else from the scale."""
+    sides = np.atleast_1d(header.get("PixelAspectRatio") or 0)
+    given = len(sides) == 2 and all(isinstance(s, np.number) and s > 0 for s in sides)
+    ratio = float(sides[0] / sides[1]) if given else scale_aspect(regions(header))
+    return ratio if 1 / _MOST_STRETCH <= ratio <= _MOST_STRETCH else 1.0

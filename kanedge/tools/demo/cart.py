@@ -30,6 +30,7 @@ from kanedge.metrics.lengths import Measures, measure
 from kanedge.metrics.scale import Region, Scale
 from kanedge.tools.demo.clinic import embedded_clinic
 from kanedge.tools.demo.scanner import PERIOD, RATE, SCREEN, SyntheticScanner
+from kanedge.web.prompts import Edit
 
 T = TypeVar("T")
 
@@ -79,13 +80,13 @@ def _operate(session: Session, scanner: SyntheticScanner, patient: Patient) -> M
     session.begin_calibration()
     session.calibrate([Line(ends=scanner.scale_line, mm=scanner.depth_mm)])
     session.freeze((view := next_view(lambda view: view.regions)).id)
-    session.prompt(view.id, scanner.box(_index(scanner, view)))
+    session.edit(view.id, Edit(action="box", points=scanner.box(_index(scanner, view))))
     session.resume()
     view = next_view(lambda v: v.examination and v.examination.origin == "followed")
     if not view.regions:
         raise CheckFailed("the demo's calibration lapsed")
     session.freeze(view.id)
-    session.accept(view.id, "Demo")
+    session.accept(view.id, "Demo", "L")
     assert view.examination is not None
     return view.examination.lesions[0].measures
 

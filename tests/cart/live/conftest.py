@@ -1,28 +1,15 @@
 import pytest
 
-import kanedge
 from kanedge.cart.service import Cart
 from kanedge.cart.settings import CartSettings
 from kanedge.tools.demo.scanner import SyntheticScanner
-
-
-@pytest.fixture(scope="session")
-def model():
-    return kanedge.load("ultrasound", threads=1, brief=True)
+from tests.browser import chromium
+from tests.cart.carts import Pointing
 
 
 @pytest.fixture(scope="session")
 def scanner():
     return SyntheticScanner()
-
-
-class Pointing:
-    """In the detector's place, so that these tests do not hang on its judgement of a drawing."""
-
-    box = None
-
-    def propose(self, rgb):
-        return self.box
 
 
 @pytest.fixture
@@ -34,3 +21,9 @@ def detector():
 def cart(model, detector):
     with Cart(model, CartSettings(dicom_port=0, spool_dir="spool"), detector) as cart:
         yield cart
+
+
+@pytest.fixture(scope="module")
+def browser():
+    with chromium() as browser:
+        yield browser

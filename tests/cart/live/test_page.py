@@ -16,26 +16,13 @@ from pydicom import dcmread
 
 from kanedge.tools.demo.scanner import SCREEN, SyntheticScanner
 from tests import dcmtk
-from tests.browser import DESKTOP, PHONE, chromium, drag, on_screen, overflows, visiting
+from tests.browser import DESKTOP, PHONE, drag, on_screen, overflows, press, visiting
+from tests.cart.carts import reported
 from tests.cart.schedule import scheduled
 from tests.http_client import ask
 from tests.mjpeg import NetworkCamera
-from tests.samples import need
 from tests.scanner import PATIENT, SECRETS, drawn_scan, image, jpeg_loop, written
 from tests.waiting import until
-
-
-@pytest.fixture(scope="module")
-def browser():
-    with chromium() as browser:
-        yield browser
-
-
-@pytest.fixture
-def pacs():
-    need(dcmtk.INSTALLED, "DCMTK and dicom3tools")
-    with dcmtk.Pacs("pacs") as server:
-        yield server
 
 
 @contextmanager
@@ -60,21 +47,8 @@ def delivered(url, pacs, count):
     return pacs.received()
 
 
-def reported(report, name):
-    """A measurement's value and unit."""
-    found = []
-    report.walk(lambda item, part: part.keyword == "MeasuredValueSequence" and found.append(item))
-    (item,) = (i for i in found if i.ConceptNameCodeSequence[0].CodeMeaning.lower() == name)
-    value = item.MeasuredValueSequence[0]
-    return float(value.NumericValue), value.MeasurementUnitsCodeSequence[0].CodeValue
-
-
 def live_box(url):
     return ask(url, "GET /api/live").packet[0]["found"]["lesions"][0]["box"]
-
-
-def press(page, name):
-    page.get_by_role("button", name=name, exact=True).click()
 
 
 @pytest.fixture
@@ -128,8 +102,8 @@ def test_live_video_is_calibrated_corrected_and_filed_for_the_worklists_patient(
         assert (filed["US"].Columns, filed["US"].Rows) == scanner.size
         assert filed["SR"].VerifyingObserverSequence[0].VerifyingObserverName == "Sono^Sam"
         area = filed["SEG"].pixel_array.sum() * (40 / 560) ** 2
-        assert reported(filed["SR"], "area") == (pytest.approx(area, rel=0.01), "mm2")
-        assert reported(filed["SR"], "long axis") == (pytest.approx(shown, abs=0.051), "mm")
+        assert reported(filed["SR"], "area") == [(pytest.approx(area, rel=0.01), "mm2")]
+        assert reported(filed["SR"], "long axis") == [(pytest.approx(shown, abs=0.051), "mm")]
         assert not any(secret in "".join(asked) for secret in SECRETS)
 
         camera.show(SyntheticScanner(depth_mm=50).screen(10))
@@ -169,6 +143,7 @@ def test_on_a_phone_a_typed_patient_stays_text_and_the_next_starts_afresh(browse
         drag(page, scanner.size, scanner.box(0), finger=True)
         expect(page.locator(".figure")).to_contain_text("px")
         assert not overflows(page) and page.locator("#accept").bounding_box()["height"] >= 48
+        page.get_by_label("Operator").fill("Sam")
         page.get_by_role("button", name="Accept").tap()
         expect(page.locator("#toast")).to_contain_text("Accepted")
         assert {item.PatientID for item in delivered(url, pacs, 4)} == {"77"}
@@ -176,8 +151,8 @@ def test_on_a_phone_a_typed_patient_stays_text_and_the_next_starts_afresh(browse
         press(page, "Change")
         expect(page.get_by_label("Name")).to_be_empty()
         press(page, "End this visit")
-        expect(page.locator(".notice")).to_contain_text("earlier patient's picture")
-        assert "Typed" not in page.content() and not page.evaluate(_ANY_PIXEL)
+        expect(page.locator("#question")).to_contain_text("visit has ended")
+        assert "Typed" not in page.content() and not page.locator(".figure").count()
 
 
 def test_received_images_are_reviewed_corrected_accepted_and_rejected(browser, pacs):
@@ -192,14 +167,17 @@ def test_received_images_are_reviewed_corrected_accepted_and_rejected(browser, p
         expect(page.locator("#waiting")).to_have_text("2")
         expect(page.locator("#inbox")).not_to_contain_text("waiting")
         expect(page.locator("#patient")).to_contain_text("Müller, Agnès")
-        page.get_by_label("Frame").fill("3")
+        press(page, "Remove Lesion 1")
+        expect(page.locator(".figure")).to_have_count(0)
+        page.get_by_label("Operator").fill("Sam")
+        page.get_by_label("Frame", exact=True).fill("3")
         expect(page.locator("#frame-number")).to_have_text("Frame 4 of 5")
         drag(page, rgb.shape[1::-1], box)
         expect(page.locator("#result")).to_contain_text("drawn by the operator")
-        page.get_by_label("Frame").fill("1")
+        page.get_by_label("Frame", exact=True).fill("1")
         expect(page.locator("#accept")).to_be_disabled()
         expect(page.locator(".figure")).to_have_count(0)
-        page.get_by_label("Frame").fill("3")
+        page.get_by_label("Frame", exact=True).fill("3")
         press(page, "Accept")
         filed = {item.Modality: item for item in delivered(url, pacs, 4)}
         assert filed["US"].SourceImageSequence[0].ReferencedFrameNumber == 4
@@ -218,7 +196,7 @@ def test_the_demo_files_what_it_measured(cli):
     assert outcome.status == 0 and len(rows) == 3
     assert all(float(got) == pytest.approx(float(true), rel=0.12) for true, got in rows)
     filed = {item.Modality: item for item in map(dcmread, Path("kanedge-demo/pacs").iterdir())}
-    assert reported(filed["SR"], "area")[0] == pytest.approx(float(rows[2][1]), abs=0.06)
+    assert reported(filed["SR"], "area")[0][0] == pytest.approx(float(rows[2][1]), abs=0.06)
     assert Image.open("kanedge-demo/kanedge-cart.png").width > 1000
 
 

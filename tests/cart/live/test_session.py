@@ -13,6 +13,8 @@ from kanedge.cart.patients import Patient
 from kanedge.errors import InputError
 from kanedge.io.resize import part
 from kanedge.tools.demo.scanner import SyntheticScanner
+from kanedge.web.prompts import Edit
+from tests.cart.carts import boxed
 from tests.waiting import until
 
 
@@ -35,8 +37,12 @@ class Bench:
         self.session.advance()
         return self.now.view
 
+    def confirmed(self, index):
+        self.session.confirm(self.show(index).id)
+        return self.show(index)
+
     def outlined(self, index=0):
-        self.session.prompt(self.show(index).id, self.scanner.box(index))
+        self.session.edit(self.show(index).id, boxed(self.scanner.box(index)))
         return self.show(index + 1)
 
 
@@ -55,7 +61,7 @@ def test_a_box_is_taken_on_the_frame_that_was_shown_and_then_follows(bench, scan
     seen = bench.show(0)
     assert seen.examination is None and np.array_equal(seen.rgb, scanner.scan(0))
     bench.show(6)
-    bench.session.prompt(seen.id, scanner.box(0))
+    bench.session.edit(seen.id, boxed(scanner.box(0)))
     for index in range(7, 40, 4):
         view = bench.show(index)
         assert view.examination.origin == "followed" and overlap(view, scanner.lesion(index)) > 0.9
@@ -84,20 +90,21 @@ def test_only_the_frozen_outline_that_was_shown_is_filed_and_only_once(bench, ca
     session = bench.session
     session.freeze((view := bench.outlined()).id)
     with pytest.raises(InputError, match="choose the patient"):
-        session.accept(view.id)
+        session.accept(view.id, "Sam")
     session.choose(Patient.typed("Doe, Ann", "1"))
+    session.resume()
     with pytest.raises(InputError, match="freeze"):
-        session.accept((view := bench.outlined()).id)
+        session.accept((view := bench.outlined()).id, "Sam")
     bench.show(2)
     session.freeze(view.id)
     assert bench.show(3) is view and bench.published[-1].examination.origin == "followed"
-    session.prompt(view.id, scanner.box(1), [(5, 5, False)])
+    session.edit(view.id, Edit(action="exclude", points=(5, 5)))
     with pytest.raises(InputError, match="has changed"):
-        session.accept(view.id)
+        session.accept(view.id, "Sam")
     assert not cart.health()["results_waiting"]
-    session.accept((corrected := bench.now.view).id)
-    with pytest.raises(InputError, match="has changed"):
-        session.accept(corrected.id)
+    session.accept((corrected := bench.now.view).id, "Sam")
+    with pytest.raises(InputError, match="already filed"):
+        session.accept(corrected.id, "Sam")
     assert cart.health()["results_waiting"] == 4 and not bench.now.frozen
     assert bench.show(4).examination is None
 
@@ -113,11 +120,10 @@ def test_nothing_carries_over_to_the_next_patient(bench, scanner):
 
     session.choose(Patient.typed("Roe, Bea", "2"))
     assert bench.now.view is None and bench.published[-1] is None
-    for order in (session.accept, session.freeze):
+    fresh = bench.confirmed(12)
+    for order in (lambda id: session.accept(id, "Sam"), session.freeze):
         with pytest.raises(InputError, match="has changed"):
             order(view.id)
-    assert bench.show(1) is None and "earlier patient" in bench.now.absence
-    fresh = bench.show(12)
     assert fresh.examination is None and not fresh.regions and bench.now.scale_state == "none"
 
 
@@ -149,7 +155,7 @@ def test_an_unfamiliar_scan_gets_no_automatic_outline_and_a_drawn_one_is_marked(
     detector.box = scanner.box(0)
     view = bench.show(tinted)
     assert view.examination is None
-    bench.session.prompt(view.id, scanner.box(0))
+    bench.session.edit(view.id, boxed(scanner.box(0)))
     assert "unfamiliar" in bench.show(tinted).examination.marks
 
 
@@ -171,25 +177,87 @@ def test_a_fault_in_one_frame_ends_nothing_and_logs_none_of_its_text(bench, cart
     assert bench.outlined(3).examination.lesions
 
 
-@pytest.mark.parametrize("between", ["a menu after", "a menu before", "a dropout", "a visit"])
-def test_an_earlier_patients_frozen_picture_is_never_taken_for_the_next(bench, scanner, between):
-    session, ann, menu = bench.session, Patient.typed("Doe, Ann", "1"), scanner.screen(90)
-    session.choose(ann)
-    for _ in range(3):
-        bench.show(0)
-    if between == "a menu before":
-        bench.show(menu)
-    elif between == "a dropout":
-        session.lose("unplugged")
-    elif between == "a visit":
-        session.choose(Patient.typed("Poe, Cat", "3"))
-    session.choose(Patient.typed("Roe, Bea", "2"))
-    assert bench.show(30) is not None
-    measured = scanner.screen(0)
-    measured[300:303, 500:700] = 255  # The scanner's own callipers.
-    assert bench.show(measured) is None and "earlier patient" in bench.now.absence
-    session.choose(ann)
-    assert bench.show(0) is not None
+ANN, BEA = Patient.typed("Doe, Ann", "1"), Patient.typed("Roe, Bea", "2")
+
+
+@pytest.mark.parametrize("between", ["nothing", "the visit ends", "a restart"])
+def test_after_a_change_of_patient_nothing_is_measured_until_the_screen_is_confirmed(
+    bench, cart, detector, scanner, between
+):
+    bench.session.choose(ANN)
+    detector.box = scanner.box(0)
+    assert bench.show(0).examination
+    if between == "the visit ends":
+        bench.session.choose(None)
+    elif between == "a restart":
+        bench.close()
+        bench.session = Session(cart, bench.published.append)
+    bench.session.choose(BEA)
+    published, brighter = len(bench.published), (scanner.screen(0) * 1.1).clip(0, 255).astype("u1")
+    for screen in (brighter, scanner.screen(30), np.zeros_like(brighter)):
+        view = bench.show(screen)
+        assert np.array_equal(view.rgb, screen) and not (view.examination or bench.now.confirmed)
+        for order in (
+            lambda id: bench.session.edit(id, boxed(scanner.box(0))),
+            lambda id: bench.session.accept(id, "Sam"),
+            lambda _: bench.session.prompt_from_link(lambda _: scanner.box(0)),
+            bench.session.freeze,
+        ):
+            with pytest.raises(InputError, match="Confirm"):
+                order(view.id)
+    assert len(bench.published) == published
+    bench.session.choose(Patient.typed("Poe, Cat", "3"))
+    with pytest.raises(InputError, match="has changed"):
+        bench.session.confirm(view.id)  # That page was asked about Bea.
+    assert bench.confirmed(0).examination and bench.now.confirmed
+    bench.session.close()
+
+
+@pytest.mark.parametrize(
+    ("name", "id", "edited", "kept"),
+    [
+        ("Doe, Anne", "1", False, True),
+        ("Doe, Ann", "7", True, True),
+        ("Doe, Ann", "7", False, False),
+        ("Roe, Bea", "1", True, False),
+        ("Doe, Anne", "7", True, False),
+    ],
+)
+def test_the_first_patient_and_a_corrected_typo_keep_the_frozen_work(bench, name, id, edited, kept):
+    bench.session.freeze((view := bench.outlined()).id)
+    bench.session.choose(ANN)
+    named = bench.now.view
+    assert bench.now.confirmed and named.examination is view.examination
+    bench.session.choose(Patient.typed(name, id), ANN.study_uid if edited else "")
+    assert bench.now.confirmed is bench.now.frozen is kept
+    for stale in (view, named):
+        with pytest.raises(InputError):
+            bench.session.accept(stale.id, "Sam")
+
+
+def test_work_frozen_between_visits_is_confirmed_by_its_own_screen(bench, scanner):
+    bench.session.choose(ANN)
+    bench.session.choose(None)
+    bench.confirmed(0)
+    bench.session.freeze((view := bench.outlined()).id)
+    bench.session.choose(Patient("Roe^Bea", "2", description="US THYROID"))
+    assert np.array_equal(bench.show(30).rgb, scanner.screen(1)) and not bench.now.confirmed
+    bench.session.confirm(bench.now.view.id)
+    assert bench.now.view.rgb is view.rgb and "other anatomy" in bench.now.view.examination.marks
+
+
+def test_a_frozen_frame_keeps_the_scale_that_it_was_measured_with(bench, scanner):
+    bench.show(0)
+    bench.session.begin_calibration()
+    bench.session.calibrate([Line(ends=scanner.scale_line, mm=40)])
+    bench.session.freeze(bench.outlined().id)
+    view = bench.show(SyntheticScanner(depth_mm=50).screen(2))
+    assert (view.examination.lesions[0].measures.unit, bench.now.scale_state) == (
+        "mm",
+        "calibrated",
+    )
+    bench.session.resume()
+    assert bench.now.scale_state == "lapsed"
 
 
 def test_an_order_for_another_organ_gets_no_proposal_and_a_marked_outline(bench, detector, scanner):
@@ -199,7 +267,7 @@ def test_an_order_for_another_organ_gets_no_proposal_and_a_marked_outline(bench,
     assert "other anatomy" in bench.outlined().examination.marks
     bench.session.choose(Patient("Roe^Bea", "2", description="US BREAST"))
     detector.box = scanner.box(30)
-    assert "other anatomy" not in bench.show(30).examination.marks
+    assert "other anatomy" not in bench.confirmed(30).examination.marks
 
 
 def test_an_order_does_not_wait_behind_a_stream_that_never_lets_up(bench, cart, scanner):

@@ -16,7 +16,7 @@ export async function calibrate({ facts, image }) {
     for (const way of ["down", "across"]) $(way).hidden = !(field(way).required = way in lines);
     $("set-scale").disabled = !callipers.length;
   };
-  desk.drawn = (_, ends) => {
+  desk.edit = (_, ends) => {
     lines[Math.abs(ends[3] - ends[1]) > Math.abs(ends[2] - ends[0]) ? "down" : "across"] = ends;
     refresh();
   };

@@ -1,15 +1,20 @@
-// What the live and review tabs share: the picture, the tools, and the operator's prompt.
+// What the live and review tabs share: the picture, the tools, and the operator's decisions.
 import { $, choice, el, fill } from "/page/dom.js";
 import { Viewer } from "/page/viewer.js";
 import { findings, marks, personDetails, personName } from "./wording.js";
 
-// The open tab sets `drawn`, and the buttons' actions.
-export const desk = { drawn: null, tool: "box" };
-export const viewer = new Viewer($("stage"), (...drawing) => desk.drawn(...drawing));
+// The open tab sets `edit(action, points)`, and the buttons' actions.
+export const desk = { edit: null, tool: "box" };
+export const viewer = new Viewer($("stage"), (_, points) => desk.edit(desk.tool, points));
 export const pickTool = choice($("tools"), "box", (name) => {
   desk.tool = name;
-  viewer.tool = name === "another" ? "box" : name;
+  viewer.tool = name === "add" ? "box" : name;
 });
+$("undo").onclick = () => desk.edit("undo", []);
+
+// It lasts until the tab is closed, so a shared tablet does not sign for yesterday's operator.
+$("operator").value = sessionStorage.operator ?? "";
+$("operator").oninput = () => (sessionStorage.operator = $("operator").value);
 
 const last = new Map();
 // Live frames come thirty times a second, and most of the page stays as it is.
@@ -26,9 +31,16 @@ export function showPatient(patient, absent, more) {
       : [el("strong", absent), more && el("small", more)]);
 }
 
-export function showFrame(image, { size, found, note }, clicks) {
-  viewer.show({ image, size, clicks, ...marks(found) });
-  update("result", [found, note], () => findings(found, note));
+// A side that the scanner gave cannot be changed here.
+export function resetSide(given = "") {
+  Object.assign($("side"), { value: given, disabled: Boolean(given) });
+}
+
+export function showFrame(image, facts, editable) {
+  const { size, aspect, boxes, clicks, found, note } = facts;
+  viewer.show({ image, size, aspect, boxes, clicks, ...marks(found) });
+  const remove = editable && ((box) => desk.edit("remove", box));
+  update("result", [found, note, editable], () => findings(found, note, remove));
 }
 
 export function showNothing(message) {
@@ -37,14 +49,13 @@ export function showNothing(message) {
   enable({});
 }
 
-export function enable({ box, correct, freeze, reject, accept }) {
+export function enable({ box, correct, undo, freeze, reject, accept }) {
   for (const button of $("tools").children) button.disabled = !(button.value === "box" ? box : correct);
-  for (const [id, on] of Object.entries({ freeze, reject, accept })) $(id).disabled = !on;
+  for (const [id, on] of Object.entries({ undo, freeze, reject, accept })) $(id).disabled = !on;
   if (!correct && desk.tool !== "box") pickTool("box");
 }
 
-export function nextPrompt(found, clicks, tool, points) {
-  const boxes = found?.lesions.map(({ box }) => box) ?? [];
-  if (tool !== "box") return { boxes, clicks: [...clicks, [...points, tool === "inside"]] };
-  return desk.tool === "another" ? { boxes: [...boxes, points], clicks } : { boxes: [points], clicks: [] };
+export function signature() {
+  if (!$("operator").value.trim()) $("operator").focus();
+  return { operator: $("operator").value, side: $("side").value };
 }

@@ -1,9 +1,10 @@
 // The live tab. Every order names the view that was on the screen when it was given.
-import { $, el, sentence, toast } from "/page/dom.js";
-import { ask, askPacket } from "/page/link.js";
+import { $, el, once, sentence, toast } from "/page/dom.js";
+import { ask, askPacket, inTurn } from "/page/link.js";
 import { calibrate } from "./calibration.js";
-import { desk, enable, nextPrompt, showFrame, showNothing, showPatient, update } from "./desk.js";
-import { choosePatient } from "./patients.js";
+import { desk, enable, resetSide, showFrame, showNothing, showPatient, signature, update } from "./desk.js";
+import { choosePatient, correctPatient } from "./patients.js";
+import { personName } from "./wording.js";
 
 const SILENCE_MS = 1500;
 const SCALES = {
@@ -12,27 +13,45 @@ const SCALES = {
   calibrated: ["good", "Calibrated", "The calibration lapses if the depth or the scan's geometry changes."],
   sent: ["good", "Scale from sender", "The images carry their own scale."],
 };
-let now = {}, image = null, run = null, overview = {};
+let now = {}, image = null, run = null, overview = {}, filed = null;
+
+// After a change of patient, the picture is the scanner's whole screen until it is confirmed.
+function askToConfirm({ confirmed, patient, frozen }) {
+  $("check").hidden = confirmed !== false;
+  $("controls").hidden = confirmed === false;
+  $("discard").hidden = !frozen;
+  $("confirm").disabled = !image;
+  const screen = frozen ? "the screen that was frozen" : "the scanner's screen";
+  update("question", patient ? `Does ${screen} show ${personName(patient)}, ID ${patient.id}?` : "The visit has ended.", String);
+  update("confirm", patient ? "Yes, this patient" : "Go on with no patient", String);
+}
 
 function present(facts, fresh) {
+  if (facts.visit !== now.visit || facts.filed !== now.filed) resetSide();
   [now, image] = [facts, fresh ?? (facts.view ? image : null)];
   const outlined = facts.found?.lesions.length > 0, [level, short, long] = SCALES[facts.scale];
+  const working = image && facts.confirmed, { frozen } = facts;
   if (image) {
-    showFrame(image, facts, facts.clicks);
-    const held = facts.frozen && outlined;
-    enable({ box: true, correct: held, freeze: true, reject: facts.frozen || outlined, accept: held && facts.patient });
+    showFrame(image, facts, frozen);
+    enable(!working ? {} : {
+      box: true, correct: frozen && facts.boxes.length, undo: frozen && facts.can_undo,
+      freeze: true, reject: frozen || outlined, accept: frozen && outlined && facts.patient,
+    });
   } else {
     showNothing(overview.has_source ? sentence(facts.absence) : "There is no live source. Start the cart with --video or --igtl-source.");
   }
+  askToConfirm(facts);
+  $("result").hidden = $("scale").hidden = facts.confirmed === false;
   showPatient(facts.patient, "No patient", facts.patient ? facts.filed && `${facts.filed}\u00a0filed` : "Nothing is filed until you choose one.");
-  const motion = facts.frozen ? "Frozen" : facts.still ? "Still image" : "Live";
-  const next = outlined && (facts.frozen ? !facts.patient && "Choose a patient to accept" : "Freeze to correct or accept");
-  update("state", [motion, facts.scale, !image, next], () =>
-    image && [el(`span.chip.${motion === "Live" ? "good" : "warn"}`, motion), el(`span.chip.${level}`, short), next && el("span.chip", next)]);
+  const motion = frozen ? "Frozen" : facts.still ? "Still image" : "Live";
+  const next = outlined && (frozen ? !facts.patient && "Choose a patient to accept" : "Freeze to correct or accept");
+  update("state", [motion, facts.scale, !working, next], () =>
+    working && [el(`span.chip.${motion === "Live" ? "good" : "warn"}`, motion), el(`span.chip.${level}`, short), next && el("span.chip", next)]);
   update("scale-state", facts.depth_mm ? `The scan is ${facts.depth_mm.toFixed(1)} mm deep. ${long}` : long, String);
-  update("freeze", facts.frozen ? "Resume" : "Freeze", String);
+  update("freeze", frozen ? "Resume" : "Freeze", String);
   update("choose", facts.patient ? "Change" : "Choose patient", String);
-  $("calibrate").disabled = !image || facts.frozen || facts.scale === "sent";
+  $("correct").hidden = !facts.patient || facts.patient.ordered;
+  $("calibrate").disabled = !working || frozen || facts.scale === "sent";
 }
 
 async function watch(own) {
@@ -50,22 +69,30 @@ async function watch(own) {
   }
 }
 
-const order = (name, more) => ask(`POST /api/live/${name}`, { view: now.view, ...more });
+function order(name, more) {
+  const body = { view: now.view, ...more };
+  return inTurn(() => ask(`POST /api/live/${name}`, body));
+}
 
 export const live = {
   open() {
     [now, image] = [{}, null];
-    desk.drawn = (tool, points) => order("prompt", nextPrompt(now.found, now.clicks, tool, points));
-    $("freeze").onclick = () => order(now.frozen ? "resume" : "freeze");
-    $("reject").onclick = () => order("reject");
-    $("accept").onclick = async () => {
-      await order("accept", { operator: $("operator").value });
+    desk.edit = (action, points) => order("edit", { action, points });
+    $("freeze").onclick = once(() => order(now.frozen ? "resume" : "freeze"));
+    $("reject").onclick = once(() => order("reject"));
+    $("accept").onclick = once(async () => {
+      const { view } = now;
+      if (view === filed) return;
+      await order("accept", signature());
+      filed = view;
       toast("accepted, and queued for the PACS");
-    };
+    });
     watch((run = {}));
   },
   close() {
     run = null;
+    askToConfirm({});
+    $("result").hidden = false;
     update("state", null, () => []);
   },
   hear(news) {
@@ -74,6 +101,9 @@ export const live = {
 };
 
 $("choose").onclick = () => choosePatient(overview.has_worklist, Boolean(now.patient));
+$("correct").onclick = () => correctPatient(now.patient, now.visit);
+$("confirm").onclick = once(() => order("confirm"));
+$("discard").onclick = () => order("resume");
 $("calibrate").onclick = async () => {
   const screen = await askPacket("POST /api/live/screen");
   live.close();

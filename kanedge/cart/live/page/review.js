@@ -1,45 +1,88 @@
 // The tab for images that the scanner sent over DICOM.
-import { $, el, sentence, toast } from "/page/dom.js";
-import { ask, askPacket } from "/page/link.js";
-import { desk, enable, nextPrompt, showFrame, showNothing, showPatient, update } from "./desk.js";
-import { personName } from "./wording.js";
+import { $, el, once, sentence, toast } from "/page/dom.js";
+import { ask, askPacket, inTurn } from "/page/link.js";
+import { desk, enable, resetSide, showFrame, showNothing, showPatient, signature, update } from "./desk.js";
+import { birth, figures, personName, SIDES } from "./wording.js";
 
-let inbox = [], open = false, chosen = null, shown = null, clicks = [], turn = 0, wanted = null;
+let inbox = [], open = false, chosen = null, shown = null, turn = 0, wanted = null, breastOnly = false;
+const items = new Map(); // by id, so that a thumbnail is fetched once
 
 const clock = (seconds) => new Date(seconds * 1000).toLocaleTimeString([], { hour: "2-digit", minute: "2-digit" });
+const joined = (...parts) => parts.filter(Boolean).join(" · ");
+const countdown = ({ held_s }) => held_s !== null && `${Math.ceil(held_s)} s`;
 
 function item(image) {
-  const state = image.error ? "failed" : image.lesions === null ? "waiting" : image.lesions ? "outlined" : "no outline";
-  const details = [clock(image.received), image.frames > 1 && "loop", state].filter(Boolean).join(" · ");
-  const button = el("button", el("div", el("span", personName(image.patient)), el(image.error ? "small.bad" : "small", details)));
-  return el("li", Object.assign(button, { ariaCurrent: image.id === chosen?.id, onclick: () => select(image) }));
+  if (!items.has(image.id)) {
+    const picture = Object.assign(el("img"), { alt: "", loading: "lazy", src: `/api/inbox/${image.id}/thumbnail` });
+    items.set(image.id, el("li", el("button", picture, el("div", el("span"), el("small"), el("small"), el("small")))));
+  }
+  const button = items.get(image.id).firstChild, { patient, error, lesions } = image;
+  const state = error ? "failed" : !image.revision ? "waiting" : lesions ? "outlined" : "no outline";
+  const texts = [
+    personName(patient),
+    joined(birth(patient), patient.id),
+    joined(SIDES[patient.side], patient.description),
+    joined(countdown(image) && `sent in ${countdown(image)}`, clock(image.received), image.frames > 1 && "loop", state),
+  ];
+  texts.forEach((text, line) => {
+    const node = button.lastChild.children[line];
+    if (node.textContent !== text) node.textContent = text;
+  });
+  button.lastChild.lastChild.classList.toggle("bad", Boolean(error));
+  Object.assign(button, { ariaCurrent: image.id === chosen?.id, onclick: () => select(image) });
+  return items.get(image.id);
 }
 
-const list = () => update("inbox", [inbox, chosen?.id], () => inbox.map(item));
+function list() {
+  for (const id of items.keys()) if (!inbox.some((image) => image.id === id)) items.delete(id);
+  const nodes = inbox.map(item);
+  update("inbox", inbox.map(({ id }) => id), () => nodes);
+  const chips = !chosen ? [] : [
+    countdown(chosen) && `Sent unverified in ${countdown(chosen)}`,
+    chosen.resent && "Corrected by the scanner: earlier results are in the PACS",
+    chosen.patient.anatomy === "unnamed" && !breastOnly && "Its tags name no anatomy",
+  ].filter(Boolean);
+  update("state", chips, () => chips.map((text) => el("span.chip.warn", text)));
+}
+
+// Accept files all of these, so each is named with its figures whichever frame is in view.
+function showOutlined(outlined, frames) {
+  update("outlined", [frames > 1 && outlined, shown?.frame], () => frames > 1 && outlined.map(({ frame, found }) => {
+    const text = `Frame ${frame + 1}: ${found.lesions.map(figures).join(", ")}${found.origin === "finder" ? " (proposed)" : ""}`;
+    return Object.assign(el("button", text), { ariaPressed: frame === shown.frame, onclick: () => load(frame) });
+  }));
+  update("accept", outlined.length > 1 ? `Accept ${outlined.length} frames` : "Accept", String);
+}
 
 async function load(frame) {
-  const own = ++turn, { id, frames, error } = chosen;
+  const own = ++turn, { id, frames } = chosen;
   try {
     const { facts, image } = await askPacket(`GET /api/inbox/${id}${frame === undefined ? "" : `?frame=${frame}`}`);
     if (own !== turn) return;
-    const outlined = facts.found?.lesions.length > 0;
     shown = facts;
-    showFrame(image, { ...facts, note: error }, outlined ? clicks : []);
-    enable({ box: true, correct: outlined, reject: true, accept: outlined });
+    showFrame(image, facts, true);
+    showOutlined(facts.outlined, frames);
+    enable({ box: true, correct: facts.boxes.length, undo: facts.can_undo, reject: true, accept: facts.found?.lesions.length });
     $("loop").hidden = frames < 2;
     if (wanted === null) Object.assign($("frame"), { max: frames - 1, value: facts.frame });
     $("frame-number").textContent = `Frame ${facts.frame + 1} of ${frames}`;
   } catch (fault) {
     if (own !== turn) return;
+    shown = null;
     showNothing(sentence(fault.message));
     enable({ reject: true });
   }
 }
 
+// The frame that the operator has asked for, which may not be drawn yet.
+const reload = () => load($("loop").hidden ? shown?.frame : $("frame").valueAsNumber);
+
 function select(image) {
-  [chosen, shown, clicks] = [image ?? null, null, []];
+  [chosen, shown] = [image ?? null, null];
   turn++;
   list();
+  showOutlined([], 1);
+  resetSide(image?.patient.side);
   $("loop").hidden = true;
   showNothing(image ? "" : "Images that the scanner sends appear here.");
   showPatient(image?.patient, "Nothing to review", image && `received ${clock(image.received)}`);
@@ -48,7 +91,7 @@ function select(image) {
 
 async function decide(name, order) {
   const { id } = chosen;
-  await ask(`POST /api/inbox/${id}/${name}`, order);
+  await inTurn(() => ask(`POST /api/inbox/${id}/${name}`, order));
   toast(name === "accept" ? "accepted, and queued for the PACS" : "rejected, and erased from the cart");
   inbox = inbox.filter((image) => image.id !== id);
   // The next one is not opened, so that a second tap cannot decide on it unseen.
@@ -74,30 +117,32 @@ $("frame").oninput = async () => {
 export const review = {
   open() {
     open = true;
-    desk.drawn = async (tool, points) => {
-      const { id } = chosen, prompt = nextPrompt(shown.found, clicks, tool, points);
-      await ask(`POST /api/inbox/${id}/prompt`, { frame: shown.frame, ...prompt });
-      if (!open || chosen?.id !== id) return;
-      [clicks, chosen] = [prompt.clicks, { ...chosen, error: null }];
-      await load();
+    desk.edit = (action, points) => {
+      const { id } = chosen, { frame } = shown;
+      inTurn(async () => {
+        await ask(`POST /api/inbox/${id}/edit`, { frame, action, points });
+        if (open && chosen?.id === id) await reload();
+      });
     };
-    $("accept").onclick = () => decide("accept", { revision: shown.revision, operator: $("operator").value });
-    $("reject").onclick = () => confirm("Erase this image from the cart, and file nothing?") && decide("reject");
+    $("accept").onclick = once(() => decide("accept", { revision: shown.revision, ...signature() }));
+    $("reject").onclick = once(() => confirm("Erase this image from the cart, and file nothing?") && decide("reject"));
     select(inbox[0]);
   },
   close() {
     open = false;
     turn++;
     $("loop").hidden = true;
+    showOutlined([], 1);
   },
   hear(news) {
     const wasEmpty = !inbox.length;
-    inbox = news.inbox;
+    [inbox, breastOnly] = [news.inbox, news.breast_only];
     if (!open) return;
     const same = inbox.find(({ id }) => id === chosen?.id);
-    if (!chosen && wasEmpty) select(inbox[0]);
-    else if (!same) leave();
-    else if (shown && same.revision > shown.revision) select(same);
+    if (!chosen && wasEmpty) return select(inbox[0]);
+    if (!same) return leave();
+    chosen = same;
+    if (shown && same.revision > shown.revision) reload();
     list();
   },
 };

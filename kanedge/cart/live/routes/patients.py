@@ -22,13 +22,14 @@ class _Typed(Record):
     birth_date: str = ""
     sex: str = ""
     accession: str = ""
+    edits: str = ""
 
 
 def patient_routes(session: Session, cart: Cart) -> list[Route]:
     # By keys that last for one listing, so that a changed worklist cannot shift a choice.
     listed: dict[str, Patient] = {}
 
-    def worklist(*_: object) -> list[dict[str, str]]:
+    def worklist(*_: object) -> list[dict[str, str | bool]]:
         nonlocal listed
         listed = steps = {secrets.token_hex(6): patient for patient in cart.worklist()}
         return [person(patient) | {"key": key} for key, patient in steps.items()]
@@ -38,8 +39,10 @@ def patient_routes(session: Session, cart: Cart) -> list[Route]:
             raise InputError("the worklist has changed. Open it again.")
         session.choose(replace(patient, started=datetime.now()))
 
-    def typed(_: Request, body: bytes) -> None:
-        session.choose(Patient.typed(**_Typed.checked("the patient", body).model_dump()))
+    def typed(_: Request, body: bytes) -> dict[str, int]:
+        form = _Typed.checked("the patient", body)
+        patient = Patient.typed(**form.model_dump(exclude={"edits"}))
+        return {"filed_before": session.choose(patient, form.edits)}
 
     return [
         route("GET /api/worklist", worklist),

@@ -10,11 +10,13 @@ from starlette.responses import Response
 from starlette.routing import Route
 
 from kanedge.cart.live.calibration import Line
-from kanedge.cart.live.routes.exchange import Order, found, number, person
+from kanedge.cart.live.routes.exchange import Order, found, marks, number, person
 from kanedge.cart.live.session import STALE_S, Session
 from kanedge.cart.validation import millimetres
 from kanedge.errors import InputError
+from kanedge.io.dicom.tags import scale_aspect
 from kanedge.runtime.spec import Record
+from kanedge.web.prompts import Edit
 from kanedge.web.server import packet, route
 from kanedge.web.studio.pictures import jpeg
 
@@ -44,26 +46,29 @@ def live_routes(session: Session) -> list[Route]:
             "frozen": now.frozen,
             "absence": now.absence,
             "patient": person(now.patient) if now.patient else None,
+            "visit": now.patient and now.patient.study_uid,
+            "confirmed": now.confirmed,
             "filed": now.filed,
             "scale": now.scale_state,
             "view": None,
         }
         if view := now.view:
-            facts |= {"view": view.id, "size": view.rgb.shape[1::-1], "note": view.note}
-            facts |= {"found": found(view.examination), "clicks": view.clicks}
+            size = view.rgb.shape[1], view.rgb.shape[0]
+            facts |= {"view": view.id, "size": size, "aspect": scale_aspect(view.regions)}
+            facts |= {"found": found(view.examination), "note": view.note}
+            facts |= marks(view.prompt_history, size)
             if view.regions and (scale := view.regions[0].scale):
                 facts["depth_mm"] = scale.mm_per_px[1] * len(view.rgb)
             facts["still"] = time.monotonic() - view.arrived > STALE_S
         new = view and view.id != request.query_params.get("have")
         return Response(packet(facts, view.jpeg if view and new else b""))
 
-    def prompt(_: Request, body: bytes) -> None:
-        order = Order.of(body)
-        session.prompt(order.view, order.boxes, order.clicks)
+    def edit(_: Request, body: bytes) -> None:
+        session.edit(Order.of(body).view, Edit.checked("the request", body))
 
     def accept(_: Request, body: bytes) -> None:
         order = Order.of(body)
-        session.accept(order.view, order.operator)
+        session.accept(order.view, order.operator, order.side)
 
     def screen(*_: object) -> Response:
         nonlocal held
@@ -77,7 +82,8 @@ def live_routes(session: Session) -> list[Route]:
 
     return [
         route("GET /api/live", live),
-        route("POST /api/live/prompt", prompt),
+        route("POST /api/live/edit", edit),
+        route("POST /api/live/confirm", lambda _, body: session.confirm(Order.of(body).view)),
         route("POST /api/live/freeze", lambda _, body: session.freeze(Order.of(body).view)),
         route("POST /api/live/resume", lambda *_: session.resume()),
         route("POST /api/live/accept", accept),
