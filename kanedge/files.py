@@ -8,7 +8,11 @@ from collections.abc import Collection, Iterator
 from contextlib import contextmanager
 from pathlib import Path
 
-_CLUTTER = {"__MACOSX", "@eaDir", "$RECYCLE.BIN", "System Volume Information"}
+# What systems and tools leave in a folder. None of it is a user's own.
+_CLUTTER = re.compile(
+    r"__MACOSX|@eaDir|\$RECYCLE\.BIN|System Volume Information|(?i:Thumbs\.db|desktop\.ini)"
+    r"|\.(_.*|DS_Store|ipynb_checkpoints|git.*|Trash.*|Spotlight-V100|fseventsd|kanedge-.*)"
+)
 
 
 def _scratch_beside(path: Path) -> Path:
@@ -63,9 +67,14 @@ def _natural(name: str) -> list[str]:
     return [part.zfill(20) if part.isdigit() else part for part in re.split(r"(\d+)", name)]
 
 
-def list_files(folder: Path, suffixes: Collection[str]) -> list[Path]:
-    """Files below `folder` in natural order (2 before 10), without hidden and system clutter."""
+def _own(names: list[str]) -> list[str]:
+    return sorted((name for name in names if not _CLUTTER.fullmatch(name)), key=_natural)
+
+
+def walk(folder: Path) -> tuple[list[Path], list[Path]]:
+    """The files below `folder` in natural order (2 before 10), and the hidden files and folders."""
     found: list[Path] = []
+    hidden: list[Path] = []
     seen: set[Path] = set()
 
     def fail(error: OSError) -> None:
@@ -77,10 +86,13 @@ def list_files(folder: Path, suffixes: Collection[str]) -> list[Path]:
             folders.clear()
             continue
         seen.add(real)
-        folders[:] = sorted((f for f in folders if f[0] != "." and f not in _CLUTTER), key=_natural)
-        found += [
-            Path(parent, name)
-            for name in sorted(names, key=_natural)
-            if name[0] != "." and os.path.splitext(name)[1].lower() in suffixes
-        ]
-    return found
+        for name in _own(names):
+            (hidden if name[0] == "." else found).append(Path(parent, name))
+        hidden += [Path(parent, name) for name in _own(folders) if name[0] == "."]
+        folders[:] = [name for name in _own(folders) if name[0] != "."]
+    return found, hidden
+
+
+def list_files(folder: Path, suffixes: Collection[str]) -> list[Path]:
+    """Those of `walk`'s visible files that have one of the suffixes."""
+    return [path for path in walk(folder)[0] if path.suffix.lower() in suffixes]

@@ -1,0 +1,45 @@
+"""The files of a folder that a run does not use, so that none is left out in silence."""
+
+from collections import defaultdict
+from collections.abc import Iterable
+from pathlib import Path
+
+from kanedge.files import walk
+
+OTHER_KIND = "not of a kind that this model takes"
+OWN_RESULT = "made by kanedge"
+_HIDDEN = "hidden"
+_EXAMPLES = 3
+
+
+class PassedOver:
+    def __init__(self) -> None:
+        self._paths: defaultdict[str, list[Path]] = defaultdict(list)
+
+    def add(self, path: Path, why: str) -> None:
+        """`why` follows a count, as in "3 hidden"."""
+        self._paths[why].append(path)
+
+    def files_in(self, folder: Path) -> list[Path]:
+        """The visible files below `folder`. What is hidden is noted."""
+        files, hidden = walk(folder)
+        for path in hidden:
+            self.add(path, _HIDDEN)
+        return files
+
+    def add_unused(self, folder: Path, used: Iterable[Path], why: str = OTHER_KIND) -> None:
+        """Note each file below `folder` that is neither in `used` nor noted already."""
+        known = {*used, *(path for paths in self._paths.values() for path in paths)}
+        for path in self.files_in(folder):
+            if path not in known:
+                self.add(path, why)
+
+    def summary(self, names: bool = True) -> str | None:
+        """Without `names` where they may be patients'."""
+        parts, total = [], 0
+        for why, paths in self._paths.items():
+            shown = ", ".join(repr(path.name) for path in paths[:_EXAMPLES])
+            examples = f" ({shown}{', ...' * (len(paths) > _EXAMPLES)})"
+            parts.append(f"{len(paths)} {why}{examples * names}")
+            total += len(paths)
+        return f"Passed over {total} file{'s' * (total > 1)}: {'; '.join(parts)}" if total else None
