@@ -76,6 +76,7 @@ def run(
     threads: options.Threads = None,
     backend: options.Backend = None,
     topic: Annotated[str | None, typer.Option(help="In a ROS bag, the image topic.")] = None,
+    lead: options.Lead = None,
     mqtt: Annotated[
         str | None, typer.Option(metavar="URL", help="Record results, and send them here.")
     ] = None,
@@ -132,6 +133,7 @@ def run(
         per_leaf=per_leaf,
         bit_depth=bit_depth,
         topic=topic,
+        lead=lead,
         breast_words=tuple(breast_word or ()),
         boxes=boxes,
         clicks=clicks,
