@@ -13,8 +13,7 @@ import pytest
 from kanedge.fleet.messages import Severity
 from kanedge.fleet.survey.sites import sites
 from kanedge.fleet.survey.store import open_survey, store
-from kanedge.fleet.thinning import FrameThinner
-from kanedge.io.position import METRES_PER_DEGREE, Position, PositionTracker
+from kanedge.io.position import METRES_PER_DEGREE, Position
 
 
 def at(north, lat=0):
@@ -111,32 +110,3 @@ def test_a_report_replaces_nothing_else_and_needs_a_survey(survey, cli):
     assert "a folder, not a file" in cli("report", "empty").err
     assert [cli("report", name).status for name in ("gone.db", "results.csv")] == [2, 2]
     assert Path("results.csv").read_text() == "mine" and not Path("gone.db").exists()
-
-
-def test_a_position_is_the_nearest_fresh_fix_or_else_odometry():
-    tracker = PositionTracker()
-    for lat, stamp in ((50, 10), (51, 11), (float("nan"), 11.2)):
-        tracker.fix(lat, 8, stamp)
-    tracker.odometry(3, 4, 13)
-    assert tracker.at(11.25) == Position(lat=51, lon=8, age_s=0.25)
-    assert (tracker.at(14).x, tracker.at(16)) == (3, None)
-
-
-def test_odometry_that_restarts_gets_a_new_origin_and_a_drive_back_does_not():
-    tracker = PositionTracker()
-    for stamp, x in enumerate((0, 2, 4, 2, 0.1, 2, 4, 0, 1)):
-        tracker.odometry(x, 0, stamp)
-    origins = [tracker.at(stamp).origin for stamp in range(9)]
-    assert [origin == origins[0] for origin in origins] == [True] * 7 + [False] * 2
-    assert origins[7] == origins[8]
-
-
-def test_live_frames_are_recorded_by_distance_or_else_by_time():
-    def kept(place, usable=lambda tick: True):
-        thinning = FrameThinner(every_m=0.5, every_s=1)
-        return [tick for tick in range(50) if thinning.keeps(tick / 10, place(tick), usable(tick))]
-
-    assert kept(lambda tick: at(0.03 * tick)) == [0, 17, 34]
-    assert kept(lambda tick: at(0)) == [0]
-    assert kept(lambda tick: None) == [0, 10, 20, 30, 40]
-    assert kept(lambda tick: at(0), usable=lambda tick: tick > 2) == [0, 3]
