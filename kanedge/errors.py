@@ -10,12 +10,13 @@ _EXTRAS = {
     "ecg": ["edfio", "wfdb"],
     "train": _TRAIN,
     "sam": [*_TRAIN, "transformers"],
+    "teacher": [*_TRAIN, "transformers"],
     "studio": ["starlette", "uvicorn"],
     "cart": ["starlette", "uvicorn", "pydicom", "pynetdicom", "highdicom", "pyigtl"],
     "bags": ["rosbags"],
     "demo": [*_TRAIN, "amqtt"],
     "bench": [*_TRAIN, "psutil", "openvino", "nncf"],
-    "recipes": [*_TRAIN, "huggingface_hub"],
+    "recipes": [*_TRAIN, "huggingface_hub", "transformers"],
 }
 
 

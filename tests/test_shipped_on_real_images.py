@@ -63,7 +63,7 @@ def test_surface_takes_its_cameras_soft_frames_as_sharp_and_marks_blurred_ones()
 @pytest.mark.parametrize("name", ["surface", "ultrasound"])
 def test_the_recipes_start_from_the_shipped_designs(name):
     if name == "surface":
-        fresh = surface.untrained_surface(open_scored(real_data("pitting")), 0)
+        fresh = surface.surface_task(real_data(""), None, 0).model
     else:
         (small,) = ultrasound.lesion_sets(real_data(""), ("bus-uclm",))
         assert small.val and all("train" in e.image.parts for e in small.examples)

@@ -36,7 +36,7 @@ class Detector:
         if result.logits is None or result.reason or result.quality:
             return None
         # A probe has no left or right, and two looks miss less than one.
-        mirrored = self.backend.logits(cv2.flip(result.pixels, 1))
+        mirrored = self.backend.logits(cv2.flip(result.pixels, 1))[: len(result.logits)]
         logits = (result.logits + mirrored[..., ::-1]) / 2
         margin = cv2.resize(logits[1] - logits[0], result.spec.size)
         return likeliest(margin + _LENIENCE, result.size)

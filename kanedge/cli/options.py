@@ -1,6 +1,7 @@
 """Options that several commands share, and how their text is read."""
 
 import re
+from pathlib import Path
 from typing import Annotated
 
 import typer
@@ -10,6 +11,15 @@ from kanedge.errors import InputError
 Model = Annotated[
     str,
     typer.Argument(metavar="MODEL", help="leaf, surface, ultrasound, a checkpoint or a bundle."),
+]
+Healthy = Annotated[
+    list[Path] | None, typer.Option(metavar="DIR", help="Photos known to hold no lesion.")
+]
+Diseased = Annotated[
+    list[Path] | None, typer.Option(metavar="DIR", help="Photos known to hold a lesion somewhere.")
+]
+Background = Annotated[
+    list[Path] | None, typer.Option(metavar="DIR", help="Photos with nothing to measure.")
 ]
 Json = Annotated[bool, typer.Option("--json", help="Print JSON, and nothing else.")]
 Threads = Annotated[int | None, typer.Option(min=1, max=256, help="Threads for the network.")]

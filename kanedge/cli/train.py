@@ -20,11 +20,27 @@ def _architecture_options(pairs: list[str]) -> dict[str, Any]:
 
 
 def train(
-    data: Annotated[
-        list[Path],
-        typer.Argument(metavar="DATA...", help="Folders of labelled images, volumes or signals."),
-    ],
     out: Annotated[Path, typer.Option(help="The checkpoint to write (.safetensors).")],
+    data: Annotated[
+        list[Path] | None,
+        typer.Argument(metavar="[DATA]...", help="Folders of labelled images, volumes or signals."),
+    ] = None,
+    healthy: options.Healthy = None,
+    diseased: options.Diseased = None,
+    background: options.Background = None,
+    unlabelled: Annotated[
+        list[Path] | None, typer.Option(metavar="DIR", help="Photos of which nothing is known.")
+    ] = None,
+    teacher: Annotated[
+        bool,
+        typer.Option("--teacher", help="Have DINOv2 model-label the photos. Downloads 88 MB once."),
+    ] = False,
+    teacher_weights: Annotated[
+        str | None,
+        typer.Option(
+            metavar="NAME|DIR", help="As --teacher, with this DINOv2: a folder or a name."
+        ),
+    ] = None,
     model: Annotated[
         str | None,
         typer.Option(
@@ -65,14 +81,17 @@ def train(
 ) -> None:
     """Train or fine-tune a model. Repeat the command to resume it."""
     require_extra("train", "Training")
+    if teacher or teacher_weights:
+        require_extra("teacher", "A teacher")
     import torch
 
     from kanedge import shipped
+    from kanedge.data.folders import PhotoFolders
     from kanedge.models.checkpoint import check_destination, load_checkpoint
     from kanedge.runtime.spec import Spec
-    from kanedge.training.job import curves_path, fit, training_task_for
+    from kanedge.training.job import curves_path, fit, labels_path, training_task_for
     from kanedge.training.loop import Schedule
-    from kanedge.training.task import ModelConfig
+    from kanedge.training.task import DEFAULT_TEACHER, ModelConfig, TeacherConfig
 
     if threads:
         torch.set_num_threads(threads)
@@ -87,10 +106,14 @@ def train(
     starts = [shipped.locate(start, want_checkpoint=True)] if start else []
     check_destination(out, starts)
     base = load_checkpoint(starts[0], Spec) if starts else None
-    config = ModelConfig(model, _architecture_options(option or []), settings, base, tile_scale)
+    folders = PhotoFolders(healthy or (), diseased or (), background or (), unlabelled or ())
+    weights = teacher_weights or (DEFAULT_TEACHER if teacher else None)
+    taught = TeacherConfig(labels_path(out), weights) if weights else None
+    chosen = _architecture_options(option or [])
+    config = ModelConfig(model, chosen, settings, base, tile_scale, folders, taught)
     schedule = Schedule(
         minutes, epochs, config.optimizer_config(as_published, batch_size, learning_rate), seed
     )
-    if fit(training_task := training_task_for(config, data, seed), schedule, out):
+    if fit(training_task := training_task_for(config, data or [], seed), schedule, out):
         print(f"Wrote {out} and {curves_path(out)}")
         raise typer.Exit(int(training_task.left_out))

@@ -97,7 +97,8 @@ class SplineKAN(KANLayer):
     def mix(self, rows: Tensor) -> Tensor:
         if not self.uniform or torch.jit.is_tracing():
             return super().mix(rows)
-        return SparseSpline.apply(rows, self.weight.flatten(1), self.knots, self.order)
+        exact = rows.to(self.weight.dtype)  # Under autocast, bfloat16 would miss the grid's places.
+        return SparseSpline.apply(exact, self.weight.flatten(1), self.knots, self.order).to(rows)
 
     def _even_knots(self, grid_size: int, seen: Tensor | None = None) -> Tensor:
         low, high = self.knots[:, self.order], self.knots[:, -self.order - 1]

@@ -20,8 +20,8 @@ from kanedge.runtime.spec import Record, Spec
 from kanedge.tasks import StoredSpec
 from kanedge.tasks.images.spec import ImageSpec
 
-FORMAT = 3
-"""Format 2 is the same, but knows only images, and format 1 no prompts or tiles."""
+FORMAT = 4
+"""Format 3 has no learned score or grey input, 2 only images, and 1 no prompts or tiles."""
 S_co = TypeVar("S_co", bound=Spec, default=ImageSpec, covariant=True)
 _KEY = "kanedge"
 

@@ -20,8 +20,8 @@ from kanedge.runtime.masks import class_mask, resize_logits
 from kanedge.runtime.spec import Record
 from kanedge.tasks import StoredSpec
 
-FORMAT = 3
-"""Format 2 is the same, but knows only images, and format 1 no prompts, tiles or GPU graphs."""
+FORMAT = 4
+"""Format 3 has no learned score or grey input, 2 only images, and 1 no prompts, tiles or GPUs."""
 MANIFEST, GRAPH, PROBE, REPORT = "manifest.json", "model.onnx", "probe.npz", "report.json"
 _MASK_STRAY = 2e-4  # of the pixels. Only near ties may fall the other way.
 _DESKTOP_FILES = {".DS_Store", "Thumbs.db", "desktop.ini"}

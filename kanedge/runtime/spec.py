@@ -56,6 +56,11 @@ class Spec(Record):
         raise NotImplementedError
 
     @property
+    def planes(self) -> tuple[str, ...]:
+        """What each row of the network's classifier stands for."""
+        return self.classes
+
+    @property
     def shape(self) -> tuple[int, ...]:
         return *self.size[::-1], len(self.scaling[0])
 

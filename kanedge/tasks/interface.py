@@ -1,12 +1,13 @@
 """What `kanedge run`, `eval` and `check` ask of a task, and what it answers."""
 
 from collections.abc import Callable, Sequence
-from dataclasses import asdict, dataclass
+from dataclasses import asdict, dataclass, field
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, NamedTuple
 
 from kanedge.arrays import Size
 from kanedge.data.audit import Issue, abridged, passes
+from kanedge.data.folders import PhotoFolders
 from kanedge.io.writers import Form
 
 if TYPE_CHECKING:
@@ -56,6 +57,7 @@ class EvalRequest:
     held_out: bool
     repeats: int
     margin: int
+    folders: PhotoFolders = field(default_factory=PhotoFolders)
     lead: str | None = None
 
 

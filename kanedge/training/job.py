@@ -9,6 +9,7 @@ from typing import Any
 from kanedge import tasks
 from kanedge.compiler.pipeline import with_checked_choices
 from kanedge.compiler.validation.data import CalibrationData
+from kanedge.errors import CheckFailed, InputError
 from kanedge.figures import check_figure_destination
 from kanedge.models.checkpoint import Checkpoint, keep_earlier, save_checkpoint
 from kanedge.runtime.spec import S
@@ -19,7 +20,12 @@ from kanedge.training.task import ModelConfig, TrainingTask
 
 
 def training_task_for(config: ModelConfig, folders: Sequence[Path], seed: int) -> TrainingTask:
-    return tasks.of(config.entry.kind).module("training").training_task(config, folders, seed)
+    task = tasks.of(config.entry.kind)
+    if (config.folders or config.teacher) and not task.has("folders"):
+        raise InputError(f"{config.name} learns only from labelled sets, and has no teacher")
+    if not folders and not (config.folders and config.start):
+        raise InputError("give a labelled set, or --from and a folder such as --healthy")
+    return task.module("training").training_task(config, folders, seed)
 
 
 def _run_name(training_task: TrainingTask, schedule: Schedule) -> str:
@@ -36,6 +42,15 @@ def _run_name(training_task: TrainingTask, schedule: Schedule) -> str:
 
 def curves_path(out: Path) -> Path:
     return out.with_suffix(".curves.png")
+
+
+def labels_path(out: Path) -> Path:
+    return out.with_suffix(".resume-labels")
+
+
+def _tidy(out: Path) -> None:
+    for path in (out.with_suffix(".resume"), labels_path(out)):
+        path.unlink(missing_ok=True)
 
 
 def train(
@@ -60,7 +75,17 @@ def train(
     if world and not world.leads:
         return model
     write_curves(history, curves_path(out))
-    return replace(training_task.finished(), choices=None)
+    model = replace(training_task.finished(), choices=None)
+    model, lost = training_task.checked(model) if training_task.checked else (model, None)
+    if lost:
+        keep_earlier(rejected := out.with_suffix(".rejected.safetensors"))
+        save_checkpoint(model, rejected)
+        _tidy(out)
+        raise CheckFailed(
+            f"the fine-tuned model is worse than the one it started from ({lost}), so {out} was "
+            f"not written. Train for longer or on more varied photos. It is kept as {rejected}."
+        )
+    return model
 
 
 def store(
@@ -71,7 +96,7 @@ def store(
     save_checkpoint(model, out)
     if getattr(model.network, "compiles", True):
         save_checkpoint(model := with_checked_choices(model, calibration_data), out)
-    out.with_suffix(".resume").unlink(missing_ok=True)
+    _tidy(out)
     return model
 
 

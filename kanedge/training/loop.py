@@ -81,7 +81,7 @@ class Trainer:
         self._sources = sources
         self._loss = (objective or Segmenting(sources)).to(self._device)
         each_step = schedule.optimizer_config.batch_size * self._world.size
-        self._epoch_steps = math.ceil(sum(s.count for s in sources) / each_step)
+        self._epoch_steps = math.ceil(sum(s.count for s in sources if s.familiar) / each_step)
         self._optimizer = Optimizer(network, schedule.optimizer_config)
         self._at = _Position()
 

@@ -1,6 +1,7 @@
 """Class-weighted cross-entropy plus Dice, for labels that may allow several classes."""
 
 import copy
+from collections.abc import Sequence
 
 import numpy as np
 import torch
@@ -9,16 +10,21 @@ from torch.nn import functional as F
 
 from kanedge.errors import InputError
 from kanedge.metrics.segmentation import IGNORE
+from kanedge.training.precision import in_mixed_precision
 from kanedge.training.sources import Source
 
 _DICE_SMOOTHING = 1e-3  # of one image's pixels
+_LEAST_LESION = 0.002  # of an image
+_WHOLE_IMAGE = 0.2  # The weight of what is known of a whole image, beside its mask.
+_REFERENCE = 8.0  # The weight of a reference network's opinion.
+_SURE = 0.95  # With none, a network learns from its own labels where it is this sure.
 
 
-def class_weights(sources: list[Source]) -> Tensor:
+def class_weights(sources: list[Source], needs_foreground: bool = True) -> Tensor:
     """Rare classes weigh more, but gently: full inverse frequency would inflate every severity."""
     rng = np.random.default_rng(0)
     pixels = np.full(sources[0].allowed.shape[1], 1e-4)
-    foreground = False
+    foreground = not needs_foreground or any(source.diseased for source in sources)
     for source in sources:
         spread = source.allowed / source.allowed.sum(1, keepdims=True)
         sample = rng.permutation(source.count)[:64]
@@ -76,29 +82,90 @@ def at_size_of(logits: Tensor, target: Tensor) -> Tensor:
     return F.interpolate(logits.contiguous(), target.shape[-2:], mode="bilinear")
 
 
-def settle(allowed: Tensor, logits: Tensor) -> Tensor:
-    """Narrow each label to the allowed class that `logits` like best."""
-    best = at_size_of(logits, allowed).masked_fill(allowed == 0, -torch.inf).argmax(1, keepdim=True)
-    return torch.zeros_like(allowed).scatter_(1, best, 1)
+def lesion_evidence(logits: Tensor, lesion: list[int]) -> Tensor:
+    """(N, k): each image's highest log odds of a lesion, over the least area that is graded."""
+    others = [index for index in range(logits.shape[1]) if index not in lesion]
+    odds = (logits[:, lesion].logsumexp(1) - logits[:, others].logsumexp(1)).flatten(1)
+    return odds.topk(max(1, round(_LEAST_LESION * odds.shape[1])), sorted=False).values
+
+
+def _ood_score(planes: Tensor) -> Tensor:
+    return planes[:, -1].flatten(1).mean(1, keepdim=True)
+
+
+def _binary_loss(logits: Tensor, truth: Tensor) -> Tensor:
+    """Over (N, k), summed for the images whose truth (N,) is not NaN, as a mean over all."""
+    target = truth.nan_to_num()[:, None].expand_as(logits)
+    each = F.binary_cross_entropy_with_logits(logits, target, reduction="none")
+    return (each.mean(1) * truth.isfinite()).mean()
+
+
+def _divergence(logits: Tensor, wanted: Tensor, allowed: Tensor) -> Tensor:
+    """(N, h, w): from `wanted` logits among the allowed classes, wherever a label leaves room."""
+    allowed = F.interpolate(allowed, logits.shape[2:], mode="nearest-exact") > 0
+    wanted, logits = (x.masked_fill(~allowed, -1e4).log_softmax(1) for x in (wanted, logits))
+    return (wanted.exp() * (wanted - logits)).sum(1)
 
 
 class Segmenting(nn.Module):
-    """The objective of a model that segments.
+    """The objective of a model that segments: its masks, and what is known of whole images.
 
-    With a `teacher`, it holds to that network's present opinion wherever the labels leave room.
+    Args:
+        sources: Those that the batches are drawn from.
+        weighs_classes: Whether rare classes count for more.
+        reference: A network whose present opinion is kept wherever the labels leave room.
+        lesion: The indices of the classes that a healthy image lacks.
+        scores_familiarity: Whether the network's last plane is an out-of-distribution score.
+        frozen_statistics: Keep the running statistics of batch normalization as they are.
     """
 
+    known: Tensor
+    """(sources, 2): whether its images are diseased, and are unfamiliar. NaN is not known."""
+    self_taught: Tensor
+
     def __init__(
-        self, sources: list[Source], weighs_classes: bool = True, teacher: nn.Module | None = None
+        self,
+        sources: list[Source],
+        weighs_classes: bool = True,
+        reference: nn.Module | None = None,
+        lesion: Sequence[int] = (),
+        scores_familiarity: bool = False,
+        frozen_statistics: bool = False,
     ) -> None:
         super().__init__()
-        weights = class_weights(sources)
+        weights = class_weights(sources, needs_foreground=reference is None)
         self.loss = SegmentationLoss(sources, weights if weighs_classes else weights**0)
-        self.teacher = None if teacher is None else copy.deepcopy(teacher).eval()
+        self.reference = None if reference is None else copy.deepcopy(reference).eval()
+        self._lesion, self._scores_familiarity = list(lesion), scores_familiarity
+        self._frozen_statistics = frozen_statistics
+        known = np.array([(source.diseased, source.familiar) for source in sources], np.float32)
+        known[:, 1] = 1 - known[:, 1]
+        self.register_buffer("known", torch.from_numpy(known))
+        unlabelled = [bool(s.allowed.all() and s.familiar and not s.diseased) for s in sources]
+        self.register_buffer("self_taught", torch.tensor(unlabelled))
 
     def forward(self, network: nn.Module, inputs: Tensor, codes: Tensor, sources: Tensor) -> Tensor:
-        allowed = self.loss.allowed(codes, sources)
-        if self.teacher is not None:
+        if self._frozen_statistics:
+            for layer in network.modules():
+                if isinstance(layer, nn.BatchNorm2d):
+                    layer.eval()
+        allowed, planes = self.loss.allowed(codes, sources), in_mixed_precision(network, inputs)
+        classes, (diseased, unfamiliar) = allowed.shape[1], self.known[sources].T
+        logits = planes[:, :classes]
+        loss = self.loss(logits, allowed, sources)
+        if self.reference is not None:
             with torch.no_grad():
-                allowed = settle(allowed, self.teacher(inputs))
-        return self.loss(network(inputs), allowed, sources)
+                opinion = in_mixed_precision(self.reference, inputs)
+            loss = loss + _REFERENCE * _divergence(logits, opinion[:, :classes], allowed).mean()
+            unfamiliar = unfamiliar.where(
+                unfamiliar.isfinite(), _ood_score(opinion)[:, 0].sigmoid()
+            )
+        elif (own := self.self_taught[sources]).any():
+            surest = logits[own].log_softmax(1).amax(1)
+            loss = loss - (surest * (surest.exp() > _SURE)).mean() * own.float().mean()
+        if self._lesion and diseased.isfinite().any():
+            evidence = lesion_evidence(logits, self._lesion)
+            loss = loss + _WHOLE_IMAGE * _binary_loss(evidence, diseased)
+        if self._scores_familiarity:
+            loss = loss + _WHOLE_IMAGE * _binary_loss(_ood_score(planes), unfamiliar)
+        return loss

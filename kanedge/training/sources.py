@@ -24,6 +24,10 @@ class Source:
     """Augments what was read, and brings it to the given size."""
     pooled: bool = True
     """Dice is over all of a batch's images from it. Otherwise a small lesion counts as a large."""
+    diseased: bool | None = None
+    """Whether each image is known to hold a lesion somewhere, or to hold none."""
+    familiar: bool | None = True
+    """What the out-of-distribution score should say of its images. None leaves that open."""
 
 
 def allowed_classes(labelled: list[int], classes: int) -> Array:

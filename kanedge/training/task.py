@@ -9,6 +9,7 @@ import torch
 from torch import nn
 
 from kanedge.compiler.validation.data import CalibrationData
+from kanedge.data.folders import PhotoFolders
 from kanedge.errors import InputError
 from kanedge.models import registry
 from kanedge.models.architecture import Architecture, OptimizerConfig
@@ -16,7 +17,16 @@ from kanedge.models.checkpoint import Checkpoint
 from kanedge.runtime.spec import S, Spec
 from kanedge.training.sources import Source
 
+DEFAULT_TEACHER = "facebook/dinov2-small"
 _FINE_TUNING = 0.175  # of the learning rate
+
+
+@dataclass(frozen=True)
+class TeacherConfig:
+    labels: Path
+    """Keeps what the teacher has labelled until the run is over, for a run that is resumed."""
+    weights: str = DEFAULT_TEACHER
+    """A DINOv2's name on the Hugging Face Hub, or a folder that holds one."""
 
 
 @dataclass(frozen=True)
@@ -30,6 +40,9 @@ class ModelConfig:
     start: Checkpoint[Any] | None = None
     tile_scale: float | None = None
     """0 squashes each frame whole. By default, frames are tiled if their lesions need it."""
+    folders: PhotoFolders = field(default_factory=PhotoFolders)
+    """Photos with no masks, to learn from beside the labelled sets."""
+    teacher: TeacherConfig | None = None
 
     def __post_init__(self) -> None:
         if self.start and (self.architecture not in (None, self.name) or self.options):
@@ -80,16 +93,17 @@ class ModelConfig:
 def _inherit(start: Checkpoint[Spec], fresh: Checkpoint[Spec]) -> None:
     """Copy all weights. The classifier's rows follow their class's name."""
     weights, own = start.network.state_dict(), fresh.network.state_dict()
-    if fresh.spec.classes != start.spec.classes:
+    was, now = start.spec.planes, fresh.spec.planes
+    if was != now and weights.keys() == own.keys():  # Otherwise the new plane has its own layer.
         head = registry.classifier_name(fresh.network)
         for key in (f"{head}.weight", f"{head}.bias"):
-            old = weights[key].unflatten(0, (len(start.spec.classes), -1))
-            new = own[key].unflatten(0, (len(fresh.spec.classes), -1)).clone()
-            for index, name in enumerate(fresh.spec.classes):
-                if name in start.spec.classes:
-                    new[index] = old[start.spec.classes.index(name)]
+            old = weights[key].unflatten(0, (len(was), -1))
+            new = own[key].unflatten(0, (len(now), -1)).clone()
+            for index, name in enumerate(now):
+                if name in was:
+                    new[index] = old[was.index(name)]
             weights[key] = new.flatten(0, 1)
-    fresh.network.load_state_dict(weights)
+    fresh.network.load_state_dict(own | weights)
 
 
 @dataclass(frozen=True)
@@ -108,3 +122,5 @@ class TrainingTask:
     calibration_data: Callable[[], CalibrationData]
     left_out: bool = False
     """Whether some files could not be used."""
+    checked: Callable[[Checkpoint[Any]], tuple[Checkpoint[Any], str | None]] | None = None
+    """Gives the model to keep, and what it has lost if it is worse than the one it started from."""

@@ -14,7 +14,10 @@ NOT_RUN = {
     r"kanedge bench|kanedge demo$": "takes long, and has a shorter test of its own",
 }
 """Their options are still checked against the command line's."""
-LONG = r"train (thyroid|coffee)|ours\.safetensors --int8|explain ultrasound|--prune|--target jetson"
+LONG = (
+    r"--teacher|train (thyroid|coffee)|ours\.safetensors --int8|explain ultrasound|--prune"
+    r"|--target jetson"
+)
 """These take long, and a sister of each is run. `make examples` runs them too."""
 SERVICES = "cart", "collect", "studio"
 _SHORTER = {

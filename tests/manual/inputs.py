@@ -27,7 +27,8 @@ _MODELS = {
 _COPIES = {
     "orchard": ["coffee", "potato", "kanedge-labels"],
     "scans": ["thyroid", "busi", "pitting"],
-    "orchard/train/images": ["photos"],
+    "orchard/train/images": ["photos", "healthy"],
+    "orchard/val/images": ["diseased"],
 }
 
 

@@ -13,6 +13,7 @@ from kanedge.data.synthetic.scans import draw_scan
 from kanedge.models.checkpoint import load_checkpoint, save_checkpoint
 from kanedge.models.forward import TorchBackend, normalise
 from kanedge.tasks.images.dataset import open_dataset
+from kanedge.tasks.images.training import TrainingData
 from kanedge.tasks.prompted.boxes import box_around
 from kanedge.tasks.prompted.intervals import fit_interval
 from kanedge.tasks.prompted.moments import sigmoid_moments
@@ -206,6 +207,8 @@ def test_fine_tuning_takes_tinted_scans_with_any_class_names():
     Path("tinted/classes.txt").write_text("background\nbenign\nmalignant")
     sets, start = [open_dataset(Path("tinted"))], load_base("ultrasound", [])
     model = untrained(ModelConfig(start=start), 0)
-    model = training.train(training_task_on(model, sets), Schedule(epochs=1), Path("t.safetensors"))
+    model = training.train(
+        training_task_on(model, TrainingData(sets)), Schedule(epochs=1), Path("t.safetensors")
+    )
     assert model.spec.classes == ("background", "lesion") and not model.spec.needs_colour
     assert model.spec.prompting.interval is None  # The old one is not this model's.

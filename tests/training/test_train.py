@@ -96,7 +96,7 @@ def test_fine_tuning_to_new_classes_keeps_the_rows_of_known_ones(train, trained,
     )
     train(rust, "--from", trained, "--epochs", 1, "--learning-rate", 1e-9, "--out", "m.safetensors")
     old, new = (weights(path)["head.0.weight"] for path in (trained, "m.safetensors"))
-    torch.testing.assert_close(new[8:], old[4:8])
+    torch.testing.assert_close(new[8:12], old[4:8])
     assert load_checkpoint(Path("m.safetensors")).spec.lesion == ("rust",)
 
 

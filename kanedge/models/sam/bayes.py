@@ -33,9 +33,10 @@ class BayesHead(Island):
 
     sigma: Tensor
 
-    def __init__(self, width: int, channels: int) -> None:
+    def __init__(self, width: int, channels: int, scores_familiarity: bool) -> None:
         super().__init__()
         self.hypernetwork = Hypernetwork(width, channels)
+        self.ood = nn.Linear(width, 1) if scores_familiarity else None
         self.register_buffer("sigma", torch.zeros(channels))
 
     @torch.no_grad()
@@ -49,27 +50,30 @@ class BayesHead(Island):
     def forward(self, tokens: Tensor, maps: Tensor) -> Tensor:
         logits = self.logits(tokens, maps)
         planes = [torch.zeros_like(logits), logits]
-        return torch.cat(
-            planes if self.training else [*planes, self.sigma[:, None, None] * maps], 1
-        )
+        if not self.training:
+            planes.append(self.sigma[:, None, None] * maps)
+        if self.ood:
+            planes.append(self.ood(tokens[:, 0])[..., None, None] + planes[0])
+        return torch.cat(planes, 1)
 
 
 class BayesSAM(nn.Module):
     """A view (N, 3, H, W), as `runtime.prompts` draws it, to (N, 2 + channels, h, w).
 
     The planes are the logits of background and lesion, and then each channel's map times its
-    sigma. Their squares sum to the variance of the lesion's logit.
+    sigma. Their squares sum to the variance of the lesion's logit. With `classes` of 3, an
+    out-of-distribution score comes last.
     """
 
     def __init__(
         self, classes: int, width: int, features: int, channels: int, activation: nn.Module
     ) -> None:
-        if classes != 2:
+        if classes not in (2, 3):
             raise ValueError("it outlines one kind of thing, so the data must have one class")
         super().__init__()
         self.last = nn.Conv2d(features, 4 * channels, 1)
         self.unfold = nn.Sequential(activation, nn.PixelShuffle(2))
-        self.head = BayesHead(width, channels)
+        self.head = BayesHead(width, channels, scores_familiarity=classes == 3)
 
     def trunk(self, x: Tensor) -> tuple[Tensor, Tensor]:
         """Tokens (N, count, width), the output token first, and features (N, C, h / 2, w / 2)."""
@@ -85,8 +89,10 @@ class BayesSAM(nn.Module):
         pruned.last = nn.Conv2d(self.last.in_channels, 4 * len(kept), 1)
         rows = [4 * channel + corner for channel in kept for corner in range(4)]
         pruned.last.load_state_dict({k: v[rows] for k, v in self.last.state_dict().items()})
-        pruned.head = BayesHead(self.head.hypernetwork.out.in_features, len(kept))
-        shared = ("hypernetwork.hidden", "hypernetwork.residual.knots")
+        pruned.head = BayesHead(
+            self.head.hypernetwork.out.in_features, len(kept), bool(self.head.ood)
+        )
+        shared = ("hypernetwork.hidden", "hypernetwork.residual.knots", "ood")
         weights = self.head.state_dict().items()
         pruned.head.load_state_dict({k: v if k.startswith(shared) else v[kept] for k, v in weights})
         return pruned.eval().requires_grad_(False)

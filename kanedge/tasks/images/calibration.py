@@ -100,7 +100,7 @@ class Inputs:
         return [network_input(read_photo(e.image, least).rgb, self.spec) for e in examples]
 
 
-def _labelled(dataset: Dataset, inputs: Inputs) -> ValidationSet:
+def labelled_set(dataset: Dataset, inputs: Inputs) -> ValidationSet:
     match = ClassMatch(dataset, inputs.spec)
     pairs = list(inputs.pairs(dataset, subsample(dataset.val, MOST_JUDGED)))
     if not pairs:
@@ -115,7 +115,7 @@ def _labelled(dataset: Dataset, inputs: Inputs) -> ValidationSet:
 def gather_from(
     inputs: Inputs, datasets: list[Dataset], unlabelled: Path | None
 ) -> CalibrationData:
-    spec, sets = inputs.spec, [_labelled(dataset, inputs) for dataset in datasets]
+    spec, sets = inputs.spec, [labelled_set(dataset, inputs) for dataset in datasets]
     if unlabelled is None:
         each = max(1, MOST_CALIBRATED // len(datasets))
         images = [

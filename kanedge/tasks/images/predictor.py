@@ -10,6 +10,7 @@ from kanedge.io.photos import Photo
 from kanedge.metrics.severity import severity_pct
 from kanedge.runtime.backends.base import Backend
 from kanedge.runtime.masks import class_mask
+from kanedge.tasks.images.quality import split_score
 from kanedge.tasks.images.resize import network_input
 from kanedge.tasks.images.result import Result
 from kanedge.tasks.images.screening import unmeasurable
@@ -75,10 +76,10 @@ class ImagePredictor:
         doubt: str | None = None,
         mask: Mask | None = None,
     ) -> Result:
-        logits = logits[: len(self.spec.classes)]
+        logits, score = logits[: len(self.spec.classes)], split_score(logits, self.spec)[1]
         if mask is None:
             mask = class_mask(logits, (pixels.shape[1], pixels.shape[0]))
         severity = None if doubt else severity_pct(mask, self.spec)
         if severity is None and self.spec.lesion:
             doubt = doubt or "no leaf in the frame"
-        return Result(self.spec, size, pixels, logits, mask, severity, doubt)
+        return Result(self.spec, size, pixels, logits, mask, severity, doubt, ood_score=score)

@@ -1,18 +1,22 @@
 """Marks on a frame whose severity should be kept out of averages. They judge what was found."""
 
-from collections.abc import Sequence
-
 import cv2
 import numpy as np
 
 from kanedge.arrays import Array, Mask, Rgb
-from kanedge.tasks.images import texture
-from kanedge.tasks.images.spec import LEAST_SHARPNESS, Familiar, Features, ImageSpec
+from kanedge.tasks.images import statistics
+from kanedge.tasks.images.spec import ImageSpec
 
 _STEP = 4
-_FEWEST_TO_LEARN = 40
-# For other light, and for even, healthy leaves, which sets of disease lack; and for other scanners.
-_LEEWAY = {"colour": (25, 6, 6, 0.5, 0.5, 0.5), "texture": texture.LEEWAY}
+_DIRECTIONS = ((0, 1), (1, 0), (1, 1), (1, -1))
+_SHARP_EDGE = 0.555  # See `_has_sharp_edges`. A perfect step gives 0.84, and a smooth ramp 0.5.
+
+
+def split_score(planes: Array, spec: ImageSpec) -> tuple[Array, float | None]:
+    """A network's other planes, and its out-of-distribution score if it has one."""
+    if spec.unfamiliar_above is None:
+        return planes, None
+    return planes[:-1], float(planes[-1].mean())
 
 
 def _region(mask: Mask, spec: ImageSpec) -> Array:
@@ -34,9 +38,9 @@ def _sharpness(pixels: Rgb, region: Array) -> float:
         bend = at(down, across) + at(-down, -across) - centre
         return float(bend @ bend) + 1
 
-    centre, directions = 2 * at(0, 0), ((0, 1), (1, 0), (1, 1), (1, -1))
-    fine = min(curvature(*direction) for direction in directions)
-    return fine / max(curvature(3 * down, 3 * across) for down, across in directions[:2])
+    centre = 2 * at(0, 0)
+    fine = min(curvature(*direction) for direction in _DIRECTIONS)
+    return fine / max(curvature(3 * down, 3 * across) for down, across in _DIRECTIONS[:2])
 
 
 def sharpness(pixels: Rgb, mask: Mask, spec: ImageSpec) -> float:
@@ -46,51 +50,38 @@ def sharpness(pixels: Rgb, mask: Mask, spec: ImageSpec) -> float:
     return min(_sharpness(pixels, region), _sharpness(half, region[::2, ::2]))
 
 
-def appearance(pixels: Rgb, mask: Mask, spec: ImageSpec) -> Array:
-    """The mean and spread of the region's colours, in CIELAB."""
-    lab = cv2.cvtColor(cv2.resize(pixels, mask[::_STEP, ::_STEP].shape[::-1]), cv2.COLOR_RGB2LAB)
-    mean, spread = cv2.meanStdDev(lab, mask=_region(mask, spec).view(np.uint8))
-    return np.concatenate([mean.ravel(), np.log(spread.ravel() + 2)])
+def _has_sharp_edges(pixels: Rgb, region: Array) -> bool:
+    """Whether the strongest edges in each direction rise over one pixel much as over two.
+
+    A close-up of parallel veins has little fine detail along them, and is sharp all the same.
+    """
+    height, width = (2 * side for side in region.shape)
+    green = cv2.resize(pixels[..., 1], (width, height), interpolation=cv2.INTER_AREA)
+    green = green.astype(np.float32)
+    near = cv2.dilate(cv2.resize(region.view(np.uint8), (width, height)), np.ones((5, 5), np.uint8))
+
+    def rise(down: int, across: int) -> float:
+        step = np.roll(green, (down, across), (0, 1)) - green
+        return float(np.sum(step[2:-2, 2:-2][near[2:-2, 2:-2] > 0] ** 4)) ** 0.25
+
+    return all(rise(y, x) > _SHARP_EDGE * rise(2 * y, 2 * x) for y, x in _DIRECTIONS)
 
 
-def _distance(features: Array, mean: Sequence[float], whitener: Sequence[Sequence[float]]) -> Array:
-    return np.linalg.norm((features - mean) @ np.array(whitener), axis=-1)
-
-
-def learn_familiar(
-    appearances: Array, features: Features = "colour", sharpnesses: Sequence[float] = ()
-) -> Familiar | None:
-    """From (images, features). None where there are too few to say what is usual."""
-    if len(appearances) < _FEWEST_TO_LEARN:
-        return None
-    floor = np.diag(_LEEWAY[features]) ** 2
-    whitener = np.linalg.cholesky(np.linalg.inv(np.cov(appearances.T) + floor)).tolist()
-    mean = appearances.mean(0).tolist()
-    limit = max(4.0, 1.1 * float(np.percentile(_distance(appearances, mean, whitener), 99)))
-    soft = sharpnesses and np.percentile(sharpnesses, 25) < LEAST_SHARPNESS
-    least = 0.7 * float(np.percentile(sharpnesses, 2)) if soft else LEAST_SHARPNESS
-    return Familiar(
-        features=features, mean=mean, whitener=whitener, limit=limit, least_sharpness=least
-    )
-
-
-def _unfamiliar(pixels: Rgb, mask: Mask, spec: ImageSpec) -> tuple[str, ...]:
-    if not (usual := spec.familiar):
-        return ()
-    seen = appearance(pixels, mask, spec) if usual.features == "colour" else texture.texture(pixels)
-    return ("unfamiliar",) if _distance(seen, usual.mean, usual.whitener) > usual.limit else ()
-
-
-def marks(pixels: Rgb, mask: Mask, spec: ImageSpec) -> tuple[str, ...]:
-    if not spec.lesion:  # The rest are faults of a camera, as they bear on severity.
-        return _unfamiliar(pixels, mask, spec)
-    region, found = _region(mask, spec), []
-    brightest = np.maximum.reduce([pixels[::_STEP, ::_STEP, c][region] for c in range(3)])
-    least = spec.familiar.least_sharpness if spec.familiar else LEAST_SHARPNESS
-    if sharpness(pixels, mask, spec) < least:
-        found.append("blurred")
-    if np.mean(brightest < 30) > 0.5:
-        found.append("underexposed")
-    if np.mean(brightest > 252) > 0.3:
-        found.append("overexposed")
-    return (*found, *_unfamiliar(pixels, mask, spec))
+def marks(
+    pixels: Rgb, mask: Mask, spec: ImageSpec, ood_score: float | None = None
+) -> tuple[str, ...]:
+    found, region, stored = [], _region(mask, spec), spec.familiar
+    if spec.lesion:  # These are faults of a camera, as they bear on severity.
+        brightest = np.maximum.reduce([pixels[::_STEP, ::_STEP, c][region] for c in range(3)])
+        soft = sharpness(pixels, mask, spec) < (stored or spec).least_sharpness
+        if soft and not _has_sharp_edges(pixels, region):
+            found.append("blurred")
+        if np.mean(brightest < 30) > 0.5:
+            found.append("underexposed")
+        if np.mean(brightest > 252) > 0.3:
+            found.append("overexposed")
+    if ood_score is not None and spec.unfamiliar_above is not None:
+        unfamiliar = ood_score > spec.unfamiliar_above
+    else:
+        unfamiliar = stored is not None and statistics.is_unfamiliar(pixels, region, stored)
+    return (*found, "unfamiliar") if unfamiliar else (*found,)

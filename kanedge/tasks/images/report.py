@@ -20,6 +20,7 @@ from kanedge.tasks.images.evaluation.cases import CaseReader
 from kanedge.tasks.images.evaluation.match import ClassMatch
 from kanedge.tasks.images.evaluation.study import Scored, Study, study
 from kanedge.tasks.images.evaluation.tables import score_tables
+from kanedge.tasks.images.folder_report import FolderReport
 from kanedge.tasks.images.predictor import ImagePredictor
 from kanedge.tasks.images.provenance import unseen
 from kanedge.tasks.interface import EvalRequest, Summary
@@ -72,7 +73,12 @@ def _caution(dataset: Dataset) -> str | None:
 
 
 def _write_page(
-    model: ImagePredictor, dataset: Dataset, study: Study, tables: list[Table], out: Path
+    model: ImagePredictor,
+    dataset: Dataset,
+    study: Study,
+    tables: list[Table],
+    folders: FolderReport | None,
+    out: Path,
 ) -> Path:
     spec = model.spec
     points = [
@@ -90,6 +96,7 @@ def _write_page(
         study=study,
         caution=_caution(dataset),
         tables=tables,
+        folders=folders,
         # A large set is thinned evenly, starting from its largest error.
         points=points[:: -(len(points) // _MOST_POINTS + 1)],
         measured=len(points),
@@ -107,7 +114,11 @@ def scored_set(model: ImagePredictor, request: EvalRequest) -> Dataset:
 
 
 def summary_of(
-    model: ImagePredictor, dataset: Dataset, found: Study, more: Sequence[Table] = ()
+    model: ImagePredictor,
+    dataset: Dataset,
+    found: Study,
+    more: Sequence[Table] = (),
+    folders: FolderReport | None = None,
 ) -> Summary:
     whole, split, overall = dataset.folder, dataset.scored_split, found.overall
     folder = whole / split if split and (whole / split).is_dir() else whole
@@ -130,12 +141,18 @@ def summary_of(
         lines.append(f"Severity error: {overall.severity_error:.2f} points")
     if overall.severity_missed:
         lines.append(f"{overall.severity_missed} with a true severity got none, and count as 0%")
-    page = partial(_write_page, model, dataset, found, tables := score_tables(found, more))
+    page = partial(_write_page, model, dataset, found, tables := score_tables(found, more), folders)
+    also = folders.summary() if folders else Summary({}, [])
     return Summary(
-        facts, [*tables, *lines], dataset.left_out > 0, [caution] if caution else [], page
+        facts | also.facts,
+        [*tables, *lines, *also.blocks],
+        dataset.left_out > 0 or also.failed,
+        [caution] if caution else [],
+        page,
     )
 
 
 def summarize(model: ImagePredictor, request: EvalRequest) -> Summary:
-    dataset = scored_set(model, request)
-    return summary_of(model, dataset, study(model, dataset, request.repeats))
+    dataset, folders = scored_set(model, request), request.folders
+    photos = FolderReport.of(model, folders) if folders else None
+    return summary_of(model, dataset, study(model, dataset, request.repeats), folders=photos)

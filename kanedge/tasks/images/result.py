@@ -36,6 +36,8 @@ class Result:
     """One for each box, in their order."""
     other_panes: tuple[Rgb, ...] = ()
     """Like `pixels`, where boxes lie in several scans of one screen."""
+    ood_score: float | None = None
+    """Higher for an image less like those that the model learned from. The worst of its boxes'."""
 
     def mask_at(self, size: Size) -> Mask:
         if size == self.network_mask.shape[::-1]:
@@ -65,9 +67,8 @@ class Result:
         """Any of blurred, underexposed, overexposed and unfamiliar. Empty if it gave a reason."""
         if self.reason:
             return ()
-        found = (
-            marks(seen, self.network_mask, self.spec) for seen in (self.pixels, *self.other_panes)
-        )
+        panes = self.pixels, *self.other_panes
+        found = (marks(seen, self.network_mask, self.spec, self.ood_score) for seen in panes)
         return tuple(dict.fromkeys(mark for some in found for mark in some))
 
     @property

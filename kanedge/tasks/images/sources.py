@@ -1,6 +1,6 @@
 """A labelled set of images as a source of training samples."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from dataclasses import replace
 from functools import partial
 
@@ -9,6 +9,7 @@ from numpy.random import Generator
 
 from kanedge.arrays import Mask, Rgb, Size
 from kanedge.errors import InputError
+from kanedge.io.photos import Photo
 from kanedge.io.resize import squash
 from kanedge.tasks.images.augment import squash_labels
 from kanedge.tasks.images.dataset import Dataset
@@ -23,26 +24,41 @@ _ZOOM_ROOM = 1.25
 _ON_A_LESION = 0.5  # of tiles
 
 
-class _ShrunkenSet:
-    """A set's training images, no finer than the network needs. The first gigabyte is cached."""
+Reader = Callable[[int, Size | None], tuple[Photo, Mask]]
+"""A frame at an index, decoded to at least a size, and its labels at any size."""
 
-    def __init__(
-        self, dataset: Dataset, least: Size | None, shrunk: Callable[[Size], Size]
-    ) -> None:
-        self._dataset, self._least, self._shrunk = dataset, least, shrunk
+
+class Frames:
+    """Training images, no finer than the network needs. The first gigabyte is cached."""
+
+    def __init__(self, read: Reader, least: Size | None, shrunk: Callable[[Size], Size]) -> None:
+        """Frames are decoded to at `least` that size, and kept at what `shrunk` makes of theirs."""
+        self._read, self._least, self._shrunk = read, least, shrunk
         self._cache: dict[int, tuple[Rgb, Mask]] = {}
         self._bytes = 0
+
+    @classmethod
+    def for_spec(cls, read: Reader, spec: ImageSpec) -> "Frames":
+        if spec.tiling:
+            return cls(read, None, partial(scaled_size, spec=spec))
+        most = round(_ZOOM_ROOM * max(spec.size))
+        return cls(read, (most, most), lambda size: (min(most, size[0]), min(most, size[1])))
 
     def __call__(self, index: int, rng: Generator) -> tuple[Rgb, Mask]:
         if index in self._cache:
             return self._cache[index]
-        photo, mask = self._dataset.read(self._dataset.train[index], self._least)
+        photo, mask = self._read(index, self._least)
         size = self._shrunk(photo.size)
         pair = squash(photo.rgb, size), squash_labels(mask, size)
         if self._bytes < CACHE_BYTES:
             self._cache[index] = pair
             self._bytes += pair[0].nbytes + pair[1].nbytes
         return pair
+
+
+def any_of(sources: Sequence[Source], rng: Generator) -> tuple[Rgb, Mask]:
+    source = sources[int(rng.integers(len(sources)))]
+    return source.read(int(rng.integers(source.count)), rng)
 
 
 def _tiles(frames: Source, size: Size) -> Source:
@@ -61,22 +77,26 @@ def _tiles(frames: Source, size: Size) -> Source:
 
 
 def frames_of(
-    dataset: Dataset, spec: ImageSpec, least: Size | None, shrunk: Callable[[Size], Size]
+    dataset: Dataset, spec: ImageSpec, kept: Callable[[Reader], Frames] | None = None
 ) -> Source:
-    """Whole frames, decoded to at `least` that size, and kept at what `shrunk` makes of theirs."""
+    """A set's whole training frames. By default, they are `kept` at the size that `spec` needs."""
     if not dataset.train:
         raise InputError(f"{dataset.folder}: no training images outside val/")
     allowed = allowed_classes(ClassMatch(dataset, spec).indices, len(spec.classes))
-    count = len(dataset.train)
+    count, kept = len(dataset.train), kept or partial(Frames.for_spec, spec=spec)
+    frames = kept(lambda index, least: dataset.read(dataset.train[index], least))
     # By the square root, so that a large set does not drown a small one.
-    return Source(count, _ShrunkenSet(dataset, least, shrunk), allowed, count**0.5)
+    return Source(count, frames, allowed, count**0.5)
+
+
+def samples_of(frames: Source, spec: ImageSpec) -> Source:
+    """Whole frames as the network takes them: in tiles, as scans or as photos."""
+    if spec.tiling:
+        return _tiles(frames, spec.size)
+    if spec.grey:  # A scan, which has a top.
+        return replace(frames, vary=MILD.frame, pooled=False)
+    return frames
 
 
 def dataset_source(dataset: Dataset, spec: ImageSpec) -> Source:
-    if spec.tiling:
-        return _tiles(frames_of(dataset, spec, None, partial(scaled_size, spec=spec)), spec.size)
-    most = round(_ZOOM_ROOM * max(spec.size))
-    frames = frames_of(dataset, spec, (most, most), lambda s: (min(most, s[0]), min(most, s[1])))
-    if spec.needs_colour or spec.lesion:
-        return frames
-    return replace(frames, vary=MILD.frame, pooled=False)  # A scan, which has a top.
+    return samples_of(frames_of(dataset, spec), spec)

@@ -14,14 +14,13 @@ Features = Literal["colour", "texture"]
 
 
 class Familiar(Record):
-    """How training images looked: a Mahalanobis distance over their features, and its limit."""
+    """Formats 1 to 3 store this in place of a learned score. See `statistics`."""
 
     features: Features = "colour"
     mean: tuple[float, ...]
     whitener: tuple[tuple[float, ...], ...]
     limit: float
     least_sharpness: float = LEAST_SHARPNESS
-    """Below it a frame is blurred. It is lower where the training images were soft themselves."""
 
 
 class Tiling(Record):
@@ -39,7 +38,9 @@ class ImageSpec(Spec):
     mean: tuple[float, float, float] = (MID_GREY, MID_GREY, MID_GREY)
     std: tuple[_Spread, _Spread, _Spread] = (0.25, 0.25, 0.25)
     """The network sees (RGB / 255 - mean) / std."""
-    resize: Literal["area", "linear"] = "area"
+    resize: Literal["area", "supersample", "linear"] = "area"
+    grey: bool = False
+    """Frames are turned grey first, so that a scanner's tint changes nothing."""
     needs_colour: bool = True
     host: tuple[str, ...] = ()
     """Healthy tissue. With none, severity is measured against the frame."""
@@ -49,6 +50,10 @@ class ImageSpec(Spec):
     """Severities, in percent, at which mild, moderate and severe begin."""
     min_host_pct: float = 0.5
     """A leaf that covers less of the frame is too small to measure."""
+    unfamiliar_above: float | None = None
+    """Set where the network's last plane is an out-of-distribution score: the limit on its mean."""
+    least_sharpness: float = LEAST_SHARPNESS
+    """Below it a frame is blurred. It is lower where the training images were soft themselves."""
     familiar: Familiar | None = None
     tiling: Tiling | None = None
     trained_on: str = Field(default="", repr=False)
@@ -81,13 +86,23 @@ class ImageSpec(Spec):
         return self.mean, self.std
 
     @property
+    def planes(self) -> tuple[str, ...]:
+        """The out-of-distribution score has the empty name, which no class can."""
+        return self.classes if self.unfamiliar_above is None else (*self.classes, "")
+
+    @property
     def dimensions(self) -> tuple[int, ...]:
-        return (len(self.classes),)
+        return (len(self.planes),)
+
+    @property
+    def absent_if_healthy(self) -> tuple[str, ...]:
+        """Its lesion classes. With no roles at all, whatever it finds."""
+        return self.lesion or (() if self.host else self.classes[1:])
 
     @property
     def decode_size(self) -> tuple[int, int] | None:
         """The least that a photo may be decoded to. Linear resizing samples the full pixels."""
-        return self.size if self.resize == "area" and not self.tiling else None
+        return self.size if self.resize != "linear" and not self.tiling else None
 
     @property
     def sees_patients(self) -> bool:

@@ -1,5 +1,6 @@
 """Random changes that leave a grey scan plausible: the probe stays at the top."""
 
+import string
 from dataclasses import dataclass
 
 import cv2
@@ -7,10 +8,45 @@ import numpy as np
 from numpy.random import Generator
 
 from kanedge.arrays import Array, Mask, Rgb, Size
-from kanedge.io.resize import part
+from kanedge.io.resize import part, squash
+from kanedge.tasks.images.augment import squash_labels
 from kanedge.tasks.prompted.boxes import hand_box, with_clicks
 from kanedge.tasks.prompted.prompts import Prompt, prompts, view, window
 from kanedge.tasks.prompted.spec import PromptedSpec
+
+_CAPTION_LETTERS = string.ascii_uppercase + string.digits + "   ++xx.."
+
+
+def _restyled(grey: Array, rng: Generator) -> Array:
+    """With another scanner's tone curve, speckle and captions."""
+    size = np.array(grey.shape[::-1])
+    steps = np.cumsum(np.exp(rng.normal(0, 0.35, 5)))
+    curve = np.interp(range(256), np.linspace(0, 255, 6), [0, *steps / steps[-1]])
+    black = rng.choice([0, rng.uniform(0, 60)])
+    grey = cv2.LUT(grey, (black + (rng.uniform(200, 255) - black) * curve).astype(np.uint8))
+    if rng.random() < 0.4:  # Coarser speckle, which is wider than it is deep.
+        grain = rng.standard_normal((size / rng.uniform((2, 1), (6, 2.5))).astype(int)[::-1])
+        speckle = 1 + rng.uniform(0.05, 0.25) * cv2.resize(grain.astype(np.float32), tuple(size))
+        grey = (grey * speckle).clip(0, 255).astype(np.uint8)
+    for _ in range(rng.choice([0, 1, 2, 5])):
+        words = "".join(
+            rng.choice(list(_CAPTION_LETTERS), rng.choice([1, int(rng.integers(3, 14))]))
+        )
+        scale = size[0] / 256 * rng.uniform(0.25, 0.55)
+        at, white = rng.integers(size).tolist(), rng.uniform(150, 255)
+        cv2.putText(grey, words, at, cv2.FONT_HERSHEY_SIMPLEX, scale, white, 1, cv2.LINE_AA)
+    return grey
+
+
+def _with_margins(grey: Array, labels: Mask, rng: Generator) -> tuple[Array, Mask]:
+    """Shrunk into a black screen of the same size."""
+    size = np.array(grey.shape[::-1])
+    inner = (size * np.minimum(rng.uniform(0.55, 1.2, 2), 1)).astype(int)
+    left, top = ((size - inner) * rng.uniform(0.2, 0.8, 2)).astype(int).tolist()
+    right, bottom = (size - inner - (left, top)).tolist()
+    grey, labels = squash(grey, tuple(inner)), squash_labels(labels, tuple(inner))
+    margins = (top, bottom), (left, right)
+    return np.pad(grey, margins), np.pad(labels, margins)
 
 
 @dataclass(frozen=True)
@@ -21,6 +57,8 @@ class Changes:
     brightness: float = 0.08
     noise: tuple[float, float] = (0.003, 0.06)
     """Its standard deviation, where white is 1."""
+    screens: float = 0
+    """How often a frame gets another scanner's screen: its tone curve, margins and captions."""
 
     def bend(self, grey: Array, labels: Mask, size: Size, rng: Generator) -> tuple[Array, Mask]:
         """Mirror, turn, stretch, zoom and ripple a frame into `size`."""
@@ -58,7 +96,12 @@ class Changes:
 
     def frame(self, rgb: Rgb, labels: Mask, size: Size, rng: Generator) -> tuple[Rgb, Mask]:
         grey, labels = self.bend(cv2.cvtColor(rgb, cv2.COLOR_RGB2GRAY), labels, size, rng)
-        return cv2.cvtColor(self.retone(grey, rng), cv2.COLOR_GRAY2RGB), labels
+        grey = self.retone(grey, rng)
+        if self.screens and rng.random() < self.screens:
+            grey = _restyled(grey, rng)
+            if rng.random() < 0.5:
+                grey, labels = _with_margins(grey, labels, rng)
+        return cv2.cvtColor(grey, cv2.COLOR_GRAY2RGB), labels
 
     def prompted(
         self, grey: Array, lesion: Array, spec: PromptedSpec, rng: Generator
@@ -74,6 +117,8 @@ class Changes:
             prompt = prompts(size, prompt.box, clicks)[0]
         pixels = view(grey, prompt, spec)
         pixels[..., 0] = self.retone(pixels[..., 0], rng)
+        if self.screens and rng.random() < self.screens:
+            pixels[..., 0] = _restyled(pixels[..., 0], rng)
         inside = part(lesion, window(prompt, size, spec)).astype(np.float32)
         return pixels, (cv2.resize(inside, spec.size) > 0.5).view(np.uint8)
 

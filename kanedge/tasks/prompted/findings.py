@@ -99,7 +99,10 @@ class Finding:
         """Holds the true area nine times in ten. None with no lesion, or no labels to fit it on."""
         if self._reach is None:
             return None
-        times = math.exp(min(self._reach, 10))
+        assert self.spec.prompting.interval is not None
+        times = math.exp(
+            min(math.hypot(self._reach, self.spec.prompting.interval.between_sites), 10)
+        )
         return self.area_px / times, min(self.area_px * times, self.size[0] * self.size[1])
 
     @cached_property

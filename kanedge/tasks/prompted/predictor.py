@@ -6,14 +6,20 @@ import numpy as np
 
 from kanedge.arrays import Box, Boxes, Click
 from kanedge.io.photos import Photo
-from kanedge.io.resize import part
+from kanedge.io.resize import part, squash
 from kanedge.tasks.images.predictor import ImagePredictor
+from kanedge.tasks.images.quality import split_score
 from kanedge.tasks.images.result import Result
 from kanedge.tasks.images.screening import unmeasurable
-from kanedge.tasks.images.texture import thumbnail
 from kanedge.tasks.prompted.findings import NOTHING, Finding
 from kanedge.tasks.prompted.prompts import prompts, view
 from kanedge.tasks.prompted.spec import PromptedSpec
+
+_THUMBNAIL = (128, 128)
+
+
+def worst(scores: Sequence[float | None]) -> float | None:
+    return max((score for score in scores if score is not None), default=None)
 
 
 class PromptedPredictor(ImagePredictor):
@@ -29,14 +35,31 @@ class PromptedPredictor(ImagePredictor):
         asked = prompts(photo.size, box, clicks, panes)
         spec, mask = self.spec, np.zeros(photo.size[::-1], np.uint8)
         seen = dict.fromkeys(prompt.pane for prompt in asked)
-        small = {pane: thumbnail(part(photo.rgb, pane) if pane else photo.rgb) for pane in seen}
+        small = {
+            pane: squash(part(photo.rgb, pane) if pane else photo.rgb, _THUMBNAIL).copy()
+            for pane in seen
+        }
         doubts = {pane: photo.doubt or unmeasurable(small[pane], spec) for pane in seen}
-        findings = []
+        findings, scores = [], []
         for prompt in asked:
-            blank = doubts[prompt.pane]
-            outputs = NOTHING if blank else self.backend.logits(view(photo.rgb, prompt, spec))
+            outputs = NOTHING
+            if not doubts[prompt.pane]:
+                planes = self.backend.logits(view(photo.rgb, prompt, spec))
+                outputs, score = split_score(planes, spec)
+                scores.append(score)
             findings.append(finding := Finding(spec, photo.size, prompt, outputs))
             part(mask, finding.window)[finding.window_mask] = 1
         reason = doubts[asked[0].pane] if all(doubts.values()) else None
         first, *others = small.values()
-        return Result(spec, photo.size, first, None, mask, None, reason, (*findings,), (*others,))
+        return Result(
+            spec,
+            photo.size,
+            first,
+            None,
+            mask,
+            None,
+            reason,
+            (*findings,),
+            (*others,),
+            worst(scores),
+        )

@@ -18,6 +18,7 @@ from kanedge.tasks.images.predictor import ImagePredictor
 from kanedge.tasks.images.result import Result
 from kanedge.tasks.prompted.examination import UNFAMILIAR
 from kanedge.tasks.prompted.panes import panes
+from kanedge.tasks.prompted.predictor import worst
 
 
 def outline(
@@ -38,6 +39,7 @@ def _joined(one: Result, other: Result) -> Result:
         reason=other.reason and one.reason,
         findings=one.findings + other.findings,
         other_panes=(*one.other_panes, other.pixels),
+        ood_score=worst([one.ood_score, other.ood_score]),
     )
 
 

@@ -10,13 +10,14 @@ from numpy.random import Generator
 from kanedge.arrays import Array, Mask, Rgb, Size
 from kanedge.errors import InputError
 from kanedge.tasks.images.dataset import Dataset
-from kanedge.tasks.images.sources import CACHE_BYTES, frames_of
+from kanedge.tasks.images.sources import CACHE_BYTES, Frames, frames_of
 from kanedge.tasks.prompted.augment import Changes
 from kanedge.tasks.prompted.boxes import lesions
 from kanedge.tasks.prompted.spec import PromptedSpec
 from kanedge.training.sources import Source
 
 _SIDE = 640
+CHANGES = Changes(screens=0.3)
 
 
 def _shrunk(size: Size) -> Size:
@@ -24,8 +25,12 @@ def _shrunk(size: Size) -> Size:
     return width, height
 
 
+def as_drawn(rgb: Rgb, labels: Mask, *_: object) -> tuple[Rgb, Mask]:
+    return rgb, labels
+
+
 def dataset_source(dataset: Dataset, spec: PromptedSpec) -> Source:
-    frames = frames_of(dataset, spec, (_SIDE, _SIDE), _shrunk)
+    frames = frames_of(dataset, spec, lambda read: Frames(read, (_SIDE, _SIDE), _shrunk))
     rng = np.random.default_rng(0)
     marked = [index for index in range(frames.count) if lesions(frames.read(index, rng)[1])]
     if not marked:
@@ -39,8 +44,8 @@ def dataset_source(dataset: Dataset, spec: PromptedSpec) -> Source:
     def read(index: int, rng: Generator) -> tuple[Rgb, Mask]:
         grey, found = scan(index)
         lesion = found[0 if rng.random() < 0.6 else rng.integers(len(found))]
-        return Changes().prompted(grey, lesion, spec, rng)
+        return CHANGES.prompted(grey, lesion, spec, rng)
 
     for index in range(min(len(marked), scan.cache_info().maxsize or 0)):
         scan(index)  # Before the loader's workers fork, so that they share it.
-    return replace(frames, count=len(marked), read=read, vary=lambda *drawn: drawn[:2])
+    return replace(frames, count=len(marked), read=read, vary=as_drawn)

@@ -15,6 +15,8 @@ class AreaInterval(Record):
     logit_weight: float = Field(ge=0)
     check_above: float
     """A finding whose reach is greater is flagged."""
+    between_sites: float = Field(default=0, ge=0)
+    """What another hospital's scanners and way of outlining add to every reach, in squares."""
 
     def reach(self, token_doubt: float, logit_doubt: float) -> float:
         """Half the interval's width, in the area's logarithm."""
@@ -54,7 +56,7 @@ class PromptedSpec(ImageSpec):
         return (1,)  # A scan has a top, where the probe is.
 
     def fits_outputs(self, planes: int) -> bool:
-        return planes > len(self.classes)
+        return planes > len(self.planes)
 
     def class_names_in(self, labelled: tuple[str, ...]) -> tuple[str, ...]:
         """It outlines whatever is in its box, by any name."""

@@ -16,6 +16,7 @@ from kanedge.progress import say, tracked
 from kanedge.runtime.backends.base import Backend
 from kanedge.runtime.spec import Record
 from kanedge.tasks.images.gate import ImageGate
+from kanedge.tasks.images.quality import split_score
 from kanedge.tasks.prompted.findings import area_doubts
 from kanedge.tasks.prompted.prompts import Prompt, view
 from kanedge.tasks.prompted.spec import PromptedSpec
@@ -81,7 +82,8 @@ class _Validator:
 
     def _typical_doubts(self, network: BayesSAM) -> Array:
         head = _Head(network, self._seen)
-        return np.median([area_doubts(head.logits(pixels)) for pixels in self._views], 0)
+        outputs = (split_score(head.logits(pixels), self._spec)[0] for pixels in self._views)
+        return np.median([area_doubts(planes) for planes in outputs], 0)
 
     def accepts(self, name: str, network: BayesSAM) -> bool:
         score = self._gate.evaluate(_Head(network, self._seen))[0]

@@ -3,31 +3,118 @@
 from dataclasses import replace
 from pathlib import Path
 
+from kanedge.data.folders import PhotoFolder, PhotoFolders
+from kanedge.models.checkpoint import Checkpoint
 from kanedge.tasks.images.dataset import open_dataset
-from kanedge.tasks.images.sources import dataset_source
-from kanedge.tasks.images.training import training_task_on, untrained
-from kanedge.training.job import fit
+from kanedge.tasks.images.folders import folder_frames, outliers
+from kanedge.tasks.images.sources import frames_of
+from kanedge.tasks.images.spec import ImageSpec
+from kanedge.tasks.images.training import TrainingData, training_task_on
+from kanedge.training.job import fit, labels_path
 from kanedge.training.loop import Schedule
-from kanedge.training.recipes import leaf_sources
-from kanedge.training.recipes.pretrained import load_encoder
-from kanedge.training.task import ModelConfig
+from kanedge.training.recipes import leaf_sources as made
+from kanedge.training.recipes.pretrained import starting_model
+from kanedge.training.sources import Source
+from kanedge.training.task import ModelConfig, TeacherConfig, TrainingTask
+from kanedge.training.teacher import model_labelled
 
-_SIZE = (320, 256)  # Cameras are wider than tall, and lesion edges gain from every pixel.
+# Cameras are wider than tall, and lesion edges gain from every pixel.
+DESIGN = ModelConfig("upkan", settings={"size": (320, 256), "resize": "supersample"}, tile_scale=0)
+CROPS = ("bean", "blackgram", "plantvillage")
+_SHARES = {
+    # In the teacher's batches, and in the student's.
+    "coffee": (9, 17),
+    "potato": (13, 17),
+    "plantdoc": (17, 14),
+    "bean healthy": (8, 4),
+    "blackgram healthy": (6, 3),
+    "plantvillage healthy": (5, 3),
+    "bean diseased": (10, 5),
+    "blackgram diseased": (10, 5),
+    "plantvillage diseased": (8, 4),
+    "canopy": (7, 4),
+    "scenes": (6, 3.5),
+}
 
 
-def train_leaf(data: Path, out: Path, schedule: Schedule) -> None:
-    """`data` holds the folders coffee, potato, plantdoc and pitting."""
-    datasets = [open_dataset(data / name) for name in ("coffee", "potato", "plantdoc")]
-    model = untrained(ModelConfig("upkan", settings={"size": _SIZE}), datasets, schedule.seed)
-    load_encoder(model)
-    coffee, potato, plantdoc = (dataset_source(dataset, model.spec) for dataset in datasets)
-    empty = leaf_sources.empty_frames(data / "pitting" / "train", share=4.5)
-    sources = [
-        replace(leaf_sources.favouring_lesions(coffee), share=40),
-        replace(potato, share=29),
-        replace(leaf_sources.with_foliage(plantdoc), share=16),
-        leaf_sources.pasted_leaves([coffee, potato], empty, share=8),
-        leaf_sources.synthetic_leaves(share=2.5),
-        empty,
+def _joined(label: str, paths: list[Path]) -> PhotoFolder:
+    listed = PhotoFolders(**{label: paths}).listed("train")
+    return PhotoFolder(paths[0], label, [photo for folder in listed for photo in folder.photos])
+
+
+def training_data(data: Path, crops: tuple[str, ...] = CROPS) -> tuple[TrainingData, list[str]]:
+    """And the name of each set and folder, in their order."""
+    sets = {name: open_dataset(data / name) for name in ("coffee", "potato", "plantdoc")}
+    folders = {}
+    for crop in crops:
+        kinds = sorted((data / crop / "train").iterdir())
+        folders[f"{crop} healthy"] = _joined("healthy", [data / crop / "train/healthy"])
+        folders[f"{crop} diseased"] = _joined("diseased", [k for k in kinds if k.name != "healthy"])
+    folders["canopy"] = _joined("healthy", [data / "canopy"])
+    folders["scenes"] = _joined("background", [data / "scenes"])
+    folders["pitting"] = _joined("background", [data / "pitting"])
+    return TrainingData([*sets.values()], [*folders.values()]), [*sets, *folders]
+
+
+def real_photos(data: TrainingData, names: list[str], spec: ImageSpec) -> dict[str, Source]:
+    frames = [frames_of(dataset, spec) for dataset in data.datasets]
+    frames += [folder_frames(folder, spec) for folder in data.folders]
+    photos = dict(zip(names, frames, strict=True))
+    for name, source in photos.items():
+        if source.familiar and source.allowed[0].sum() > 1:
+            photos[name] = made.with_foliage(source, name == "plantdoc" or "healthy" in name)
+    return photos
+
+
+def student_sources(photos: dict[str, Source], spec: ImageSpec) -> list[Source]:
+    """From the real photos, once they are model-labelled."""
+    coffee, potato, plantdoc = masked = [photos[n] for n in ("coffee", "potato", "plantdoc")]
+    healthy = [source for name, source in photos.items() if "healthy" in name]
+    diseased = [source for name, source in photos.items() if "diseased" in name]
+    plain = [coffee, potato, *(source for name, source in photos.items() if "village" in name)]
+    grounds = [bare := made.bare_ground(share=1), photos["scenes"], photos["canopy"]]
+    infected = made.infected(healthy, masked + diseased, share=5)
+    narrow = made.pasted(plain, grounds, narrow=True, share=5)
+    return [
+        replace(made.favouring_lesions(coffee), share=_SHARES["coffee"][1]),
+        replace(potato, share=_SHARES["potato"][1]),
+        *(
+            replace(photos[name], share=share, vary=made.vary_in_field)
+            for name, (_, share) in _SHARES.items()
+            if name in photos and name not in ("coffee", "potato")
+        ),
+        replace(photos["pitting"], share=0.4),
+        bare,
+        outliers(spec, [*healthy, *diseased, plantdoc], share=1),
+        infected,
+        made.pasted(plain, grounds, narrow=False, share=4),
+        narrow,
+        made.close_ups([*masked, *healthy, *diseased, infected, narrow], share=4),
+        made.synthetic_leaves(share=1),
     ]
-    fit(training_task_on(model, datasets, sources), schedule, out)
+
+
+def leaf_task(
+    data: Path,
+    labels: Path,
+    start: Checkpoint | None = None,
+    seed: int = 0,
+    design: ModelConfig = DESIGN,
+    crops: tuple[str, ...] = CROPS,
+) -> TrainingTask:
+    """`labels` keeps the teacher's labels. Leaving one of the `crops` out tests the recipe."""
+    found, names = training_data(data, crops)
+    model = starting_model(design, start, found.datasets, seed)
+    photos, spec = real_photos(found, names, model.spec), model.spec
+    taught = {
+        n: replace(photos[n], share=share) for n, (share, _) in _SHARES.items() if n in photos
+    }
+    lesion = spec.indices(spec.lesion)
+    labelled = model_labelled([*taught.values()], lesion, TeacherConfig(labels), seed)
+    sources = student_sources(photos | dict(zip(taught, labelled, strict=True)), spec)
+    return training_task_on(model, found, sources)
+
+
+def train_leaf(data: Path, out: Path, schedule: Schedule, start: Checkpoint | None) -> None:
+    """`data` holds a folder for each set that the model card names."""
+    fit(leaf_task(data, labels_path(out), start, schedule.seed), schedule, out)

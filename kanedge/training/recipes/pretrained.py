@@ -1,11 +1,16 @@
 """Starting a compact model's encoder from MobileNetV4's ImageNet weights."""
 
+from dataclasses import replace
+
 import torch
 from huggingface_hub import hf_hub_download
 from safetensors.torch import load_file
 from torch import nn
 
 from kanedge.models.checkpoint import Checkpoint
+from kanedge.tasks.images.dataset import Dataset
+from kanedge.tasks.images.training import untrained
+from kanedge.training.task import ModelConfig
 
 PRETRAINED = "timm/mobilenetv4_conv_small.e2400_r224_in1k"
 _IMAGENET_STD = (0.229, 0.224, 0.225)
@@ -37,6 +42,17 @@ def load_encoder(model: Checkpoint) -> None:
     names = [name for pair in _pretrained_names() for name in pair]
     for layer, name in zip(layers, names, strict=False):
         layer.load_state_dict({key: weights[f"{name}.{key}"] for key in layer.state_dict()})
-    if not model.spec.needs_box:
-        # The first filters are general, and their gradients would be a third of each step's time.
-        model.network.get_submodule("down.0.0").requires_grad_(False)
+
+
+def starting_model(
+    design: ModelConfig, start: Checkpoint | None, datasets: list[Dataset], seed: int
+) -> Checkpoint:
+    """With the weights of `start`, or else with a pretrained encoder."""
+    model = untrained(
+        replace(design, start=start, options={} if start else design.options), datasets, seed
+    )
+    if not start:
+        load_encoder(model)
+    # The first filters are general, and their gradients would be a third of each step's time.
+    model.network.get_submodule("down.0.0").requires_grad_(False)
+    return model

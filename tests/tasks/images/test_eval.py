@@ -5,7 +5,9 @@ from pathlib import Path
 import numpy as np
 import pytest
 
+from kanedge.data.folders import PhotoFolders
 from kanedge.runtime.backends.base import Backend
+from kanedge.tasks.images import folder_report
 from kanedge.tasks.images.dataset import open_dataset, open_scored
 from kanedge.tasks.images.evaluation.robustness import disturbed
 from kanedge.tasks.images.evaluation.study import study
@@ -144,3 +146,27 @@ def test_a_model_is_not_scored_on_its_training_files_though_the_folder_has_grown
     for stem in scored:
         (HERE / f"{stem}.json").unlink()
     assert "flatter" in summarize(trained, request).facts["caution"]
+
+
+def test_a_small_lesion_that_is_wholly_missed_leads_the_worst_images():
+    squares(**{f"off{index}": (25, 8) for index in range(14)}, tiny=(None, None))
+    labelme(HERE / "tiny.json", [shape("pit", [[3, 3], [5, 5]])])
+    worst = study(model(), open_scored(HERE)).worst
+    assert worst[0].example.image.stem == "tiny" and len(worst) == 13
+
+
+def test_folders_give_false_alarms_disease_found_and_auroc():
+    sides = {"healthy": (0, 0, 0, 10), "diseased": (0, 5, 20, 30), "background": (0, 12)}
+    for label, some in sides.items():
+        for index, side in enumerate(some):
+            rgb = np.random.default_rng(0).integers(40, 100, (64, 64, 3), np.uint8)
+            rgb[:side, :side] = 200
+            save(Path(label, f"{index}.png"), rgb)
+    Path("diseased/broken.png").write_bytes(b"")
+    summary = folder_report.summarize(model(), PhotoFolders(*([Path(label)] for label in sides)))
+    scores = summary.facts["folders"]
+    assert (scores["false_alarms_pct"], scores["disease_found_pct"]) == (25, 75)
+    assert scores["auroc"] == pytest.approx((1.5 + 3 + 4 + 4) / 16)
+    assert [label["over_1_pct"] for label in scores["labels"].values()] == [25, 50, 50]
+    assert scores["left_out"] == 1 and summary.failed
+    assert "Worst diseased photos" in summary.write_page(Path("page.html")).read_text()

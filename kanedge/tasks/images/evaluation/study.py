@@ -20,7 +20,7 @@ from kanedge.tasks.images.predictor import ImagePredictor
 from kanedge.tasks.images.spec import ImageSpec
 
 _LEAF_STEP_PX, _FINE_STEP_PX = 5, 3  # Between keypoints, as U-PKAN spaces them on leaves and pits.
-_WORST = 12
+_WORST, _MOST_MISSED = 12, 48
 _PADDING = 0.2  # of a class's mean area
 
 
@@ -30,6 +30,8 @@ class Scored:
     score: ImageScore
     dice: float | None
     """Of its worst class but the background. None where neither mask has one."""
+    missed: bool
+    """Its mask has a class of which no pixel was found."""
 
 
 @dataclass(frozen=True)
@@ -42,11 +44,17 @@ class Study:
 
     @property
     def worst(self) -> list[Scored]:
-        """By the wrong share of a class's area, padded so that a stray speck is not the worst."""
+        """Those wholly missed, and then the others.
+
+        Each group goes by the wrong share of a class's area, padded so that a stray speck is not
+        the worst.
+        """
         common, areas = np.stack([image.score.overlap[1:] for image in self.images]).T
         padding = _PADDING * areas.sum(1) / np.maximum(np.count_nonzero(areas, 1), 1) + 1
         wrong = ((areas - 2 * common) / (areas + padding[:, None])).max(0)
-        return [self.images[i] for i in np.argsort(-wrong, kind="stable")[:_WORST] if wrong[i]]
+        ranked = [self.images[i] for i in np.argsort(-wrong, kind="stable") if wrong[i]]
+        missed = [image for image in ranked if image.missed]
+        return missed[:_MOST_MISSED] + [image for image in ranked if not image.missed][:_WORST]
 
 
 class _Outlines:
@@ -86,7 +94,9 @@ def study(
             continue
         result = model.predict_photo(case.photo, case.box)
         score = score_image(match, case.truth, result)
-        images.append(Scored(example, score, worst_dice(score.overlap)))
+        unfound = np.flatnonzero(score.overlap[1:, 0] == 0) + 1
+        missed = bool(np.isin(case.truth, unfound).any())
+        images.append(Scored(example, score, worst_dice(score.overlap), missed))
         outlines.add(case.truth, match.in_set_classes(result.mask), score.overlap)
         # Noise added before the photo is shrunk would be averaged away.
         seen = case.photo.rgb if case.box else result.pixels

@@ -1,26 +1,31 @@
-"""A grey image's texture in a few numbers, which tell one kind of scan from another."""
+"""The out-of-distribution test of models stored in formats 1 to 3, which have no learned score.
+
+It is a Mahalanobis distance over a few statistics of colour or of texture.
+"""
 
 import cv2
 import numpy as np
 
 from kanedge.arrays import Array, Rgb
 from kanedge.io.resize import squash
+from kanedge.tasks.images.spec import Familiar
 
 _SIDE = 128
 _OCTAVES = 4
-LEEWAY = (0.1, 0.1, 0.04, 0.1) + (0.1, 0.06, 0.05) * _OCTAVES
-"""How far each number may move on another scanner, beyond what training showed."""
 
 
-def thumbnail(rgb: Rgb) -> Rgb:
-    return squash(rgb, (_SIDE, _SIDE)).copy()
+def _colour(rgb: Rgb, region: Array) -> Array:
+    """The mean and spread of the region's colours, in CIELAB."""
+    lab = cv2.cvtColor(cv2.resize(rgb, region.shape[::-1]), cv2.COLOR_RGB2LAB)
+    mean, spread = cv2.meanStdDev(lab, mask=region.view(np.uint8))
+    return np.concatenate([mean.ravel(), np.log(spread.ravel() + 2)])
 
 
-def texture(rgb: Rgb) -> Array:
+def _texture(rgb: Rgb) -> Array:
     """Brightness, its fall with depth, blackness and colour. Then for each octave: how strong
     the detail is, how much more of it lies in layers than in columns, and how evenly it is spread.
     """
-    small = thumbnail(rgb).astype(np.float32)
+    small = squash(rgb, (_SIDE, _SIDE)).astype(np.float32)
     grey = cv2.cvtColor(small, cv2.COLOR_RGB2GRAY)
     level, half = grey.mean() + 8, _SIDE // 2
     found = [
@@ -37,3 +42,9 @@ def texture(rgb: Rgb) -> Array:
         ).tolist()
         grey = cv2.pyrDown(grey)
     return np.array(found)
+
+
+def is_unfamiliar(rgb: Rgb, region: Array, usual: Familiar) -> bool:
+    """`region` is a bool mask over the image, at any size."""
+    seen = _colour(rgb, region) if usual.features == "colour" else _texture(rgb)
+    return bool(np.linalg.norm((seen - usual.mean) @ np.array(usual.whitener)) > usual.limit)

@@ -1,0 +1,137 @@
+"""Training on photos that have no masks, with and without a teacher, and fine-tuning on them."""
+
+import copy
+from dataclasses import replace
+from pathlib import Path
+
+import numpy as np
+import pytest
+import torch
+
+from kanedge.data.folders import PhotoFolders
+from kanedge.data.synthetic.leaves import LESION, draw_leaves
+from kanedge.models.checkpoint import load_checkpoint
+from kanedge.tasks.images.comparison import Figure, no_worse
+from kanedge.tasks.images.dataset import open_dataset
+from kanedge.tasks.images.folders import folder_frames
+from kanedge.tasks.images.sources import frames_of
+from kanedge.tasks.images.spec import spec_for
+from kanedge.training import job, teacher
+from kanedge.training.task import TeacherConfig
+from tests.samples import CLASSES, save
+
+
+@pytest.fixture(autouse=True)
+def _without_the_compiler(monkeypatch):
+    monkeypatch.setattr(job, "with_checked_choices", lambda model, _: model)
+
+
+def write_photos(folder, severity, count=6, seed=7, tint=(1, 1, 1)):
+    """Gives their masks, which are not written."""
+    rng, masks = np.random.default_rng(seed), []
+    for index in range(count):
+        rgb, mask = draw_leaves((96, 96), [severity], rng)
+        rgb = np.where(mask[..., None] > 0, (rgb * tint).clip(0, 255), rgb).astype(np.uint8)
+        save(Path(folder, f"{index}.png"), rgb)
+        masks.append(mask)
+    return masks
+
+
+def lesion_iou(cli, model, data):
+    return cli("eval", model, data, "--json").lines[0]["classes"]["lesion"]["iou"]
+
+
+def test_healthy_photos_of_a_new_crop_end_its_false_alarms_and_disease_is_still_found(
+    cli, trained, drawn
+):
+    for folder, seed in (("new", 7), ("later", 8)):
+        write_photos(folder, 0, 10, seed, tint=(1.45, 0.95, 1))
+
+    def over_1_pct(model):
+        (scores,) = cli("eval", model, "--healthy", "later", "--json").lines
+        return scores["folders"]["labels"]["healthy"]
+
+    outcome = cli(
+        "train", "--from", trained, "--healthy", "new", "--epochs", 4, "--out", "m.safetensors"
+    )
+    assert outcome.status == 0 and "false alarms on healthy photos" in outcome.err
+    before, after = over_1_pct(trained), over_1_pct("m.safetensors")
+    assert before["over_1_pct"] + before["unmeasured_pct"] >= 50
+    assert after["over_1_pct"] + after["unmeasured_pct"] <= 20
+    assert lesion_iou(cli, "m.safetensors", drawn) > lesion_iou(cli, trained, drawn) - 10
+
+
+def test_of_a_change_that_makes_a_model_worse_only_the_harmless_part_is_kept(trained):
+    start = load_checkpoint(trained)
+    moved = replace(start, network=copy.deepcopy(start.network))
+
+    def bias(model):
+        return model.network.get_parameter("head.0.bias")
+
+    def figures(model):
+        return [Figure("IoU", 50 - float((bias(model) - bias(start)).detach().max()))]
+
+    bias(moved).data += 6
+    kept, lost = no_worse(moved, start, figures)
+    assert lost is None and figures(kept)[0].value == pytest.approx(50 - 0.45 * 6)
+    bias(moved).data += 30
+    assert no_worse(moved, start, figures) == (moved, "IoU: 50.0 before, 14.0 after")
+
+
+def test_a_model_that_training_has_ruined_is_not_handed_over(cli, trained, drawn):
+    ruinous = "--learning-rate", 3, "--epochs", 1
+    outcome = cli("train", drawn, "--from", trained, *ruinous, "--out", "m.safetensors")
+    assert outcome.status == 1 and "worse than the one it started from" in outcome.err
+    assert not Path("m.safetensors").exists() and Path("m.rejected.safetensors").exists()
+
+
+def test_the_teacher_outlines_lesions_that_only_a_folder_names(drawn, monkeypatch, capfd):
+    transformers = pytest.importorskip("transformers")
+    small = {"hidden_size": 16, "num_hidden_layers": 1, "num_attention_heads": 2, "patch_size": 8}
+    transformers.Dinov2Model(transformers.Dinov2Config(**small)).save_pretrained("weights")
+    monkeypatch.setattr(teacher, "_SIZE", (64, 64))
+    truths, _ = write_photos("ill", 20), write_photos("well", 0, seed=8)
+    spec = spec_for(CLASSES, size=(96, 96))
+    folders = PhotoFolders([Path("well")], [Path("ill")]).listed("train")
+    sources = [frames_of(open_dataset(drawn), spec), *(folder_frames(f, spec) for f in folders)]
+
+    def labels():
+        config = TeacherConfig(Path("labels"), "weights")
+        masked, *taught = teacher.model_labelled(sources, [LESION], config, 0)
+        assert masked is sources[0]
+        return [np.stack([s.read(index, None)[1] for index in range(6)]) for s in taught]
+
+    well, ill = labels()
+    found, true = ill == LESION, np.stack(truths) == LESION
+    assert (found & true).sum() / (found | true).sum() > 0.5 and not (well == LESION).any()
+    assert "downloaded" not in capfd.readouterr().err
+    monkeypatch.setattr(teacher, "Teacher", None)  # A resumed run does without it.
+    assert np.array_equal(labels()[1], ill)
+
+
+def test_every_kind_of_folder_trains_a_new_model(cli, drawn):
+    for seed, name in enumerate(("healthy", "diseased", "unlabelled")):
+        write_photos(name, 20 * seed, 2, seed)
+    save(Path("background/a.png"), np.full((64, 64, 3), (90, 60, 200), np.uint8))
+    folders = [word for kind in Path().iterdir() if kind.is_dir() for word in (f"--{kind}", kind)]
+    assert len(folders) == 8
+    outcome = cli("train", drawn, *folders, "--size", 64, "--epochs", 1, "--out", "m.safetensors")
+    assert outcome.status == 0 and "disease found" in outcome.err
+    assert torch.isfinite(load_checkpoint(Path("m.safetensors")).network.head[0].weight).all()
+
+
+@pytest.mark.parametrize(
+    ("arguments", "message"),
+    [
+        ("--healthy a", "give a labelled set, or --from"),
+        ("--from leaf --healthy a --diseased a", "both as --healthy and as --diseased"),
+        ("--from leaf --healthy empty", "no images found"),
+        ("--from surface --diseased a", "which tile holds a lesion"),
+        ("--from leaf --healthy a --teacher-weights empty", "cannot be loaded"),
+    ],
+)
+def test_folders_that_cannot_be_learned_from_are_explained(cli, arguments, message):
+    write_photos("a", 0, 1)
+    Path("empty").mkdir()
+    outcome = cli("train", *arguments.split(), "--out", "m.safetensors")
+    assert outcome.status == 2 and message in outcome.err
