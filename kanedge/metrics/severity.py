@@ -44,17 +44,32 @@ def _pixels_of(mask: Mask, names: tuple[str, ...], spec: ImageSpec) -> Array:
     return found.view(np.uint8)
 
 
+def _area(mask: Mask, names: tuple[str, ...], spec: ImageSpec) -> int:
+    return sum(int(np.count_nonzero(mask == index)) for index in spec.indices(names))
+
+
+def leaf_pct(mask: Mask, spec: ImageSpec) -> float | None:
+    """The share of the frame that is leaf or lesion. None for a model with no host."""
+    return 100 * _area(mask, spec.host + spec.lesion, spec) / mask.size if spec.host else None
+
+
 def severity_pct(mask: Mask, spec: ImageSpec) -> float | None:
     """Lesion area over leaf area, healthy plus lesion. None with nothing to measure against."""
     if not spec.lesion:
         return None
-    lesion = int(np.count_nonzero(_pixels_of(mask, spec.lesion, spec)))
+    lesion = _area(mask, spec.lesion, spec)
     if not spec.host:
         return 100 * lesion / mask.size
-    leaf = lesion + int(np.count_nonzero(_pixels_of(mask, spec.host, spec)))
+    leaf = lesion + _area(mask, spec.host, spec)
     if not leaf or 100 * leaf < spec.min_host_pct * mask.size:
         return None
     return 100 * lesion / leaf
+
+
+def severity_by_class(mask: Mask, spec: ImageSpec) -> dict[str, float]:
+    """Each lesion class's part of `severity_pct`, for a mask that has one."""
+    whole = _area(mask, spec.host + spec.lesion, spec) if spec.host else mask.size
+    return {name: 100 * _area(mask, (name,), spec) / whole for name in spec.lesion}
 
 
 def _count(region: Array) -> int:

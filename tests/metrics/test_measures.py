@@ -25,6 +25,14 @@ def test_severity_is_lesion_over_whole_leaf():
     assert severity.severity_pct(two_leaves(), SPEC) == pytest.approx(100 * 400 / 5001)
 
 
+def test_each_lesion_class_has_its_part_of_the_severity():
+    spec, mask = spec_for(("background", "leaf", "rust", "spot", "mould")), two_leaves()
+    mask[20:30, 20:30] = 3
+    expected = {"rust": 100 * 300 / 5001, "spot": 100 * 100 / 5001, "mould": 0}
+    assert severity.severity_by_class(mask, spec) == pytest.approx(expected)
+    assert severity.leaf_pct(mask, spec) == pytest.approx(100 * 5001 / 20000)
+
+
 def test_leaves_are_measured_apart_in_the_images_own_pixels():
     assert severity.leaves(two_leaves(), SPEC, (400, 300)) == (
         severity.Leaf((20, 30, 180, 180), 24000, 10.0, "moderate", 2),
@@ -43,6 +51,8 @@ def test_without_a_host_severity_is_of_the_frame_and_without_lesions_there_is_no
         spec_for(("background", "gland")),
     )
     assert (severity.severity_pct(mask, surface), severity.basis(surface)) == (2.0, "frame")
+    assert severity.severity_by_class(mask, surface) == {"pit": 2.0}
+    assert severity.leaf_pct(mask, surface) is None
     assert (severity.severity_pct(mask, organ), severity.basis(organ)) == (None, None)
 
 

@@ -7,7 +7,7 @@ import numpy as np
 from kanedge.arrays import Array, Box, Boxes, Click, Mask, Rgb, Size
 from kanedge.errors import InputError
 from kanedge.io.photos import Photo
-from kanedge.metrics.severity import severity_pct
+from kanedge.metrics.severity import leaf_pct, severity_pct
 from kanedge.runtime.backends.base import Backend
 from kanedge.runtime.masks import class_mask
 from kanedge.tasks.images.quality import split_score
@@ -80,6 +80,9 @@ class ImagePredictor:
         if mask is None:
             mask = class_mask(logits, (pixels.shape[1], pixels.shape[0]))
         severity = None if doubt else severity_pct(mask, self.spec)
+        leaf = None if doubt else leaf_pct(mask, self.spec)
         if severity is None and self.spec.lesion:
             doubt = doubt or "no leaf in the frame"
-        return Result(self.spec, size, pixels, logits, mask, severity, doubt, ood_score=score)
+        return Result(
+            self.spec, size, pixels, logits, mask, severity, doubt, ood_score=score, leaf_pct=leaf
+        )

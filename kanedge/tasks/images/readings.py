@@ -1,5 +1,6 @@
 """What `kanedge run` reports of a frame, as JSON, CSV or a table."""
 
+import json
 from collections.abc import Iterable, Sequence
 from dataclasses import asdict, dataclass
 from typing import Any
@@ -17,6 +18,7 @@ from kanedge.tasks.images.result import Result
 FRAME_COLUMNS = ["source", "frame", "time_s", "width", "height"]
 _LEAF_COLUMNS = ["leaf", "x0", "y0", "x1", "y1", "area_px"]
 _MEASURES = "severity_pct basis grade lesion_count reason quality mask overlay error"
+_SHARES = ["leaf_pct", "severity_by_class"]
 
 
 @dataclass(frozen=True)
@@ -35,6 +37,8 @@ class Reading:
     width: int
     height: int
     severity_pct: float | None
+    severity_by_class: dict[str, float]
+    leaf_pct: float | None
     basis: str | None
     grade: str | None
     lesion_count: int | None
@@ -66,6 +70,8 @@ def area_mm2(result: Result, regions: Sequence[Region]) -> float | None:
 def _rounded(value: Any) -> Any:
     if isinstance(value, tuple):
         return tuple(map(_rounded, value))
+    if isinstance(value, dict):
+        return {key: _rounded(each) for key, each in value.items()}
     return round(value, 4) if isinstance(value, float) else value
 
 
@@ -79,8 +85,10 @@ class Readings(Layout):
 
     def __init__(self, per_leaf: bool = False, dicom: bool = False) -> None:
         self._per_leaf = per_leaf
-        self.columns = (
-            FRAME_COLUMNS + _LEAF_COLUMNS * per_leaf + _MEASURES.split() + ["area_mm2"] * dicom
+        measures = _MEASURES.split() + ["area_mm2"] * dicom
+        # The shares are of a whole frame, and would be misread in a leaf's row.
+        self.columns = FRAME_COLUMNS + (
+            _LEAF_COLUMNS + measures if per_leaf else measures + _SHARES
         )
 
     def reading(self, frame: Frame, result: Result, files: dict[str, str]) -> Reading:
@@ -92,6 +100,8 @@ class Readings(Layout):
             width=result.size[0],
             height=result.size[1],
             severity_pct=result.severity_pct,
+            severity_by_class=result.severity_by_class,
+            leaf_pct=result.leaf_pct,
             basis=result.basis,
             grade=result.grade,
             lesion_count=result.lesion_count,
@@ -112,6 +122,8 @@ class Readings(Layout):
         """One for the frame, or one for each part of it."""
         fields = self.fields(item)
         fields["quality"] = " ".join(fields.get("quality", ()))
+        by_class = fields.get("severity_by_class")
+        fields["severity_by_class"] = json.dumps(by_class, ensure_ascii=False) if by_class else None
         return [fields | part for part in self._parts(fields) or [{}]]
 
     def _parts(self, fields: dict[str, Any]) -> list[dict[str, Any]]:

@@ -38,6 +38,11 @@ class Result:
     """Like `pixels`, where boxes lie in several scans of one screen."""
     ood_score: float | None = None
     """Higher for an image less like those that the model learned from. The worst of its boxes'."""
+    leaf_pct: float | None = None
+    """The share of the frame that is leaf or lesion. None with no host, or an unusable frame."""
+    leaf_cm2: float | None = None
+    lesion_cm2: float | None = None
+    """Areas as seen from the camera, where its distance is known."""
 
     def mask_at(self, size: Size) -> Mask:
         if size == self.network_mask.shape[::-1]:
@@ -78,6 +83,13 @@ class Result:
     @property
     def grade(self) -> str | None:
         return None if self.severity_pct is None else severity.grade(self.severity_pct, self.spec)
+
+    @cached_property
+    def severity_by_class(self) -> dict[str, float]:
+        """Each lesion class's part of `severity_pct`. Empty where that is None."""
+        if self.severity_pct is None:
+            return {}
+        return severity.severity_by_class(self.network_mask, self.spec)
 
     @cached_property
     def lesion_count(self) -> int | None:

@@ -51,6 +51,8 @@ def test_a_drawn_leaf_is_measured_where_it_lies(leaf):
     assert sick.severity_pct == pytest.approx(15, abs=3) and well.grade == "healthy"
     own = 100 * np.sum(result.mask == 2) / np.sum(result.mask > 0)
     assert result.severity_pct == pytest.approx(own, abs=0.1)
+    assert result.severity_by_class == {"lesion": result.severity_pct}
+    assert result.leaf_pct == pytest.approx(100 * np.mean(truth > 0), abs=1.5)
 
 
 def test_a_view_of_bgr_gives_the_same_result(leaf):
@@ -72,7 +74,8 @@ def test_a_view_of_bgr_gives_the_same_result(leaf):
 def test_nothing_to_measure_gives_null_and_the_cause(leaf, make, cause):
     result = leaf.predict(make(leaf_photo()[0], np.random.default_rng(5)))
     assert (result.severity_pct, result.grade, result.lesion_count) == (None, None, None)
-    assert cause in result.reason and result.leaves == ()
+    assert cause in result.reason and result.leaves == () and result.severity_by_class == {}
+    assert result.leaf_pct < 0.5 if cause == "no leaf" else result.leaf_pct is None
 
 
 @pytest.mark.parametrize(
