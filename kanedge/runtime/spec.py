@@ -75,7 +75,7 @@ class Spec(Record):
 
     def as_kind(self, kind: type[S]) -> S:
         if not isinstance(self, kind):
-            wanted = kind.model_fields["takes"].default
+            wanted = kind.model_fields["takes"].default + " with a box" * kind.needs_box
             raise InputError(f"this needs a model of {wanted}, and that one takes {self.takes}")
         return self
 

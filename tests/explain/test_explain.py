@@ -21,6 +21,7 @@ from kanedge.tasks.images.dataset import open_scored
 from kanedge.tasks.images.evaluation import evaluate
 from kanedge.tasks.images.samples import Samples
 from kanedge.tasks.images.spec import spec_for
+from kanedge.tasks.prompted.spec import PromptedSpec
 from kanedge.tasks.volumes.spec import VolumeSpec
 from tests.labels import texture
 from tests.samples import leaf_photo, save, settled
@@ -107,17 +108,17 @@ def test_the_page_says_what_it_rests_on(cli, trained):
     photo = save(Path("a.jpg"), leaf_photo()[0])
     assert cli("explain", "leaf", photo, "--curves", 2, "--out", "x.html").status == 0
     page = Path("x.html").read_text()
-    assert page.count("R² ") == 8 and "agreement, not accuracy" in page and "drawn" not in page
+    assert page.count("R² ") == 8 and "agreement, not accuracy" in page and "synthetic" not in page
     assert "<script" not in page and "http:" not in page and not re.search(r"\bnan\b", page)
     assert cli("explain", trained, "--curves", 1, "--out", "x.html").status == 0
-    assert "drawn images" in Path("x.html").read_text()
+    assert "synthetic images" in Path("x.html").read_text()
     assert (
         "takes no box" in cli("explain", "leaf", photo, "--box", "1,1,9,9", "--out", "x.html").err
     )
 
 
 def test_a_prompted_model_shows_each_channel(cli):
-    spec = spec_for(("background", "lesion"), **registry.find("bayes-sam").settings)
+    spec = PromptedSpec(**registry.find("bayes-sam").settings)
     network = registry.build("bayes-sam", spec, {}).eval()
     save_checkpoint(Checkpoint(network, spec, "bayes-sam"), Path("sam.safetensors"))
     scan = save(Path("scan.png"), draw_scan((200, 160), np.random.default_rng(0))[0])
