@@ -55,7 +55,9 @@ def _edge(region: Array) -> Array:
 
 def _distances(points: Array, edge: Array) -> Array:
     """From each point to the edge's nearest. A distance transform would cost the whole image."""
-    nearest = cv2.flann.Index(edge, _EXACT_TREE).knnSearch(points.astype(np.float32), 1)[0]
+    # OpenCV 4.5 has only this name for it, which the type stubs leave out.
+    tree = cv2.flann_Index(edge, _EXACT_TREE)  # type: ignore[attr-defined]
+    nearest = tree.knnSearch(points.astype(np.float32), 1)[0]
     return np.hypot(*(edge[nearest[:, 0].astype(np.intp)] - points).T, dtype=np.float64)
 
 
