@@ -29,9 +29,9 @@ def explain(
     import torch
 
     from kanedge import shipped, tasks
-    from kanedge.explain.page import explain, write_explanation
+    from kanedge.explain.page import explain
     from kanedge.models.checkpoint import load_checkpoint
-    from kanedge.reports import page_path
+    from kanedge.reports import page_path, write_page
     from kanedge.tasks.images.dataset import open_scored
     from kanedge.tasks.images.provenance import unseen
 
@@ -45,5 +45,5 @@ def explain(
     kind = tasks.of(checkpoint.spec).module("samples").Samples
     samples = kind(checkpoint.spec, image, dataset, box.split(",") if box else None)
     found = explain(checkpoint, samples, curves)
-    print(f"Wrote {write_explanation(found, Path(model).name, page)}")
+    print("Wrote", write_page(page, "explain", name=Path(model).name, found=found, samples=samples))
     raise typer.Exit(1 if samples.left_out or (dataset and dataset.left_out) else 0)

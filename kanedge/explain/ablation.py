@@ -9,7 +9,7 @@ import torch
 from torch import Tensor, nn
 
 from kanedge.arrays import Array
-from kanedge.explain.curves import LayerCurves
+from kanedge.explain.watching import ObservedLayer
 from kanedge.layers import KANLayer
 from kanedge.metrics.segmentation import class_score, overlap
 from kanedge.tasks.images.evaluation.match import ClassMatch
@@ -48,16 +48,16 @@ def splines_off(layer: KANLayer, lines: Lines | None = None) -> Iterator[None]:
 
 
 def ablate(
-    model: ImagePredictor, layers: Mapping[str, tuple[KANLayer, LayerCurves]], samples: Samples
+    model: ImagePredictor, layers: Mapping[str, ObservedLayer], samples: Samples
 ) -> Ablation:
     """`model` runs the network that holds `layers`. Nothing is trained again."""
     changes: dict[str, list[tuple[KANLayer, Lines | None]]] = {
         "as trained": [],
-        "all splines off": [(layer, None) for layer, _ in layers.values()],
-        "all splines made straight": [(layer, c.spline_lines) for layer, c in layers.values()],
+        "all splines off": [(s.layer, None) for s in layers.values()],
+        "all splines made straight": [(s.layer, s.curves.spline_lines) for s in layers.values()],
     }
     if len(layers) > 1:
-        changes |= {f"off in {name}": [(layer, None)] for name, (layer, _) in layers.items()}
+        changes |= {f"off in {name}": [(s.layer, None)] for name, s in layers.items()}
     match = ClassMatch(samples.dataset, model.spec) if samples.dataset else None
     names = match.names if match else model.spec.classes
     overlaps: dict[str, list[Array]] = {change: [] for change in changes}

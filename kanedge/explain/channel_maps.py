@@ -21,22 +21,14 @@ _FOR, _AGAINST, _SIDE = (181, 35, 46), (42, 111, 176), 200
 
 
 @dataclass(frozen=True)
-class ChannelMap:
-    channel: Channel
-    weight: float
-    sigma: float
-    picture: str
-
-
-@dataclass(frozen=True)
 class ChannelMaps:
     """Ranked over all of the images, and drawn for the first."""
 
     name: str
     images: int
-    box_guessed: bool
     overview: dict[str, str]
-    maps: list[ChannelMap]
+    maps: list[tuple[Channel, float, float, str]]
+    """Each channel with its weight, its sigma and its picture."""
     full_scale: float
     """The logit at which a map's colour is deepest."""
 
@@ -76,11 +68,7 @@ def channel_maps(network: BayesSAM, samples: Samples) -> ChannelMaps:
     }
     ranked = rank_channels(network, *map(torch.cat, zip(*trunks, strict=True)))
     each = [
-        ChannelMap(
-            c, float(weights[c.index]), float(sigma[c.index]), _shaded(added[c.index], scale, seen)
-        )
+        (c, float(weights[c.index]), float(sigma[c.index]), _shaded(added[c.index], scale, seen))
         for c in ranked
     ]
-    return ChannelMaps(
-        sample.name, len(trunks), bool(samples.image and not samples.box), overview, each, scale
-    )
+    return ChannelMaps(sample.name, len(trunks), overview, each, scale)

@@ -65,6 +65,12 @@ class LayerCurves:
         means = torch.einsum("ofi,if->oi", splines, self._means[:, 1:-1])
         return slopes, means - slopes * self._means[:, -1]
 
+    @property
+    def half_in(self) -> int:
+        """So few curves hold half of the layer's variance."""
+        running = self.importance.flatten().square().sort(descending=True).values.cumsum(0)
+        return int((running < running[-1] / 2).sum()) + 1
+
     def spline_pct(self, beyond_lines: bool = False) -> float | None:
         """The splines' variance, or that of their bends alone, against the whole curves'."""
         weight = self._weight_with(-self.spline_lines[0] * beyond_lines)
