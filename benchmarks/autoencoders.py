@@ -68,7 +68,7 @@ def measure(name: str, data: Path, epochs: int, seed: int, scratch: Path, int8: 
         "real to generated": result.generating.from_real,
     }
     simple = {"real to real": result.generating.between_real}
-    for kind, errors in result.mending.items():
+    for kind, errors in result.restoration.items():
         own |= {f"{t}, {kind}": getattr(errors, t) for t in ("reconstruct", "denoise", "fill")}
         simple[f"best low-pass, {kind}"] = errors.low_pass
         simple[f"linear interpolation, {kind}"] = errors.interpolation

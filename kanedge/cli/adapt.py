@@ -41,19 +41,12 @@ def adapt(
     if json:
         print(report.model_dump_json())
     else:
-        tables.show(
-            ["stage", "channels", "expected Dice drop", "agreement with the base", "kept"],
-            [
-                (
-                    s.name,
-                    str(s.channels),
-                    s.expected_dice_drop,
-                    s.agreement,
-                    "yes" if s.kept else "no",
-                )
-                for s in report.stages
-            ],
+        headings = ["stage", "channels", "expected Dice drop", "agreement with the base", "kept"]
+        rows = (
+            (s.name, str(s.channels), s.expected_dice_drop, s.agreement, "yes" if s.kept else "no")
+            for s in report.stages
         )
+        tables.show(headings, rows)
         print(
             f"Learned from {report.learned_from} images, and judged on {report.judged_on} others."
         )

@@ -38,7 +38,7 @@ def _cart(out: Path, stay: bool) -> None:
         print("A synthetic scanner's video was calibrated, boxed, followed, frozen and accepted.")
         names = {"longest": "longest, mm", "perpendicular": "across, mm", "area": "area, mm2"}
         tables.show(
-            ["lesion", "drawn", "measured"],
+            ["lesion", "true", "measured"],
             [
                 (n, getattr(shown.true, key), getattr(shown.measured, key))
                 for key, n in names.items()

@@ -151,9 +151,8 @@ def _compared(true: Array, found: Array, steps: Array, penalty: float) -> tuple[
     areas = np.count_nonzero(true), np.count_nonzero(found)
     if not all(areas):
         return (0, penalty) if any(areas) else (100, 0)
-    return float(200 * np.count_nonzero(true & found) / sum(areas)), surface_hd95(
-        true, found, steps
-    )
+    dice = float(200 * np.count_nonzero(true & found) / sum(areas))
+    return dice, surface_hd95(true, found, steps)
 
 
 def _score(

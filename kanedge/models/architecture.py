@@ -41,7 +41,7 @@ class Architecture:
     """Fields of the spec where it departs from the defaults."""
     optimizer_config: OptimizerConfig = field(default_factory=OptimizerConfig)
     published: OptimizerConfig | None = None
-    """Its paper's pace."""
+    """Its paper's settings."""
     weighs_classes: bool = True
     """Whether rare classes count for more in its loss."""
     trainable: bool = True

@@ -1,6 +1,6 @@
 """Autoencoders for signals: dense or convolutional, plain or KAN, and each also variational.
 
-They take (N, 4, 1, L) and give (N, padded L + latent, 1, 1), as `runtime.signals.spec` describes.
+They take (N, 4, 1, L) and give (N, padded L + latent, 1, 1), as `tasks.signals.spec` describes.
 """
 
 import torch

@@ -30,7 +30,7 @@ class UKAN(nn.Module):
     the head can come first, which leaves that upsampling to whoever wants the mask.
     """
 
-    stride = 32
+    stride, axes, channels, excite = 32, 2, 3, False
 
     def __init__(
         self,
@@ -41,19 +41,8 @@ class UKAN(nn.Module):
         splines: bool = True,
     ) -> None:
         super().__init__()
-        self.assemble(classes, 3, 2, widths, grid_size, order, splines, excite=False)
+        axes, channels, excite = self.axes, self.channels, self.excite
 
-    def assemble(
-        self,
-        classes: int,
-        channels: int,
-        axes: int,
-        widths: Sequence[int],
-        grid_size: int,
-        order: int,
-        splines: bool,
-        excite: bool,
-    ) -> None:
         def two_convs(*widths: int) -> nn.Sequential:
             convs = (conv_norm(a, b, bias=True, axes=axes) for a, b in pairwise(widths))
             return nn.Sequential(*convs, *([SqueezeExcite(widths[-1])] if excite else []))

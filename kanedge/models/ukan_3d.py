@@ -24,8 +24,8 @@ class UKAN3D(UKAN):
         order: int = 3,
         excite: bool = True,
     ) -> None:
-        nn.Module.__init__(self)
-        self.assemble(classes, modalities, 3, widths, grid_size, order, True, excite)
+        self.axes, self.channels, self.excite = 3, modalities, excite
+        super().__init__(classes, widths, grid_size, order)
 
     def forward(self, x: Tensor) -> Tensor:
         return self.upsample(super().forward(x))

@@ -16,14 +16,13 @@ class _Attention(nn.Module):
         self.query, self.value, self.out = (nn.Linear(width, width) for _ in range(3))
         self.key = nn.Linear(width, width, bias=False)
         self.norm = nn.LayerNorm(width)
-        self.scale = (width // _HEADS) ** -0.5
+        self.head_width = width // _HEADS
+        self.scale = self.head_width**-0.5
 
     def forward(self, x: Tensor, asking: Tensor, keys: Tensor, values: Tensor) -> Tensor:
         """`x` with what it gathered added. `asking` and `keys` carry positions too."""
         query, key, value = (
-            part.reshape(-1, int(part.shape[1]), _HEADS, int(part.shape[2]) // _HEADS).transpose(
-                1, 2
-            )
+            part.reshape(-1, int(part.shape[1]), _HEADS, self.head_width).transpose(1, 2)
             for part in (self.query(asking) * self.scale, self.key(keys), self.value(values))
         )
         gathered = (query @ key.transpose(2, 3)).softmax(3) @ value

@@ -53,7 +53,7 @@ class GenerationScores:
 @dataclass(frozen=True)
 class SignalEvaluation:
     flagging: DetectionScores
-    mending: dict[str, RestorationScores]
+    restoration: dict[str, RestorationScores]
     """Of the normal, abnormal and unlabelled windows, where there are any."""
     generating: GenerationScores | None
     scores: Array

@@ -26,7 +26,7 @@ from kanedge.tasks.signals.predictor import SignalPredictor
 
 COLOURS = {False: "#2a6fb0", True: "#d9642a", None: "#7d857a"}
 _GIVEN, _MADE, _TRUE = "#a9b0a6", "#2a6fb0", "#20261f"
-_MOST_DRAWN, _MOST_LISTED = 2000, 50
+_MOST_SHOWN, _MOST_LISTED = 2000, 50
 Panel = tuple[str, list[tuple[str, Array]]]
 
 
@@ -42,7 +42,7 @@ def signal_tables(result: SignalEvaluation) -> list[Table]:
         Table(
             f"Mean squared error, with noise of {NOISE} and a gap of {GAP:.0%}",
             errors,
-            [[name, *_cells(*astuple(row))] for name, row in result.mending.items()],
+            [[name, *_cells(*astuple(row))] for name, row in result.restoration.items()],
         ),
     ]
     if made := result.generating:
@@ -83,11 +83,9 @@ def write_signal_report(
     model: SignalPredictor, found: SignalSet, result: SignalEvaluation, out: Path
 ) -> Path:
     split, examples = found.scored()
-    step = -(-len(examples) // _MOST_DRAWN)
+    step = -(-len(examples) // _MOST_SHOWN)
     drift: dict[str, Any] = {}
-    if train := every_nth([e for e in found.train if not e.abnormal], _MOST_DRAWN // 2) * bool(
-        split
-    ):
+    if split and (train := every_nth([e for e in found.train if not e.abnormal], _MOST_SHOWN // 2)):
         drift["train, normal only"] = train, scored(model, train)[0]
     drift[split or "all"] = examples[::step], result.scores[::step]
     logs = {name: (some_, np.log10(scores + 1e-6)) for name, (some_, scores) in drift.items()}
@@ -134,7 +132,7 @@ def summarize(model: SignalPredictor, request: EvalRequest) -> Summary:
         "split": split,
         "left_out": len(found.left_out),
         **asdict(result.flagging),
-        "mending": {name: asdict(errors) for name, errors in result.mending.items()},
+        "mending": {name: asdict(errors) for name, errors in result.restoration.items()},
         "generating": result.generating and asdict(result.generating),
     }
     line = f"{len(examples)} windows of {data}" + (f" ({split})" if split else "")

@@ -35,9 +35,6 @@ class ClassPresence:
 @dataclass(frozen=True)
 class VolumeAudit:
     dataset: VolumeSet
-    splits: dict[str, list[VolumeInfo]]
-    held_out: bool
-    """Whether val is our own choice."""
     classes: dict[str, ClassPresence]
     findings: list[Issue]
 
@@ -60,21 +57,14 @@ def _presence(value: int, splits: dict[str, list[VolumeInfo]]) -> ClassPresence:
     return ClassPresence(value, counts, float(np.median(ml)) if ml else None)
 
 
-def _balance(classes: dict[str, ClassPresence]) -> Iterator[Issue]:
-    for name, presence in classes.items():
-        if lacking := [split for split, count in presence.volumes.items() if not count]:
-            yield Issue("warning", "balance", f"{name} is in no {' or '.join(lacking)} volume")
-
-
 def _remarks(dataset: VolumeSet) -> Iterator[Issue]:
     volumes, noted = dataset.volumes, defaultdict(list)
     usual = usual_voxel(volumes)
     for volume in volumes:
         for note in volume.notes:
             noted[note].append(volume.case.files.name)
-        if np.abs(np.log(np.divide(volume.grid.upright_steps[::-1], usual))).max() > np.log(
-            _ODD_VOXEL
-        ):
+        ratios = np.divide(volume.grid.upright_steps[::-1], usual)
+        if np.abs(np.log(ratios)).max() > np.log(_ODD_VOXEL):
             noted["its voxels are far from the usual size"].append(volume.case.files.name)
     for note, names in noted.items():
         more = f" (and {len(names) - 1} more)" * (len(names) > 1)
@@ -96,41 +86,22 @@ def audit_volumes(folder: Path) -> VolumeAudit:
     dataset = index_volumes(folder, (*LEARNED, "test"))
     findings = [Issue("error", f.kind, f.message, (str(f.path),)) for f in dataset.faults]
     if not dataset.volumes:
-        return VolumeAudit(dataset, {}, False, {}, findings)
+        return VolumeAudit(dataset, {}, findings)
     splits, scheme = dataset.splits, dataset.scheme
     named = zip(scheme.classes[1:], scheme.values[1:], strict=True)
     classes = {name: _presence(value, splits) for name, value in named}
     findings += [Issue("error", "leak", message, files) for message, files in dataset.leaks()]
     if "val" not in splits:
         findings.append(Issue("warning", "split", "too few patients to hold some out as val"))
-    findings += [*_balance(classes), *_remarks(dataset)]
+    for name, presence in classes.items():
+        if lacking := " or ".join(split for split, n in presence.volumes.items() if not n):
+            findings.append(Issue("warning", "balance", f"{name} is in no {lacking} volume"))
+    findings += _remarks(dataset)
     findings.sort(key=lambda finding: LEVELS.index(finding.level))
-    held_out = any(volume.case.split != "val" for volume in dataset.val)
-    return VolumeAudit(dataset, splits, held_out, classes, findings)
+    return VolumeAudit(dataset, classes, findings)
 
 
-def audit_summary(audit: VolumeAudit) -> str:
-    dataset = audit.dataset
-    text = f"{dataset.folder}: {len(dataset.volumes)} volumes"
-    if not dataset.volumes:
-        return text
-    counts = ", ".join(f"{len(some)} {split}" for split, some in audit.splits.items())
-    text += f" ({', '.join(dataset.modalities)}), read as {dataset.layout}: {counts}"
-    return text + " (val held out by kanedge)" * audit.held_out
-
-
-def class_table(audit: VolumeAudit) -> Table:
-    return Table(
-        "Classes",
-        ["class", "value", "median ml", *(f"{split} volumes" for split in audit.splits)],
-        [
-            table_row(n, (c.value, c.median_ml, *c.volumes.values()))
-            for n, c in audit.classes.items()
-        ],
-    )
-
-
-def write_audit(audit: VolumeAudit, out: Path) -> Path:
+def _write_page(audit: VolumeAudit, line: str, table: Table, out: Path) -> Path:
     dataset, figures = audit.dataset, []
     for volume in dataset.volumes[:: len(dataset.volumes) // _SHOWN + 1]:
         scan, labels = dataset.read(volume, dataset.modalities)
@@ -141,9 +112,9 @@ def write_audit(audit: VolumeAudit, out: Path) -> Path:
         "check",
         template="volumes",
         title=f"{dataset.name}: data check",
-        summary=audit_summary(audit),
+        summary=line,
         findings=abridged(audit.findings),
-        tables=[class_table(audit)],
+        tables=[table],
         heading="Contact sheet",
         hint="Every outline should lie on what it names, and each letter on its side of the body.",
         legend=colours(dataset.scheme.classes),
@@ -155,16 +126,26 @@ def summarize(request: CheckRequest) -> Summary | None:
     if not holds_volumes(request.data):
         return None
     audit = audit_volumes(request.data)
+    dataset, classes = audit.dataset, audit.classes
+    sizes = {split: len(some) for split, some in dataset.splits.items()}
+    held_out = any(volume.case.split != "val" for volume in dataset.val)
     facts = {
-        "format": audit.dataset.layout,
-        "volumes": len(audit.dataset.volumes),
-        "modalities": audit.dataset.modalities,
-        "splits": {split: len(some) for split, some in audit.splits.items()},
-        "held_out": audit.held_out,
-        "classes": {name: asdict(presence) for name, presence in audit.classes.items()},
+        "format": dataset.layout,
+        "volumes": len(dataset.volumes),
+        "modalities": dataset.modalities,
+        "splits": sizes,
+        "held_out": held_out,
+        "classes": {name: asdict(presence) for name, presence in classes.items()},
     }
-    blocks: list[Table | str] = [audit_summary(audit)]
-    blocks += [class_table(audit)._replace(title="")] if audit.classes else []
-    return Summary.of_audit(
-        request.data, audit.findings, facts, blocks, (), partial(write_audit, audit)
+    line = f"{dataset.folder}: {len(dataset.volumes)} volumes"
+    if counts := ", ".join(f"{count} {split}" for split, count in sizes.items()):
+        line += f" ({', '.join(dataset.modalities)}), read as {dataset.layout}: {counts}"
+        line += " (val held out by kanedge)" * held_out
+    table = Table(
+        "Classes",
+        ["class", "value", "median ml", *(f"{split} volumes" for split in sizes)],
+        [table_row(n, (c.value, c.median_ml, *c.volumes.values())) for n, c in classes.items()],
     )
+    blocks: list[Table | str] = [line, table._replace(title="")] if classes else [line]
+    page = partial(_write_page, audit, line, table)
+    return Summary.of_audit(request.data, audit.findings, facts, blocks, (), page)

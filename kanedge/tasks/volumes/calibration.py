@@ -1,7 +1,7 @@
 """Windows of volumes to calibrate and validate an export on."""
 
 import math
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from itertools import product
 from pathlib import Path
 
@@ -53,25 +53,22 @@ def _corner(marked: Array, spec: VolumeSpec, turn: int) -> Sequence[int]:
 
 def _pairs(
     dataset: VolumeSet, volumes: Sequence[VolumeInfo], spec: VolumeSpec
-) -> list[tuple[Array, Mask]]:
-    return [_pair(dataset, volume, spec, turn) for turn, volume in enumerate(volumes)]
-
-
-def _pair(
-    dataset: VolumeSet, volume: VolumeInfo, spec: VolumeSpec, turn: int
-) -> tuple[Array, Mask]:
-    scan, stored = dataset.read(volume, spec.modalities)
-    view, to_model = view_of(scan, spec), np.full(256, IGNORE, np.uint8)
+) -> Iterator[tuple[Array, Mask]]:
+    """A window of each volume, and its labels."""
+    sides, to_model = spec.size[::-1], np.full(256, IGNORE, np.uint8)
     to_model[: len(dataset.scheme.classes)] = dataset.indices_in(spec)
-    labels, sides = to_model[view.labels(stored)], spec.size[::-1]
-    corner = _corner((labels > 0) & (labels != IGNORE), spec, turn)
-    return window_at(view.levels, corner, sides, MIDDLE), window_at(labels, corner, sides, IGNORE)
+    for turn, volume in enumerate(volumes):
+        scan, stored = dataset.read(volume, spec.modalities)
+        view = view_of(scan, spec)
+        labels = to_model[view.labels(stored)]
+        at = _corner((labels > 0) & (labels != IGNORE), spec, turn)
+        yield window_at(view.levels, at, sides, MIDDLE), window_at(labels, at, sides, IGNORE)
 
 
 def _validation_set(dataset: VolumeSet, spec: VolumeSpec) -> ValidationSet:
     if not dataset.val:
         raise InputError(f"{dataset.folder}: too few patients to hold some out for the gate")
-    pairs = _pairs(dataset, subsample(dataset.val, _count(_VALIDATED, spec)), spec)
+    pairs = list(_pairs(dataset, subsample(dataset.val, _count(_VALIDATED, spec)), spec))
     return ValidationSet(dataset.name, [pair[0] for pair in pairs], [pair[1] for pair in pairs])
 
 
@@ -115,10 +112,9 @@ def gather_from(
     windows = _varied(_unlabelled(unlabelled, spec), unlabelled)
     if sets:
         return CalibrationData(subsample(windows, most), sets, _HEADROOM)
-    kept = [window for index, window in enumerate(windows) if index % 3]
-    return CalibrationData(
-        kept, [ValidationSet(unlabelled.resolve().name, windows[::3])], _HEADROOM
-    )
+    held_out = ValidationSet(unlabelled.resolve().name, windows[::3])
+    del windows[::3]
+    return CalibrationData(windows, [held_out], _HEADROOM)
 
 
 def gather(spec: VolumeSpec, folders: Sequence[Path], unlabelled: Path | None) -> CalibrationData:

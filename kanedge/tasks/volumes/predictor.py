@@ -16,13 +16,13 @@ from kanedge.io.nifti.scan import Volume, scan_of
 from kanedge.io.nifti.search import one_scan
 from kanedge.runtime.backends.base import Backend
 from kanedge.tasks.volumes.spec import VolumeSpec
-from kanedge.tasks.volumes.view import View, view_of
+from kanedge.tasks.volumes.view import VolumeView, view_of
 from kanedge.tasks.volumes.windows import blended_slabs
 
 _TOO_WIDE = 2  # times the widest training scan
 
 
-def _doubts(view: View, spec: VolumeSpec) -> tuple[str, ...]:
+def _doubts(view: VolumeView, spec: VolumeSpec) -> tuple[str, ...]:
     """A model of cropped scans finds its organ all over a whole head."""
     extent = [side * mm for side, mm in zip(view.levels.shape[2::-1], spec.voxel_mm, strict=True)]
     if all(

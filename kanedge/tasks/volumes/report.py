@@ -62,14 +62,7 @@ def cautions(study: "VolumeStudy") -> list[str]:
     return found
 
 
-def summary(study: "VolumeStudy") -> str:
-    dataset, mean = study.dataset, study.overall.mean_dice
-    text = f"{study.overall.volumes} volumes of {dataset.folder}"
-    text += f" ({dataset.scored_split})" if dataset.scored_split else ""
-    return text if mean is None else f"{text}. Mean Dice: {mean:.2f}"
-
-
-def write_scores(model: VolumePredictor, study: "VolumeStudy", out: Path) -> Path:
+def _write_page(model: VolumePredictor, study: "VolumeStudy", line: str, out: Path) -> Path:
     classes, modalities, figures = study.dataset.scheme.classes, model.spec.modalities, []
     for one in study.worst:
         scan, truth, found = compared(model, study.dataset, one.volume)
@@ -82,7 +75,7 @@ def write_scores(model: VolumePredictor, study: "VolumeStudy", out: Path) -> Pat
         "eval",
         template="volumes",
         title=f"{model.label} on {study.dataset.name}",
-        summary=summary(study),
+        summary=line,
         findings=[Issue("warning", "scores", text) for text in cautions(study)],
         tables=score_tables(study),
         heading="Worst volumes",
@@ -111,7 +104,8 @@ def summarize(model: VolumePredictor, request: EvalRequest) -> Summary:
         "regions": {name: asdict(score) for name, score in study.regions.items()},
         "worst": [{"source": v.volume.case.files.name, "dice": v.dice} for v in study.worst],
     }
-    page = partial(write_scores, model, study)
-    return Summary(
-        facts, [*score_tables(study), summary(study)], bool(dataset.faults), cautions(study), page
-    )
+    line = f"{study.overall.volumes} volumes of {dataset.folder}" + f" ({split})" * bool(split)
+    if (mean := study.overall.mean_dice) is not None:
+        line += f". Mean Dice: {mean:.2f}"
+    page = partial(_write_page, model, study, line)
+    return Summary(facts, [*score_tables(study), line], bool(dataset.faults), cautions(study), page)

@@ -78,7 +78,7 @@ def _planes_at(slabs: Iterable[Array], heights: Array) -> Iterator[Array]:
 
 
 @dataclass(frozen=True, eq=False)
-class View:
+class VolumeView:
     levels: Array
     """uint8 (D, H, W, modalities)"""
     grid: VoxelGrid
@@ -110,7 +110,7 @@ class View:
         return self.grid.as_stored(whole)
 
 
-def view_of(scan: Volume, spec: VolumeSpec) -> View:
+def view_of(scan: Volume, spec: VolumeSpec) -> VolumeView:
     if len(scan.channels) != len(spec.modalities):
         raise InputError(
             f"{scan.name}: the model takes {len(spec.modalities)} modalities "
@@ -132,4 +132,4 @@ def view_of(scan: Volume, spec: VolumeSpec) -> View:
         fixed = spec.fixed_levels[index] if spec.fixed_levels else None
         own = to_levels(grid.upright(channel)[body], *(fixed or (spread.mean, spread.deviation)))
         levels[..., index] = _resampled(own, shape)
-    return View(levels, grid, body)
+    return VolumeView(levels, grid, body)

@@ -34,12 +34,11 @@ def _caption(result: Result) -> str:
 def _picture(specimens: list[Specimen], milliseconds: float) -> Figure:
     figure = Figure(figsize=(2.6 * len(specimens), 6.7), layout="constrained")
     figure.suptitle(f"kanedge leaf, INT8: {milliseconds:.1f} ms a frame on one core", fontsize=15)
-    for specimen, (top, bottom) in zip(
-        specimens, figure.subplots(2, len(specimens)).T, strict=True
-    ):
+    columns = figure.subplots(2, len(specimens)).T
+    for specimen, (top, bottom) in zip(specimens, columns, strict=True):
         result, true = specimen.result, specimen.true_severity
         top.imshow(specimen.rgb)
-        top.set_title("bare soil" if true is None else f"drawn with {true:.1f}%", fontsize=11)
+        top.set_title("bare soil" if true is None else f"true severity {true:.1f}%", fontsize=11)
         bottom.imshow(overlay(specimen.rgb, result.mask, result.spec))
         bottom.set_xlabel(_caption(result), fontsize=11)
         for axes in (top, bottom):

@@ -28,9 +28,9 @@ class SyntheticScanner:
         self._noise = [
             np.dstack([cv2.GaussianBlur(g, (0, 0), 0.8)] * 3).astype(np.int8) for g in grains
         ]
-        self._furniture = self._drawn_furniture(depth_mm)
+        self._furniture = self._banner_and_scale(depth_mm)
 
-    def _drawn_furniture(self, depth_mm: int) -> Rgb:
+    def _banner_and_scale(self, depth_mm: int) -> Rgb:
         screen = np.zeros((*SCREEN[::-1], 3), np.uint8)
         screen[:56] = (34, 56, 88)
         texts = [("DRAWN, Scan   DEMO-1   Not a real patient", 24, 36), ("Breast  L12-5", 1080, 36)]

@@ -27,7 +27,7 @@ from kanedge.training.adaptation.so_kan import fit_splines
 
 
 class Stage(Record):
-    """Judged against the base, on held-out images."""
+    """Compared with the base, on held-out images."""
 
     name: str
     channels: int
@@ -134,15 +134,15 @@ def adapt(
     judged = ValidationSet(
         "held-out images", views(held, min(MOST_JUDGED, max(4, cached.plain // 2)))
     )
-    judge, stages = _Validator(network, spec, judged, limits), {"base": base}
-    judge.accepts("base", network)
+    validator, stages = _Validator(network, spec, judged, limits), {"base": base}
+    validator.accepts("base", network)
 
     def attempt(name: str, tried: BayesSAM) -> bool:
         tried.head.measure_sigma(plain)
-        if kept := judge.accepts(name, tried):
+        if kept := validator.accepts(name, tried):
             options = base.options | {"channels": len(tried.head.sigma)}
             stages[name] = replace(
-                base, network=tried, spec=judge.spec_for(tried), options=options, choices=None
+                base, network=tried, spec=validator.spec_for(tried), options=options, choices=None
             )
         return kept
 
@@ -164,7 +164,7 @@ def adapt(
         views=len(cached.tokens),
         judged_on=len(judged.images),
         limits=limits,
-        stages=judge.stages,
+        stages=validator.stages,
         channels=ranked,
         kept_channels=kept,
     )

@@ -52,8 +52,8 @@ def fit_splines(network: BayesSAM, cached: TrunkFeatures) -> None:
     def loss(tokens: Tensor, features: Tensor, labels: Tensor) -> Tensor:
         original, weights = hypernetwork.frozen_part(tokens[:, 0]), hypernetwork(tokens[:, 0])
         noise = torch.randn(_DRAWS, 1, len(sigma), generator=generator)
-        drawn = torch.einsum("knc,nchw->knhw", weights + sigma * noise, network.maps(features))
-        chances = drawn.sigmoid()
+        sampled = torch.einsum("knc,nchw->knhw", weights + sigma * noise, network.maps(features))
+        chances = sampled.sigmoid()
         mean = chances.mean(0)
         # Several times faster than torch's std, over a first dimension.
         deviation = (chances - mean).detach().square().mean(0).sqrt()

@@ -4,18 +4,25 @@ from dataclasses import asdict, dataclass
 from functools import partial
 from pathlib import Path
 
+import numpy as np
+
 from kanedge.arrays import Size
-from kanedge.data.audit import LEVELS, Issue, passes
+from kanedge.data.audit import LEVELS, Issue, abridged, passes
 from kanedge.data.formats import find_examples
 from kanedge.data.listing import Listing
 from kanedge.errors import InputError
+from kanedge.reports import write_page
+from kanedge.reports.pictures import SIDE, thumbnail
 from kanedge.reports.tables import Table
 from kanedge.tasks.images.audit import findings
 from kanedge.tasks.images.audit.stats import ClassBalance, SetStats, gather_stats
 from kanedge.tasks.images.dataset import Dataset, assemble
 from kanedge.tasks.images.lesion_sizes import LesionSizes, lesion_sizes
+from kanedge.tasks.images.overlay import legend
 from kanedge.tasks.images.spec import ImageSpec, spec_for
 from kanedge.tasks.interface import CheckRequest, Summary
+
+_MOST_PICTURES, _MOST_PAIRS, _MOST_OF_A_KIND = 60, 12, 200
 
 
 @dataclass(frozen=True)
@@ -49,7 +56,7 @@ def audit(
     targets = spec.lesion or tuple(name for name in spec.classes[1:] if name not in spec.host)
     balance, lesions = stats.balance(dataset.classes), lesion_sizes(dataset, spec.size, targets)
     found = [
-        *findings.faults(dataset),
+        *(Issue("error", f.kind, f.message, (str(f.path),)) for f in dataset.faults),
         *findings.leaks(dataset, stats),
         *findings.imbalance(balance, stats),
         *findings.hidden_shapes(dataset, stats),
@@ -60,9 +67,38 @@ def audit(
     return Audit(dataset, spec, stats, balance, lesions, found)
 
 
-def summarize(request: CheckRequest) -> Summary:
-    from kanedge.tasks.images.audit.page import write_audit
+def _chosen(audit: Audit) -> list[int]:
+    """Wrong labels show first at the extremes."""
+    shares, rows = audit.stats.shares, []
+    for column in shares.T[1:]:
+        if len(having := np.flatnonzero(column)):
+            rows += [having[column[having].argmax()], having[column[having].argmin()]]
+    rows = rows[: _MOST_PICTURES // 2]
+    rows += np.linspace(0, len(shares) - 1, _MOST_PICTURES - len(rows)).round().tolist()
+    return list(dict.fromkeys(map(int, rows)))
 
+
+def write_audit(audit: Audit, out: Path) -> Path:
+    dataset, stats = audit.dataset, audit.stats
+
+    def cell(row: int) -> tuple[str, str, str]:
+        example = dataset.examples[row]
+        photo, mask = dataset.read(example, (SIDE, SIDE))
+        return dataset.name_of(example), stats.splits[row], thumbnail(photo.rgb, mask, audit.spec)
+
+    twins = stats.across_splits(stats.duplicates.likely.tolist())[:_MOST_PAIRS]
+    return write_page(
+        out,
+        "check",
+        audit=audit,
+        findings=abridged(audit.findings, _MOST_OF_A_KIND),
+        legend={n: c for n, c in legend(audit.spec).items() if audit.balance[n].share_pct},
+        duplicates=[[cell(row) for row in rows[:2]] for rows in twins],
+        sheet=[cell(row) for row in _chosen(audit)],
+    )
+
+
+def summarize(request: CheckRequest) -> Summary:
     found = audit(request.data, request.size, request.host, request.lesion)
     dataset, splits, automatic = found.dataset, found.stats.sizes, found.stats.automatic
     facts = {

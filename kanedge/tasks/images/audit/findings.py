@@ -13,11 +13,6 @@ from kanedge.tasks.images.spec import ImageSpec
 _FEWEST_IMAGES, _RARE_PCT, _LITTLE_BACKGROUND_PCT = 5, 0.1, 30
 
 
-def faults(dataset: Dataset) -> Iterator[Issue]:
-    for fault in dataset.faults:
-        yield Issue("error", fault.kind, fault.message, (str(fault.path),))
-
-
 def leaks(dataset: Dataset, stats: SetStats) -> Iterator[Issue]:
     def describe(rows: list[int]) -> tuple[str, tuple[str, ...]]:
         files = tuple(str(dataset.examples[row].source) for row in rows)
