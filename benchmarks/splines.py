@@ -17,10 +17,10 @@ from kanedge.arrays import Size
 from kanedge.models.forward import TorchBackend
 from kanedge.tasks.images.dataset import Dataset, open_dataset
 from kanedge.tasks.images.evaluation import evaluate
+from kanedge.tasks.images.model_setup import untrained
 from kanedge.tasks.images.predictor import ImagePredictor
 from kanedge.tasks.images.sources import dataset_source
 from kanedge.tasks.images.spec import spec_for
-from kanedge.tasks.images.training import untrained
 from kanedge.training import loop
 from kanedge.training.loop import Schedule, Trainer
 from kanedge.training.sources import Source

@@ -52,7 +52,7 @@ def test_healthy_photos_of_a_new_crop_end_its_false_alarms_and_disease_is_still_
         return scores["folders"]["labels"]["healthy"]
 
     outcome = cli(
-        "train", "--from", trained, "--healthy", "new", "--epochs", 4, "--out", "m.safetensors"
+        "train", "--from", trained, "--healthy", "new", "--epochs", 12, "--out", "m.safetensors"
     )
     assert outcome.status == 0 and "false alarms on healthy photos" in outcome.err
     before, after = over_1_pct(trained), over_1_pct("m.safetensors")
@@ -86,10 +86,11 @@ def test_a_model_that_training_has_ruined_is_not_handed_over(cli, trained, drawn
 
 
 def test_the_teacher_outlines_lesions_that_only_a_folder_names(drawn, monkeypatch, capfd):
-    transformers = pytest.importorskip("transformers")
-    small = {"hidden_size": 16, "num_hidden_layers": 1, "num_attention_heads": 2, "patch_size": 8}
+    import transformers
+
+    small = {"hidden_size": 16, "num_hidden_layers": 1, "num_attention_heads": 2, "patch_size": 16}
     transformers.Dinov2Model(transformers.Dinov2Config(**small)).save_pretrained("weights")
-    monkeypatch.setattr(teacher, "_SIZE", (64, 64))
+    monkeypatch.setattr(teacher, "_SIZE", (128, 128))
     truths, _ = write_photos("ill", 20), write_photos("well", 0, seed=8)
     spec = spec_for(CLASSES, size=(96, 96))
     folders = PhotoFolders([Path("well")], [Path("ill")]).listed("train")

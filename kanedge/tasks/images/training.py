@@ -1,7 +1,7 @@
-"""Training a model of images: its classes, tiles and scores, from the labelled folders."""
+"""Training a model of images: its sources, scores and calibration, and fine-tuning."""
 
 import copy
-from collections.abc import Iterable, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass, field, replace
 from functools import cache, partial
 from pathlib import Path
@@ -13,10 +13,9 @@ from kanedge.arrays import subsample
 from kanedge.compiler.validation.data import MOST_CALIBRATED, CalibrationData, ValidationSet
 from kanedge.data.folders import PhotoFolder, PhotoFolders
 from kanedge.errors import InputError
-from kanedge.io.photos import Photo, read_photo
+from kanedge.io.photos import Photo
 from kanedge.models import registry
 from kanedge.models.checkpoint import Checkpoint
-from kanedge.models.forward import TorchBackend
 from kanedge.progress import say
 from kanedge.tasks.images.calibration import Inputs, gather_from, labelled_set
 from kanedge.tasks.images.comparison import Figure, lesions_kept, no_worse
@@ -24,110 +23,20 @@ from kanedge.tasks.images.dataset import Dataset, open_dataset
 from kanedge.tasks.images.evaluation import evaluate
 from kanedge.tasks.images.evaluation.folders import score_photos, summed
 from kanedge.tasks.images.folders import check_labels, folder_frames, outliers, readable
-from kanedge.tasks.images.lesion_sizes import LesionSizes, lesion_sizes
-from kanedge.tasks.images.predictor import ImagePredictor
+from kanedge.tasks.images.mark_limits import predictor_of, with_mark_limits
+from kanedge.tasks.images.model_setup import untrained
 from kanedge.tasks.images.provenance import trained_on
-from kanedge.tasks.images.quality import sharpness
 from kanedge.tasks.images.rehearsal import rehearsal
-from kanedge.tasks.images.screening import is_grey
 from kanedge.tasks.images.sources import any_of, frames_of, samples_of
-from kanedge.tasks.images.spec import LEAST_SHARPNESS, ImageSpec, spec_for
+from kanedge.tasks.images.spec import ImageSpec
 from kanedge.training.loss import Segmenting
 from kanedge.training.sources import Source
 from kanedge.training.task import ModelConfig, TrainingTask
 from kanedge.training.teacher import model_labelled
 
 OUTLIERS = 0.04  # Synthetic frames to be marked unfamiliar, as a share of the real ones.
-_MOST_VALIDATED, _MOST_FAMILIAR, _MOST_TILED, _FEWEST_SOFT = 200, 300, 100, 40
-_OOD_MARGIN = 1.0
+_MOST_VALIDATED = 200
 _FORGOTTEN = 20  # points of IoU on synthetic lesions, which fine-tuning may lose
-_LEAST_TILE = 64
-_LEAST_GAIN = 1.5  # Tiles show a lesion at least so much wider than a squashed frame would.
-_LESION_PX = 9  # Three lesions in four are at least this wide in a tile.
-
-
-def _classes(datasets: list[Dataset], start: Checkpoint | None) -> tuple[str, ...]:
-    known = start.spec.classes if start else ()
-    named = [d.named_like(known) for d in datasets]
-    if start and (nameless := [d.folder for d in named if not d.named]):
-        raise InputError(
-            f"{nameless[0]} needs a classes.txt, to match its classes to the model's: "
-            f"{', '.join(known)}"
-        )
-    lists = [d.classes for d in named if d.named] or [d.classes for d in named]
-    names = [name for classes in sorted(lists, key=len, reverse=True) for name in classes[1:]]
-    return known if set(names) <= set(known[1:]) else ("background", *dict.fromkeys(names))
-
-
-def _scale_for(sizes: LesionSizes) -> float:
-    squashed = (np.prod(sizes.input_size) / np.prod(sizes.frame)) ** 0.5
-    return float(max(_LESION_PX / sizes.source_px[1], _LEAST_GAIN * squashed))
-
-
-def _tiled(spec: ImageSpec, datasets: list[Dataset], scale: float | None) -> ImageSpec:
-    if scale is None and min(spec.size) >= _LEAST_TILE:
-        measured = (
-            lesion_sizes(d.named_like(spec.classes), spec.size, spec.lesion) for d in datasets
-        )
-        if small := [sizes for sizes in measured if sizes.too_small]:
-            scale = round(min(1, max(map(_scale_for, small))), 2)
-            say(
-                f"Lesions are too small to see at {spec.size[0]}x{spec.size[1]}, so "
-                f"frames are scaled by {scale} and tiled. --tile-scale 0 turns that off."
-            )
-    tiling = {"scale": scale, "overlap": min(48, min(spec.size) // 4)} if scale else None
-    return ImageSpec.checked("settings", spec.model_dump() | {"tiling": tiling})
-
-
-def spec_settings(config: ModelConfig, inherited: dict[str, Any]) -> dict[str, Any]:
-    """The spec's fields: the user's, over those of the architecture or the model to start from."""
-    settings = inherited | ({} if config.start else config.entry.settings) | config.given
-    if len(settings.get("size", ())) == 1:
-        settings["size"] *= 2
-    return settings
-
-
-def untrained(config: ModelConfig, datasets: list[Dataset], seed: int) -> Checkpoint:
-    start, classes = config.start, _classes(datasets, config.start)
-    sample = [
-        d.read(e, (64, 64))[0].rgb for d in datasets for e in d.train[:: len(d.train) // 8 + 1]
-    ]
-    inherited: dict[str, Any] = {"unfamiliar_above": 0.0}
-    if start:
-        roles = set() if classes == start.spec.classes else {"host", "lesion"}
-        inherited |= start.spec.model_dump(exclude={"classes", *roles}, exclude_none=True)
-        inherited["familiar"] = None
-    if sample and not inherited.get("grey"):
-        inherited["needs_colour"] = sum(map(is_grey, sample)) <= len(sample) / 4
-    spec = spec_for(classes, **spec_settings(config, inherited))
-    if datasets and (config.tile_scale is not None or not spec.tiling):
-        spec = _tiled(spec, datasets, config.tile_scale)
-    spec = spec.updated(grey=not (spec.needs_colour or spec.lesion or spec.tiling))
-    return config.built(spec, seed)
-
-
-def predictor_of(model: Checkpoint) -> ImagePredictor:
-    return ImagePredictor(model.spec, TorchBackend(model.network, model.spec))
-
-
-def ood_limit(scores: Iterable[float | None], spec: ImageSpec) -> float:
-    """Past the learned boundary, and clear of the training images even if little was learned."""
-    usual = np.percentile([score for score in scores if score is not None] or [0], 98)
-    return max(spec.unfamiliar_above or 0, round(float(usual) + _OOD_MARGIN, 2))
-
-
-def with_mark_limits(model: Checkpoint, photos: list[Path]) -> Checkpoint:
-    """Set so that photos like these are not marked as unfamiliar or blurred."""
-    spec, predictor, scores, sharpnesses = model.spec, predictor_of(model), [], []
-    for path in subsample(photos, _MOST_TILED if spec.tiling else _MOST_FAMILIAR):
-        result = predictor.predict_photo(read_photo(path, spec.decode_size))
-        scores.append(result.ood_score)
-        sharpnesses.append(sharpness(result.pixels, result.network_mask, spec))
-    least = None
-    if len(sharpnesses) >= _FEWEST_SOFT and np.percentile(sharpnesses, 25) < LEAST_SHARPNESS:
-        least = 0.7 * float(np.percentile(sharpnesses, 2))  # The camera is soft itself.
-    spec = spec.updated(unfamiliar_above=ood_limit(scores, spec), least_sharpness=least)
-    return replace(model, spec=spec)
 
 
 @dataclass(frozen=True)

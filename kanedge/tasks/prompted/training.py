@@ -13,6 +13,8 @@ from kanedge.models.forward import TorchBackend
 from kanedge.tasks.images import training as images
 from kanedge.tasks.images.calibration import gather_from
 from kanedge.tasks.images.dataset import Dataset, open_dataset
+from kanedge.tasks.images.mark_limits import ood_limit
+from kanedge.tasks.images.model_setup import spec_settings
 from kanedge.tasks.images.provenance import trained_on
 from kanedge.tasks.images.quality import split_score
 from kanedge.tasks.prompted.calibration import BoxedInputs
@@ -35,7 +37,7 @@ def untrained(config: ModelConfig, seed: int) -> Checkpoint[PromptedSpec]:
         inherited |= config.start.spec.model_dump(
             exclude={"needs_colour", "familiar"}, exclude_none=True
         )
-    spec = PromptedSpec.checked("settings", images.spec_settings(config, inherited))
+    spec = PromptedSpec.checked("settings", spec_settings(config, inherited))
     return config.built(spec, seed)
 
 
@@ -62,7 +64,7 @@ def with_ood_limit(
         )
     )
     scores = (split_score(backend.logits(pixels), spec)[1] for pixels in views)
-    return replace(model, spec=spec.updated(unfamiliar_above=images.ood_limit(scores, spec)))
+    return replace(model, spec=spec.updated(unfamiliar_above=ood_limit(scores, spec)))
 
 
 def _finished(model: Checkpoint[PromptedSpec], datasets: list[Dataset]) -> Checkpoint[PromptedSpec]:

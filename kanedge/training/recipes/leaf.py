@@ -42,11 +42,11 @@ def _joined(label: str, paths: list[Path]) -> PhotoFolder:
     return PhotoFolder(paths[0], label, [photo for folder in listed for photo in folder.photos])
 
 
-def training_data(data: Path, crops: tuple[str, ...] = CROPS) -> tuple[TrainingData, list[str]]:
+def training_data(data: Path) -> tuple[TrainingData, list[str]]:
     """And the name of each set and folder, in their order."""
     sets = {name: open_dataset(data / name) for name in ("coffee", "potato", "plantdoc")}
     folders = {}
-    for crop in crops:
+    for crop in CROPS:
         kinds = sorted((data / crop / "train").iterdir())
         folders[f"{crop} healthy"] = _joined("healthy", [data / crop / "train/healthy"])
         folders[f"{crop} diseased"] = _joined("diseased", [k for k in kinds if k.name != "healthy"])
@@ -100,10 +100,10 @@ def leaf_task(
     start: Checkpoint | None = None,
     seed: int = 0,
     design: ModelConfig = DESIGN,
-    crops: tuple[str, ...] = CROPS,
+    left_out: str | None = None,
 ) -> TrainingTask:
-    """`labels` keeps the teacher's labels. Leaving one of the `crops` out tests the recipe."""
-    found, names = training_data(data, crops)
+    """`labels` keeps the teacher's labels. A crop `left_out` is not shown to the student."""
+    found, names = training_data(data)
     model = starting_model(design, start, found.datasets, seed)
     photos, spec = real_photos(found, names, model.spec), model.spec
     taught = {
@@ -111,8 +111,9 @@ def leaf_task(
     }
     lesion = spec.indices(spec.lesion)
     labelled = model_labelled([*taught.values()], lesion, TeacherConfig(labels), seed)
-    sources = student_sources(photos | dict(zip(taught, labelled, strict=True)), spec)
-    return training_task_on(model, found, sources)
+    photos |= dict(zip(taught, labelled, strict=True))
+    shown = {name: source for name, source in photos.items() if name.split()[0] != left_out}
+    return training_task_on(model, found, student_sources(shown, spec))
 
 
 def train_leaf(data: Path, out: Path, schedule: Schedule, start: Checkpoint | None) -> None:

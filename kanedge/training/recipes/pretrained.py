@@ -9,7 +9,7 @@ from torch import nn
 
 from kanedge.models.checkpoint import Checkpoint
 from kanedge.tasks.images.dataset import Dataset
-from kanedge.tasks.images.training import untrained
+from kanedge.tasks.images.model_setup import untrained
 from kanedge.training.task import ModelConfig
 
 PRETRAINED = "timm/mobilenetv4_conv_small.e2400_r224_in1k"

@@ -6,7 +6,7 @@ import numpy as np
 import kanedge
 from kanedge.data.synthetic.texture import clouds, developed
 from kanedge.tasks.images.dataset import open_dataset
-from kanedge.tasks.images.training import untrained
+from kanedge.tasks.images.model_setup import untrained
 from kanedge.training.task import ModelConfig
 from tests.samples import save
 
