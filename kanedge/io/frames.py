@@ -7,7 +7,7 @@ import cv2
 from kanedge.arrays import Rgb, Size
 from kanedge.io.photos import Photo
 from kanedge.io.position import Position
-from kanedge.io.resize import copy_of, squash
+from kanedge.io.resize import Resizer, copy_of, squash
 from kanedge.metrics.scale import Region
 
 _PREVIEW_SIDES = range(1000, 1281)
@@ -73,10 +73,12 @@ class FrameOptions:
     """A clinic's own names for a breast scan, in DICOM tags."""
     in_folder: bool = False
     """The file was not named itself, so it may be passed over."""
+    resize: Resizer = squash
+    """The model's own way to `at_least`."""
 
     def reduced(self, frame: Frame) -> Frame:
         """With no more pixels than are wanted, so that queues stay small and the network fed."""
         if not self.at_least or frame.photo.rgb.shape[1::-1] == self.at_least:
             return frame
-        photo = replace(frame.photo, rgb=squash(frame.photo.rgb, self.at_least))
+        photo = replace(frame.photo, rgb=self.resize(frame.photo.rgb, self.at_least))
         return replace(frame, photo=photo, preview=preview_of(frame) if self.previews else None)

@@ -8,27 +8,22 @@ import numpy as np
 from kanedge.arrays import Array, Size
 from kanedge.errors import InputError
 from kanedge.io.photos import MAX_PIXELS, Photo, read_photo, to_8_bits
+from kanedge.io.raw import MOSAICS, unpacked
 
-# OpenCV names a mosaic by the start of its second row and column, and ROS by its corner.
-_BAYER = {
-    "bayer_rggb": cv2.COLOR_BayerBG2RGB,
-    "bayer_bggr": cv2.COLOR_BayerRG2RGB,
-    "bayer_gbrg": cv2.COLOR_BayerGR2RGB,
-    "bayer_grbg": cv2.COLOR_BayerGB2RGB,
-}
-# Channels per pixel, and the conversion to RGB.
-_LAYOUTS: dict[str, tuple[int, int | None]] = {
+_BAYER = {f"bayer_{pattern}": pattern for pattern in MOSAICS}
+# Channels per pixel; and OpenCV's conversion to RGB, or the name of a raw packing.
+_LAYOUTS: dict[str, tuple[int, int | str | None]] = {
     "rgb": (3, None),
     "bgr": (3, cv2.COLOR_BGR2RGB),
     "rgba": (4, cv2.COLOR_RGBA2RGB),
     "bgra": (4, cv2.COLOR_BGRA2RGB),
     "mono": (1, cv2.COLOR_GRAY2RGB),
-    **{name: (1, conversion) for name, conversion in _BAYER.items()},
+    **{name: (1, pattern) for name, pattern in _BAYER.items()},
 }
 _ENCODINGS = {
     **{f"{name}{bits}": layout for name, layout in _LAYOUTS.items() for bits in (8, 16)},
-    **dict.fromkeys(("yuv422", "uyvy"), (2, cv2.COLOR_YUV2RGB_UYVY)),
-    **dict.fromkeys(("yuv422_yuy2", "yuyv"), (2, cv2.COLOR_YUV2RGB_YUYV)),
+    **dict.fromkeys(("yuv422", "uyvy"), (2, "uyvy")),
+    **dict.fromkeys(("yuv422_yuy2", "yuyv"), (2, "yuyv")),
     # What cv_bridge calls OpenCV's own images when it is not told their encoding.
     "8uc1": _LAYOUTS["mono"],
     "8uc3": _LAYOUTS["bgr"],
@@ -51,19 +46,20 @@ def unix_time(stamp_s: float) -> float | None:
 def photo_of(message: Any, at_least: Size | None = None, bit_depth: int | None = None) -> Photo:
     """Read an `Image` or a `CompressedImage`. The photo may be a view of the message's data.
 
-    `at_least` and `bit_depth` are as for `read_photo`.
+    `at_least` and `bit_depth` are as for `read_photo`. Bayer and YUV frames too may come small.
     """
     if hasattr(message, "encoding"):
-        return _from_raw(message, bit_depth)
+        return _from_raw(message, at_least, bit_depth)
     # image_transport compresses a mosaic as a grey picture: "bayer_rggb8; png compressed ...".
     mosaic = _BAYER.get(message.format.lower().partition(";")[0].rstrip("0123456789"))
     photo = read_photo(bytes(message.data), None if mosaic else at_least, bit_depth)
     if mosaic is None or "compressed bgr" in message.format:
         return photo
-    return Photo(_converted(photo.rgb[..., 0], mosaic), photo.size, photo.doubt)
+    samples = np.ascontiguousarray(photo.rgb[..., :1])
+    return Photo(unpacked(samples, mosaic, at_least), photo.size, photo.doubt)
 
 
-def _from_raw(message: Any, bit_depth: int | None) -> Photo:
+def _from_raw(message: Any, at_least: Size | None, bit_depth: int | None) -> Photo:
     encoding = message.encoding.lower()
     if encoding not in _ENCODINGS:
         raise InputError(
@@ -80,9 +76,9 @@ def _from_raw(message: Any, bit_depth: int | None) -> Photo:
             conversion = _ENCODINGS[encoding.replace("a16", "8")][1]
     if conversion == cv2.COLOR_BGR2RGB:
         return Photo(pixels[..., ::-1], size, doubt)  # Turned once it is small, at no cost.
-    if channels == 2 and size[0] % 2:
-        raise InputError(f"{encoding} holds pairs of pixels, but the width is {size[0]}")
-    return Photo(pixels if conversion is None else _converted(pixels, conversion), size, doubt)
+    if isinstance(conversion, str):
+        return Photo(unpacked(np.atleast_3d(pixels), conversion, at_least), size, doubt)
+    return Photo(pixels if conversion is None else cv2.cvtColor(pixels, conversion), size, doubt)
 
 
 def _pixels(message: Any, channels: int, sample_bytes: int) -> Array:
@@ -102,9 +98,3 @@ def _pixels(message: Any, channels: int, sample_bytes: int) -> Array:
         message.data,
         strides=(step, channels * sample_bytes, sample_bytes),
     )
-
-
-def _converted(pixels: Array, conversion: int) -> Array:
-    if conversion in _BAYER.values() and min(pixels.shape[:2]) < 3:
-        raise InputError("a Bayer image needs at least 3x3 pixels")
-    return cv2.cvtColor(pixels, conversion)

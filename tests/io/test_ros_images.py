@@ -7,6 +7,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from kanedge.errors import InputError
+from kanedge.io.resize import squash
 from kanedge.io.ros_images import photo_of
 from tests.samples import leaf_photo
 
@@ -73,11 +74,19 @@ def test_a_grey_frame_keeps_its_levels_and_gets_no_severity_from_a_colour_model(
     assert leaf.predict_photo(photo).severity_pct is None
 
 
+def assert_comes_small(message, rgb):
+    small = photo_of(message, at_least=(96, 80))
+    assert small.size == rgb.shape[1::-1]
+    assert np.abs(small.rgb - squash(rgb, (96, 80)).astype(int)).mean() < 3
+    assert np.array_equal(photo_of(message, at_least=(200, 80)).rgb, photo_of(message).rgb)
+
+
 @pytest.mark.parametrize("bits", [8, 16])
 @pytest.mark.parametrize("pattern", MOSAICS)
 def test_each_bayer_pattern_gives_the_clean_frames_result(rgb, leaf, pattern, bits):
-    message = image(at_depth(mosaic(rgb, pattern), bits), f"bayer_{pattern}{bits}", 2)
+    message = image(at_depth(mosaic(rgb, pattern), bits), f"bayer_{pattern}{bits}", 3)
     assert_measures_alike(leaf, photo_of(message), rgb)
+    assert_comes_small(message, rgb)
 
 
 @pytest.mark.parametrize(
@@ -91,6 +100,7 @@ def test_each_yuv_packing_gives_the_clean_frames_result(rgb, leaf, encoding, ord
     planes = [yuv[..., 0], chroma] if order == "yuyv" else [chroma, yuv[..., 0]]
     message = image(np.dstack(planes).round().astype(np.uint8), encoding, 4)
     assert_measures_alike(leaf, photo_of(message), rgb)
+    assert_comes_small(message, rgb)
 
 
 def test_12_bit_data_is_doubted_until_its_depth_is_given(rgb):
@@ -114,7 +124,8 @@ def test_compressed_frames_give_the_clean_frames_result(rgb, leaf):
     small = photo_of(jpeg, at_least=(96, 80))
     assert small.rgb.shape == (80, 96, 3) and small.size == (384, 320)
     bayer = compressed(mosaic(rgb, "grbg"), ".png", "bayer_grbg8; png compressed ")
-    assert_measures_alike(leaf, photo_of(bayer, at_least=(96, 80)), rgb)
+    assert_measures_alike(leaf, photo_of(bayer), rgb)
+    assert_comes_small(bayer, rgb)
 
 
 @pytest.mark.parametrize(("kept", "cause"), [(0.5, "damaged"), (0, "empty")])

@@ -11,7 +11,7 @@ from torch.nn import functional as F
 import kanedge
 from kanedge.data.synthetic.scenery import sky, soil
 from kanedge.data.synthetic.texture import developed
-from kanedge.io.resize import squash
+from kanedge.io.resize import squash, supersample
 from kanedge.runtime.masks import class_mask
 from tests.samples import leaf_photo
 
@@ -28,6 +28,23 @@ def test_resizing_neither_shifts_nor_aliases(size):
     np.testing.assert_allclose(centre, (x[box].mean(), y[box].mean()), atol=0.3)
     if max(size) > 900:
         assert np.abs(small[:-1, :-1, 1] - 127.5).max() < 20
+
+
+@pytest.mark.parametrize(
+    "size", [(640, 480), (1280, 720), (1920, 1080), (848, 481), (3775, 1571), (500, 900), (99, 70)]
+)
+def test_supersampling_is_close_to_the_area_average_and_does_not_shift(size):
+    x, y = np.meshgrid(*((np.arange(side, dtype=np.float32) + 0.5) / side for side in size))
+    waves = np.dstack([np.sin(90 * x), np.sin(70 * y), np.sin(40 * (x - y))])
+    rgb = np.rint(127.5 + 127 * waves).astype(np.uint8)
+    small = supersample(rgb, (320, 256))
+    gap = small - squash(rgb, (320, 256)).astype(float)
+    assert np.abs(gap).mean() < 2.5
+    for channel, axis in ((0, 1), (1, 0)):
+        slope = np.gradient(small[..., channel].astype(float), axis=axis)
+        assert abs(np.sum(gap[..., channel] * slope) / np.sum(slope**2)) < 0.05  # in pixels
+    bgr = np.ascontiguousarray(rgb[..., ::-1])
+    assert np.array_equal(supersample(bgr[..., ::-1], (320, 256)), small)
 
 
 @given(st.integers(2, 6), st.integers(1, 90), st.integers(1, 90))
