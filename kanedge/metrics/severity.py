@@ -1,13 +1,12 @@
 """Severity, grade and lesion count, for a frame and for each leaf in it."""
 
 from bisect import bisect_right
-from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 
-import cv2
 import numpy as np
 
 from kanedge.arrays import Array, Box, Mask, Size
+from kanedge.metrics.components import Components
 from kanedge.tasks.images.spec import ImageSpec
 
 GRADES = ("healthy", "mild", "moderate", "severe")
@@ -72,44 +71,26 @@ def severity_by_class(mask: Mask, spec: ImageSpec) -> dict[str, float]:
     return {name: 100 * _area(mask, (name,), spec) / whole for name in spec.lesion}
 
 
-def _count(region: Array) -> int:
-    return int(cv2.connectedComponents(region)[0]) - 1
+def lesions(mask: Mask, spec: ImageSpec) -> Components:
+    return Components(_pixels_of(mask, spec.lesion, spec))
 
 
 def lesion_count(mask: Mask, spec: ImageSpec) -> int:
-    return _count(_pixels_of(mask, spec.lesion, spec))
+    return lesions(mask, spec).count
 
 
-def _pieces(region: Array, least: float) -> Iterator[tuple[Array, Sequence[int]]]:
-    """Each connected piece whose box holds `least` pixels, cut to that box: x, y, width, height."""
-    labels = cv2.connectedComponents(region)[1]
-    outlines, links = cv2.findContours(region, cv2.RETR_CCOMP, cv2.CHAIN_APPROX_SIMPLE)
-    for index, outline in enumerate(outlines):
-        x, y, width, height = box = cv2.boundingRect(outline)
-        is_hole = links[0, index, 3] >= 0
-        if not is_hole and width * height >= least:
-            own = labels[outline[0, 0, 1], outline[0, 0, 0]]
-            yield (labels[y : y + height, x : x + width] == own).view(np.uint8), box
-
-
-def leaves(mask: Mask, spec: ImageSpec, image_size: Size) -> tuple[Leaf, ...]:
-    """Largest first. `mask` covers the whole image, at any resolution."""
-    lesion = _pixels_of(mask, spec.lesion, spec)
-    tissue = _pixels_of(mask, spec.host + spec.lesion, spec)
+def leaves(
+    mask: Mask, spec: ImageSpec, image_size: Size, spots: Components | None = None
+) -> tuple[Leaf, ...]:
+    """Largest first. `mask` covers the whole image, at any resolution. `spots` are its lesions."""
+    tissue = Components(_pixels_of(mask, spec.host + spec.lesion, spec))
+    areas = tissue.areas()
+    lesion_areas, lesion_counts = tissue.holdings(spots or lesions(mask, spec))
     across, down = image_size[0] / mask.shape[1], image_size[1] / mask.shape[0]
-    least, found = spec.min_host_pct * mask.size / 100, []
-    for piece, (x, y, width, height) in _pieces(tissue, least):
-        area = int(np.count_nonzero(piece))
-        if area < least:
-            continue
-        spots = piece & lesion[y : y + height, x : x + width]
-        severity = 100 * int(np.count_nonzero(spots)) / area
-        box = (
-            round(x * across),
-            round(y * down),
-            round((x + width) * across),
-            round((y + height) * down),
-        )
-        area_px = round(area * across * down)
-        found.append(Leaf(box, area_px, severity, grade(severity, spec), _count(spots)))
+    found = []
+    for piece in np.flatnonzero(areas >= spec.min_host_pct * mask.size / 100):
+        area, (x0, y0, x1, y1) = int(areas[piece]), tissue.box(piece)
+        severity, count = 100 * int(lesion_areas[piece]) / area, int(lesion_counts[piece])
+        box = round(x0 * across), round(y0 * down), round(x1 * across), round(y1 * down)
+        found.append(Leaf(box, round(area * across * down), severity, grade(severity, spec), count))
     return tuple(sorted(found, key=lambda leaf: -leaf.area_px))

@@ -20,8 +20,10 @@ def _best_class(margins: Sequence[Array] | Array) -> Mask:
     best = margins[0]
     mask: Mask = (best > 0).view(np.uint8)
     for index in range(1, len(margins)):
-        best = np.maximum(best, margins[index - 1] if index > 1 else 0)
-        np.maximum(mask, (margins[index] > best).view(np.uint8) * np.uint8(index + 1), out=mask)
+        if index > 1:
+            best = np.maximum(best, margins[index - 1])
+        wins = (margins[index] > best) & (margins[index] > 0)
+        np.maximum(mask, wins.view(np.uint8) * np.uint8(index + 1), out=mask)
     return mask
 
 

@@ -94,8 +94,21 @@ def test_an_absent_class_has_no_score_and_a_missed_leaf_counts():
 @given(st.integers(0, 999))
 def test_leaves_are_scipys_connected_pieces(seed):
     mask = np.random.default_rng(seed).choice(3, (40, 50), p=[0.6, 0.3, 0.1]).astype(np.uint8)
-    pieces, count = ndimage.label(mask > 0, np.ones((3, 3)))
-    each = [mask[pieces == piece + 1] for piece in range(count)]
-    expected = [(len(p), 100 * np.sum(p == 2) / len(p)) for p in each if len(p) >= 10]
+    pieces = ndimage.label(mask > 0, np.ones((3, 3)))[0]
+    expected = set()
+    for label, (rows, columns) in enumerate(ndimage.find_objects(pieces), 1):
+        area, lesion = np.sum(pieces == label), (pieces == label) & (mask == 2)
+        box = columns.start, rows.start, columns.stop, rows.stop
+        if area >= 10:
+            spots = ndimage.label(lesion, np.ones((3, 3)))[1]
+            expected.add((box, area, 100 * lesion.sum() / area, spots))
     found = severity.leaves(mask, SPEC, (50, 40))
-    assert sorted((leaf.area_px, leaf.severity_pct) for leaf in found) == sorted(expected)
+    assert {(f.box, f.area_px, f.severity_pct, f.lesion_count) for f in found} == expected
+
+
+@pytest.mark.parametrize(("fill", "leaves", "lesions"), [(0, 0, 0), (1, 1, 0), (2, 1, 1)])
+def test_a_frame_of_one_class_is_one_piece(fill, leaves, lesions):
+    mask = np.full((30, 40), fill, np.uint8)
+    found = severity.leaves(mask, SPEC, (40, 30))
+    assert [(leaf.box, leaf.lesion_count) for leaf in found] == [((0, 0, 40, 30), lesions)] * leaves
+    assert severity.lesion_count(mask, SPEC) == lesions

@@ -10,6 +10,7 @@ import numpy as np
 from kanedge.arrays import Array, Mask, Rgb, Size
 from kanedge.io.resize import part
 from kanedge.metrics import severity
+from kanedge.metrics.components import Components
 from kanedge.runtime.masks import class_mask
 from kanedge.tasks.images.quality import marks
 from kanedge.tasks.images.spec import ImageSpec
@@ -92,13 +93,15 @@ class Result:
         return severity.severity_by_class(self.network_mask, self.spec)
 
     @cached_property
+    def _lesions(self) -> Components:
+        return severity.lesions(self.network_mask, self.spec)
+
+    @property
     def lesion_count(self) -> int | None:
-        if self.severity_pct is None:
-            return None
-        return severity.lesion_count(self.network_mask, self.spec)
+        return None if self.severity_pct is None else self._lesions.count
 
     @cached_property
     def leaves(self) -> tuple[severity.Leaf, ...]:
         if self.severity_pct is None or not self.spec.host:
             return ()
-        return severity.leaves(self.network_mask, self.spec, self.size)
+        return severity.leaves(self.network_mask, self.spec, self.size, self._lesions)

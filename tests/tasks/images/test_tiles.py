@@ -3,9 +3,9 @@ import numpy as np
 from hypothesis import given
 from hypothesis import strategies as st
 
+from kanedge.runtime import masks
 from kanedge.runtime.backends.base import Backend
 from kanedge.runtime.masks import class_mask
-from kanedge.tasks.images import result
 from kanedge.tasks.images.predictor import ImagePredictor
 from kanedge.tasks.images.spec import Tiling, spec_for
 
@@ -60,8 +60,8 @@ def test_a_spot_stays_in_place_at_any_size_and_scale(width, height, scale):
 def test_a_mask_made_in_bands_is_the_mask_made_whole(width, height, classes):
     logits = np.random.default_rng(width).standard_normal((classes, 30, 20), np.float32)
     whole = np.stack([cv2.resize(plane, (width, height)) for plane in logits]).argmax(0)
-    usual, result._BAND_PIXELS = result._BAND_PIXELS, 900
+    usual, masks._BAND_PIXELS = masks._BAND_PIXELS, 900
     try:
         assert np.mean(class_mask(logits, (width, height)) == whole) > 0.999
     finally:
-        result._BAND_PIXELS = usual
+        masks._BAND_PIXELS = usual
