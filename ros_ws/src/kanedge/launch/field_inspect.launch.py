@@ -1,21 +1,18 @@
 """Starts `field_inspect`. An argument that is given overrides the parameter file."""
 
-import re
+import atexit
 from pathlib import Path
+from tempfile import NamedTemporaryFile
 
-import yaml
 from ament_index_python.packages import get_package_share_directory
-from kanedge_ros.spelling import misspelling
+from kanedge_ros import launching
 from launch import LaunchContext, LaunchDescription
 from launch.actions import DeclareLaunchArgument, OpaqueFunction
 from launch.conditions import IfCondition
 from launch.substitutions import LaunchConfiguration
 from launch_ros.actions import Node
-from launch_ros.parameter_descriptions import ParameterValue
 
 CONFIG = Path(get_package_share_directory("kanedge")) / "config"
-DEFAULTS = yaml.safe_load((CONFIG / "field_inspect.yaml").read_text())["/**"]["ros__parameters"]
-DEFAULTS["use_sim_time"] = False
 DESCRIPTIONS = {
     "model": "A shipped model's name or a bundle folder. Otherwise leaf.",
     "image_topic": "Of Image or CompressedImage. Otherwise /camera/image_raw.",
@@ -24,51 +21,33 @@ DESCRIPTIONS = {
     "robot_id": "Otherwise the host's name and a digest of its hardware.",
     "gps_topic": "Of NavSatFix. Otherwise /fix.",
     "odom_topic": "Of Odometry, for where there is no fix. Otherwise /odom.",
+    "namespace": "For the node, and the topics that it publishes under its name.",
+    "name": "Of the node. Otherwise field_inspect.",
 }
-PROFILE_VARIABLES = ("FASTRTPS_DEFAULT_PROFILES_FILE", "FASTDDS_DEFAULT_PROFILES_FILE")
-
-
-def checked_file(name: str) -> Path:
-    """launch would go on without a file that is missing, or is for another node."""
-    path = Path(name).expanduser()
-    if not path.is_file():
-        raise FileNotFoundError(f"params_file: no such file: {path}")
-    if not re.search(rb"(?m)^[^#\n]*(\bfield_inspect|\*)['\"]?\s*:", path.read_bytes()):
-        raise ValueError(
-            f"params_file: {path} must be UTF-8, and start with /**: or field_inspect:"
-        )
-    return path
-
-
-def parameter(name: str, text: str) -> ParameterValue:
-    if not isinstance(DEFAULTS[name], str):
-        return ParameterValue(LaunchConfiguration(name))
-    # launch writes 008 or 1e3 unquoted, and ROS then reads a number. The node drops the space.
-    return ParameterValue(f"{text} " if text[0].isdigit() else text, value_type=str)
 
 
 def nodes(context: LaunchContext) -> list[Node]:
-    arguments = {name: text for name, text in context.launch_configurations.items() if text}
-    if slip := misspelling(arguments, DEFAULTS):
-        raise ValueError(slip)
-    parameter_file = checked_file(context.launch_configurations["params_file"])
-    given = {name: parameter(name, text) for name, text in arguments.items() if name in DEFAULTS}
-    has_profile = any(context.environment.get(name) for name in PROFILE_VARIABLES)
-    profile = {} if has_profile else {PROFILE_VARIABLES[0]: str(CONFIG / "large_frames.xml")}
+    plan = launching.plan(context.launch_configurations, context.environment, CONFIG)
+    # Only its owner can read it, which a command line would not ensure.
+    with NamedTemporaryFile("w", encoding="utf-8", suffix=".yaml", delete=False) as file:
+        file.write(plan.parameters)
+    atexit.register(Path(file.name).unlink, missing_ok=True)
     return [
         Node(
             package="kanedge",
             executable="field_inspect",
-            name="field_inspect",
-            parameters=[parameter_file, given],
-            additional_env=profile,
+            namespace=plan.namespace,
+            name=plan.name,
+            parameters=[file.name],
+            additional_env=plan.environment,
             output="screen",
         ),
         Node(
             package="rviz2",
             executable="rviz2",
             arguments=["-d", str(CONFIG / "field_inspect.rviz")],
-            additional_env=profile,
+            remappings=plan.remappings,
+            additional_env=plan.environment,
             condition=IfCondition(LaunchConfiguration("rviz")),
         ),
     ]
@@ -81,7 +60,7 @@ def generate_launch_description() -> LaunchDescription:
                 DeclareLaunchArgument(
                     name, default_value="", description=DESCRIPTIONS.get(name, "See params_file.")
                 )
-                for name in DEFAULTS
+                for name in (*launching.defaults(CONFIG), "namespace", "name")
             ),
             DeclareLaunchArgument(
                 "params_file",
