@@ -1,8 +1,11 @@
 """Faults that are the user's to fix. The command line prints them without a traceback."""
 
+import os
 import shlex
+import sys
 from dataclasses import dataclass
 from importlib.util import find_spec
+from pathlib import Path
 
 _TRAIN = ["torch", "onnx", "safetensors", "matplotlib", "scipy"]
 _EXTRAS = {
@@ -34,20 +37,55 @@ class CheckFailed(KanedgeError):
     exit_status = 1
 
 
-def how_to_install(extra: str) -> str:
-    """A sentence that ends in a command.
+def _as_owner(*words: str) -> str:
+    """A service's environment belongs to root."""
+    locked = sys.prefix != sys.base_prefix and not os.access(sys.prefix, os.W_OK)
+    return shlex.join(["sudo", *words] if locked else words)
 
-    Whoever installed a wheel or a URL may have no folder, so they get the extra's own packages.
-    It never names kanedge itself: on a public index, that may be someone else's package.
-    """
+
+def python_command(*arguments: str) -> str:
+    """A command that changes the environment that is running, whether or not it is activated."""
+    return _as_owner(sys.executable, *arguments)
+
+
+def pip_command(*arguments: str) -> str:
+    """It keeps NumPy 1 where that is in use, since ROS and a system's OpenCV are built for it."""
+    import numpy as np
+
+    install = ["install", *arguments, *(["numpy<2"] if np.__version__.startswith("1.") else [])]
+    if find_spec("pip"):
+        return python_command("-m", "pip", *install)
+    return _as_owner("uv", "pip", *install, "--python", sys.executable)
+
+
+def _packages_of(extra: str) -> list[str]:
     from importlib.metadata import distributions  # Slow to import, and seldom needed.
 
-    for found in distributions(name="kanedge"):
-        if "dir_info" not in (found.read_text("direct_url.json") or ""):
-            lines = (line.partition(";") for line in found.requires or ())
-            wanted = [package for package, _, marker in lines if f"'{extra}'" in marker]
-            return f"Run: pip install {shlex.join(wanted)}"
-    return f"In kanedge's folder, run: pip install '.[{extra}]'"
+    from packaging.requirements import Requirement
+
+    lines = next((found.requires for found in distributions(name="kanedge")), None) or ()
+    return [
+        line.partition(";")[0].strip()
+        for line in lines
+        if (marker := Requirement(line).marker)
+        and marker.evaluate({"extra": extra})
+        and not marker.evaluate({"extra": ""})
+    ]
+
+
+def how_to_install(extra: str) -> str:
+    """A sentence that ends in a command, which needs no clone.
+
+    It names the extra's own packages. Installing kanedge again could replace a system's OpenCV,
+    and on a public index that name may be someone else's package.
+    """
+    checkout = Path(__file__).parents[1]  # For one that was never installed.
+    return f"Run: {pip_command(*_packages_of(extra) or ['-e', f'{checkout}[{extra}]'])}"
+
+
+def how_to_repair_jetson() -> str:
+    """A sentence that ends in a command: the steps of the install script, on this environment."""
+    return f"Run: {python_command('-m', 'kanedge.tools.jetson')}"
 
 
 def require_extra(extra: str, job: str) -> None:

@@ -6,7 +6,7 @@ from urllib.parse import parse_qsl
 
 import cv2
 
-from kanedge.errors import InputError
+from kanedge.errors import InputError, how_to_repair_jetson
 
 _SOURCE = re.compile(r"csi://(\d{1,2})/?(?:\?(.*))?", re.IGNORECASE | re.ASCII)
 _SETTINGS = {"size": r"[1-9]\d{1,3}x[1-9]\d{1,3}", "fps": r"[1-9]\d{0,2}", "flip": r"[0-7]"}
@@ -14,7 +14,7 @@ _DEFAULTS = {"size": "1280x720", "fps": "30", "flip": "0"}
 OPEN_SECONDS = 15
 NO_GSTREAMER = (
     "this OpenCV has no GStreamer, which CSI cameras need, and JetPack's has. "
-    "In kanedge's folder, run: export/jetson/install.sh"
+    + how_to_repair_jetson()
 )
 
 

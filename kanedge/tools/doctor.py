@@ -5,23 +5,31 @@ import platform
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass
 from functools import partial
-from importlib import import_module
 from pathlib import Path
 from typing import Literal
 
 import cv2
+import numpy as np
 
 from kanedge import __version__, shipped
-from kanedge.errors import InputError, KanedgeError, require_extra
+from kanedge.errors import (
+    InputError,
+    KanedgeError,
+    how_to_repair_jetson,
+    pip_command,
+    require_extra,
+)
 from kanedge.io import csi
 from kanedge.runtime import backends
 from kanedge.runtime.backends import cuda, engine_cache, tensorrt_builder
 from kanedge.runtime.bundle import open_bundle
+from kanedge.tools import device_state
 
 _EXTRAS = {
     "train": "Training and exporting",
     "volumes": "Scoring volumes",
-    "bench": "Benchmarking",
+    "ecg": "Reading ECG recordings",
+    "bench": "Timing the baselines",
     "studio": "The studio",
     "cart": "The cart",
     "bags": "Reading ROS bags",
@@ -54,6 +62,11 @@ def _has_nvidia_hardware() -> bool:
     return cuda.TEGRA_RELEASE.exists() or any(on_pci)
 
 
+def _cpu() -> str:
+    engines = ", ".join(f"{name} {backends.version(name)}" for name in backends.installed())
+    return f"{platform.machine()}, {os.cpu_count()} cores, with {engines}"
+
+
 def _driver() -> str:
     cuda.require_driver()
     return "installed"
@@ -72,9 +85,8 @@ def _tensorrt() -> str:
 
 def _replay() -> str:
     if cuda.graph_bindings() is None:
-        raise InputError(
-            "each kernel is launched alone, which is slower. Run: pip install cuda-bindings"
-        )
+        advice = cuda.remedy(how_to_repair_jetson(), f"Run: {pip_command('cuda-bindings')}")
+        raise InputError(f"each kernel is launched alone, which is slower. {advice}")
     return "through cuda-bindings"
 
 
@@ -96,6 +108,8 @@ def _gstreamer() -> str:
 def _gpu_checks() -> Iterator[Check]:
     if cuda.TEGRA_RELEASE.exists():
         yield Check("Jetson", "ok", cuda.TEGRA_RELEASE.read_text().partition("\n")[0].strip("# "))
+        if mode := device_state.power_mode():
+            yield Check("power mode", "ok", mode)
         yield _checked("CSI cameras", _gstreamer, needed=False)
     if not _has_nvidia_hardware() and not cuda.has_driver():
         yield Check("GPU", "absent", "no NVIDIA GPU or driver was found, so models run on the CPU")
@@ -120,14 +134,14 @@ def _extra(extra: str) -> str:
 
 
 def examine() -> list[Check]:
-    software = f"{__version__} on Python {platform.python_version()}, OpenCV {cv2.__version__}"
-    engines = ", ".join(
-        f"{name} {import_module(name).__version__.split('-')[0]}" for name in backends.installed()
-    )
+    libraries = f"NumPy {np.__version__}, OpenCV {cv2.__version__}"
+    software = f"{__version__} on Python {platform.python_version()}, {libraries}"
+    cpu = _checked("CPU", _cpu)
+    models = shipped.NAMES if cpu.state == "ok" else ()  # Each would only repeat the CPU's fault.
     return [
         Check("kanedge", "ok", software),
-        Check("CPU", "ok", f"{platform.machine()}, {os.cpu_count()} cores, with {engines}"),
+        cpu,
         *_gpu_checks(),
-        *(_checked(f"model {name}", partial(_model, name)) for name in shipped.NAMES),
+        *(_checked(f"model {name}", partial(_model, name)) for name in models),
         *(_checked(f"extra {name}", partial(_extra, name), needed=False) for name in _EXTRAS),
     ]

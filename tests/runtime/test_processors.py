@@ -26,6 +26,8 @@ def emulated_python(processor):
         return [qemu, "-cpu", processor, "-L", root, f"{root}/usr/bin/python3"], settings
     if platform.machine() != "x86_64":
         pytest.skip("this machine's Python is not an x86 one")
+    if processor == "Nehalem" and os.environ.get("OPENBLAS_CORETYPE"):
+        pytest.skip("OPENBLAS_CORETYPE forces NumPy to use instructions that this processor lacks")
     return [need(shutil.which("qemu-x86_64"), "qemu-user"), "-cpu", processor, sys.executable], {}
 
 

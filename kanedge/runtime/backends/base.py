@@ -7,6 +7,8 @@ class Backend:
     name: str = ""
     fallback_reasons: tuple[str, ...] = ()
     """Why each back end that would have been preferred was not used."""
+    was_named: bool = False
+    """Whether the caller asked for this very one."""
 
     def logits(self, pixels: Rgb) -> Array:
         """uint8 `spec.shape` to float32 (planes, ...), the classes first. The caller owns it."""

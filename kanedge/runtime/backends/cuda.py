@@ -12,7 +12,7 @@ from pathlib import Path
 from typing import Any
 
 from kanedge.arrays import Array
-from kanedge.errors import CheckFailed, how_to_install
+from kanedge.errors import CheckFailed, how_to_install, how_to_repair_jetson
 
 TEGRA_RELEASE = Path("/etc/nv_tegra_release")
 MEMINFO = Path("/proc/meminfo")
@@ -28,7 +28,7 @@ def remedy(on_jetson: str, elsewhere: str) -> str:
 
 
 def how_to_get(extra: str) -> str:
-    return remedy("In kanedge's folder, run: export/jetson/install.sh", how_to_install(extra))
+    return remedy(how_to_repair_jetson(), how_to_install(extra))
 
 
 def has_driver() -> bool:

@@ -25,6 +25,12 @@ _MOST_WORKSPACE, _LEAST_FREE = 2 << 30, 128 << 20  # bytes
 _TYPES = {"FLOAT": np.float32, "HALF": np.float16, "UINT8": np.uint8}
 
 
+def setting() -> tuple[str, str, str]:
+    """What an engine is valid for: TensorRT's kind and version, and the GPU with its driver."""
+    identity, trt = gpu().identity, library()
+    return trt.__name__, trt.__version__, identity
+
+
 class _Loaded:
     """All that an engine holds on the GPU. Use it with the GPU's context current."""
 
@@ -55,7 +61,7 @@ class Session:
     def __init__(self, graph: bytes, label: str, fresh: bool = False) -> None:
         """`fresh` builds and tunes it again, whatever is cached."""
         self._gpu, self._trt = gpu(), library()
-        self._setting = self._trt.__name__, self._trt.__version__, self._gpu.identity
+        self._setting = setting()
         self._path = partial(
             engine_cache.path_for, key=(hashlib.sha256(graph).hexdigest(), self._setting)
         )

@@ -11,6 +11,7 @@ from typing import Any
 
 from rich.progress import Progress, TaskID
 
+from kanedge.errors import pip_command
 from kanedge.progress import console
 from kanedge.runtime.backends.cuda import GpuError, how_to_get, out_of_memory, remedy
 
@@ -32,7 +33,8 @@ def library() -> Any:
     except (ImportError, OSError) as error:
         raise GpuError(f"{name} cannot be imported ({error}). {how_to_get('rtx')}") from None
     if name != RTX and int(trt.__version__.split(".")[0]) < 10:
-        advice = remedy("Upgrade to JetPack 6.1 or newer", "Run: pip install --upgrade tensorrt")
+        upgrade = pip_command("--upgrade", "tensorrt")
+        advice = remedy("Upgrade to JetPack 6.1 or newer", f"Run: {upgrade}")
         raise GpuError(f"TensorRT {trt.__version__} is older than 10. {advice}")
     return trt
 
