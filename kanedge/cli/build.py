@@ -1,3 +1,4 @@
+from dataclasses import asdict
 from json import dumps
 from typing import Annotated
 
@@ -13,14 +14,15 @@ def build(
     fresh: Annotated[bool, typer.Option("--fresh", help="Build again what is cached.")] = False,
     json: options.Json = False,
 ) -> None:
-    """Build and check a bundle's TensorRT engines on this GPU, ahead of their first use."""
-    from kanedge.tasks.prompted.prompting import build_with_finder
+    """Build, check and time a bundle's TensorRT engines on this GPU. Later runs use the fastest."""
+    from kanedge.tools.engines import build_engines
 
-    built = list(build_with_finder(model, fresh))
+    engines = list(build_engines(model, fresh))
     if json:
-        print(dumps({"engines": [{"model": m, "backend": b, "error": e} for m, b, e in built]}))
+        print(dumps({"engines": [asdict(engine) for engine in engines]}))
     else:
-        for name, backend, fault in built:
-            print(f"{name} on {backend}: {fault or 'built, and it passes its self-check'}")
-    if any(fault for *_, fault in built):
+        for engine in engines:
+            outcome = engine.error or f"passes its self-check, and takes {engine.median_ms:.3f} ms"
+            print(f"{engine.model} on {engine.backend}: {outcome}{' (in use)' * engine.used}")
+    if any(engine.error for engine in engines):
         raise typer.Exit(1)

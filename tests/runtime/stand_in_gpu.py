@@ -2,8 +2,10 @@
 
 It covers our own logic, and shows nothing about a real GPU. It is strict where they are: about the
 thread's context, about work that is only queued until the stream is waited for, and about capture.
+The JetPack rehearsal imports it before kanedge is installed.
 """
 
+import itertools
 import sys
 import threading
 from enum import Enum
@@ -11,9 +13,6 @@ from importlib.machinery import ModuleSpec
 from types import ModuleType, SimpleNamespace
 
 import numpy as np
-
-from kanedge.runtime.backends import cuda
-from kanedge.runtime.backends.onnxruntime import session
 
 Mode, Type = Enum("Mode", "INPUT OUTPUT"), Enum("Type", "FLOAT HALF UINT8")
 _TYPES = {"float": (Type.FLOAT, "f4"), "float16": (Type.HALF, "f2"), "uint8": (Type.UINT8, "u1")}
@@ -186,6 +185,8 @@ class IRuntimeConfig:
 
 class ICudaEngine:
     def __init__(self, plan):
+        from kanedge.runtime.backends.onnxruntime import session
+
         self._session, self._int8 = session(plan, 1, fuse_qdq=False), b"QuantizeLinear" in plan
         self._tensors = {
             t.name: t for t in self._session.get_inputs() + self._session.get_outputs()
@@ -228,10 +229,10 @@ class IExecutionContext:
     def _compute(self):
         given, *names = self._engine._tensors
         outputs = self._engine._session.run(names, {given: self._bound[given]})
+        precision = "int8" if self._engine._int8 else "fp16"
+        state.clock += state.seconds[precision]
         for name, value in zip(names, outputs, strict=True):
-            self._bound[name][:] = state.spoil(
-                "int8" if self._engine._int8 else "fp16", name, value
-            )
+            self._bound[name][:] = state.spoil(precision, name, value)
 
     def execute_async_v3(self, handle):
         _queue(handle, self._compute)
@@ -264,7 +265,7 @@ BINDINGS = {
     "cuGraphDestroy": lambda graph: (0,),
     "cuGraphExecDestroy": lambda graph: (0,),
 }
-_PYCUDA = {
+PYCUDA = {
     "Error": Error,
     "MemoryError": NoMemory,
     "Context": Context,
@@ -289,7 +290,7 @@ def _module(name, **members):
     return module
 
 
-def install(monkeypatch, library="tensorrt"):
+def reset():
     vars(state).update(
         gpu="Orin",
         multiprocessors=8,
@@ -304,11 +305,26 @@ def install(monkeypatch, library="tensorrt"):
         timings_given=[],
         during_build=lambda: None,
         spoil=lambda precision, name, value: value,
+        clock=0.0,
+        seconds={"int8": 0.25, "fp16": 0.5},
     )
+
+
+reset()
+
+
+def install(monkeypatch, library="tensorrt"):
+    from kanedge.runtime import timing
+    from kanedge.runtime.backends import cuda
+
+    reset()
+    # Engines take the time that a test gives them, and all else a quarter of a second.
+    ticks = itertools.count(step=0.25)
+    monkeypatch.setattr(timing, "perf_counter", lambda: state.clock + next(ticks))
     state.library = _module(library, __version__="10.3.0", **TENSORRT)
     monkeypatch.setitem(sys.modules, "tensorrt", None)
     monkeypatch.setitem(sys.modules, library, state.library)
-    monkeypatch.setitem(sys.modules, "pycuda", _module("pycuda", driver=SimpleNamespace(**_PYCUDA)))
+    monkeypatch.setitem(sys.modules, "pycuda", _module("pycuda", driver=SimpleNamespace(**PYCUDA)))
     monkeypatch.setattr(cuda, "has_driver", lambda: True)
     monkeypatch.setattr(cuda, "graph_bindings", lambda: SimpleNamespace(**BINDINGS))
     cuda.gpu.cache_clear()
