@@ -74,11 +74,16 @@ def test_the_shipped_models_run_and_score_without_torch(site, installed, drawn):
 
 @pytest.mark.parametrize(
     ("command", "extra", "package"),
-    [("export", "train", "torch"), ("bench leaf", "bench", "nncf"), ("cart", "cart", "uvicorn")],
+    [
+        ("export", "train", "torch"),
+        ("bench leaf --plot a.png", "bench", "nncf"),
+        ("cart", "cart", "uvicorn"),
+    ],
 )
 def test_a_command_names_the_extra_and_the_packages_that_it_lacks(
     installed, command, extra, package
 ):
     done = installed(*command.split())
-    assert done.returncode == 2 and f"'{extra}' extra. Run: pip install '" in done.stderr
-    assert f"'{package}" in done.stderr and "kanedge" not in done.stderr
+    assert done.returncode == 2 and f"'{extra}' extra. Run: " in done.stderr
+    packages = done.stderr.partition(" install ")[2].replace(sys.executable, "")
+    assert f"'{package}" in packages and "kanedge" not in packages
