@@ -9,11 +9,12 @@ from typing import Any, TypeVar
 from PIL import Image
 from PIL.ExifTags import GPS, IFD, Base
 
+from kanedge.io import xmp
 from kanedge.io.position import Position
 
 T = TypeVar("T")
 Tags = dict[int, Any]
-_FAULTS = (LookupError, TypeError, ValueError, OverflowError, OSError)
+_FAULTS = (LookupError, TypeError, ValueError, OverflowError, OSError, SyntaxError)
 _DATE = re.compile(r"(\d{4})\D(\d+)\D(\d+)(?:\D(\d+):(\d+)(?::(\d+)(?:\.\d+)?)?)? ?(.+)?")
 _WIDEST_ZONE = timedelta(hours=14, minutes=30)
 
@@ -52,7 +53,9 @@ def _position(gps: Tags) -> Position | None:
     lon = _degrees(gps[GPS.GPSLongitude], gps[GPS.GPSLongitudeRef], "EW")
     # A receiver with no fix writes 0, 0, or its last position with the status "void".
     lost = _text(gps.get(GPS.GPSStatus, "")) == "V" or not (lat or lon)
-    return None if lost else Position(lat=lat, lon=lon)
+    error_m = _read(float, gps.get(GPS.GPSHPositioningError)) or 0
+    known = 0 < error_m < math.inf
+    return None if lost else Position(lat=lat, lon=lon, error_m=error_m if known else None)
 
 
 def _date(value: str | bytes) -> datetime:
@@ -88,4 +91,7 @@ def _time(details: Tags, gps: Tags) -> float | None:
 def time_and_position(image: Image.Image) -> tuple[float | None, Position | None]:
     """Unix seconds, and the position. Either is None where the photo lacks it."""
     details, gps = (_read(image.getexif().get_ifd, tag) or {} for tag in (IFD.Exif, IFD.GPSInfo))
-    return _read(_time, details, gps), _read(_position, gps)
+    position = _read(_position, gps)
+    if not position and _read(_text, gps.get(GPS.GPSStatus, "")) != "V":
+        position = _read(xmp.position, image.info.get("xmp") or b"")
+    return _read(_time, details, gps), position

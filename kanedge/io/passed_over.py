@@ -12,6 +12,10 @@ _HIDDEN = "hidden"
 _EXAMPLES = 3
 
 
+def _ending(path: Path) -> str:
+    return "*" + (path.suffix if len(path.suffix) <= 5 else "")
+
+
 class PassedOver:
     def __init__(self) -> None:
         self._paths: defaultdict[str, list[Path]] = defaultdict(list)
@@ -35,11 +39,11 @@ class PassedOver:
                 self.add(path, why)
 
     def summary(self, names: bool = True) -> str | None:
-        """Without `names` where they may be patients'."""
+        """Without `names` where they may be patients', it gives only their endings."""
         parts, total = [], 0
         for why, paths in self._paths.items():
-            shown = ", ".join(repr(path.name) for path in paths[:_EXAMPLES])
-            examples = f" ({shown}{', ...' * (len(paths) > _EXAMPLES)})"
-            parts.append(f"{len(paths)} {why}{examples * names}")
+            kinds = sorted({repr(path.name if names else _ending(path)) for path in paths})
+            shown = ", ".join(kinds[:_EXAMPLES]) + ", ..." * (len(kinds) > _EXAMPLES)
+            parts.append(f"{len(paths)} {why} ({shown})")
             total += len(paths)
         return f"Passed over {total} file{'s' * (total > 1)}: {'; '.join(parts)}" if total else None

@@ -1,7 +1,6 @@
 """Image files as cameras, phones and editors save them, read as upright 8-bit RGB."""
 
 import io
-import re
 import warnings
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
@@ -10,23 +9,27 @@ from pathlib import Path
 
 import cv2
 import numpy as np
-import simplejpeg
+import pi_heif
 from PIL import ExifTags, Image, ImageCms, ImageOps, UnidentifiedImageError
 
 from kanedge.arrays import Array, Rgb, Size
 from kanedge.errors import InputError
+from kanedge.io import jpeg, tiff
 
 MAX_PIXELS = 150_000_000
 _STRIP_PIXELS = 1 << 20
 PHOTO_SUFFIXES = frozenset(
     {".jpg", ".jpeg", ".jpe", ".jfif", ".mpo"}
     | {".png", ".tif", ".tiff", ".webp", ".bmp", ".ppm", ".pgm"}
+    | {".heic", ".heif", ".hif", ".avif"}
 )
+# Most are TIFFs, in which Pillow would find the preview and take it for the photo.
+RAW_SUFFIXES = frozenset({".dng", ".cr2", ".cr3", ".nef", ".arw", ".raf", ".orf", ".rw2"})
 OWN_MARK = "made by kanedge:"
 """Starts the comment in each image file that we write."""
-# What libjpeg says of a picture with a part missing or scrambled. Its other warnings are harmless.
-_JPEG_DAMAGE = re.compile("premature end|bad huffman|bad arithmetic|instead of RST", re.IGNORECASE)
-_FORMATS = ("JPEG", "PNG", "TIFF", "WEBP", "BMP", "PPM")
+_FORMATS = ("JPEG", "PNG", "TIFF", tiff.OtherTiff.format, "WEBP", "BMP", "PPM", "AVIF", "HEIF")
+
+pi_heif.register_heif_opener()
 
 
 @dataclass(frozen=True)
@@ -44,9 +47,12 @@ def open_image(source: Path | bytes) -> Iterator[Image.Image]:
     """Read the header alone. Faults met while decoding in the block become `InputError` too."""
     path = source if isinstance(source, Path) else "image"
     too_large = f"{path}: larger than the limit of {MAX_PIXELS // 10**6} megapixels"
+    if isinstance(source, Path) and source.suffix.lower() in RAW_SUFFIXES:
+        raise InputError(f"{path}: a camera's raw file is not read. Export it as JPEG or TIFF.")
     try:
         # Our own limit, below, is stricter than the one at which Pillow refuses.
         warnings.filterwarnings("ignore", category=Image.DecompressionBombWarning)
+        warnings.filterwarnings("ignore", "Corrupt EXIF")  # Said of a big-endian BigTIFF too.
         with Image.open(
             source if isinstance(source, Path) else io.BytesIO(source), formats=_FORMATS
         ) as image:
@@ -58,13 +64,20 @@ def open_image(source: Path | bytes) -> Iterator[Image.Image]:
     except Image.DecompressionBombError:
         raise InputError(too_large) from None
     except UnidentifiedImageError:
-        kinds = "JPEG, PNG, TIFF, WebP, BMP or PPM"
+        kinds = "JPEG, PNG, TIFF, HEIC, AVIF, WebP, BMP or PPM"
         filled = source.stat().st_size if isinstance(source, Path) else len(source)
         cause = f"not a readable {kinds} image" if filled else "the file is empty"
         raise InputError(f"{path}: {cause}") from None
-    except (OSError, SyntaxError, ValueError, EOFError) as error:
-        cause = getattr(error, "strerror", None) or f"damaged image ({error})"
+    except (OSError, SyntaxError, ValueError, EOFError, RuntimeError) as error:
+        cause = getattr(error, "strerror", None) or f"damaged image ({str(error).strip()})"
         raise InputError(f"{path}: {cause}") from None
+
+
+def is_photo(path: Path) -> bool:
+    """By its content."""
+    with suppress(InputError), open_image(path):
+        return True
+    return False
 
 
 def is_marked(image: Image.Image, kind: str = "") -> bool:
@@ -81,10 +94,12 @@ def is_our_output(path: Path | bytes, kind: str = "") -> bool:
 
 def refuse_stack(image: Image.Image) -> None:
     """One page would stand for all. A second of another size or kind is a preview or a mask."""
-    if image.format != "MPO" and getattr(image, "is_animated", False):
+    # MPO and HEIF say which picture is the photo.
+    if image.format not in ("MPO", "HEIF") and getattr(image, "is_animated", False):
         first = image.size, image.mode
         with suppress(SyntaxError):  # Pillow knows no mode for a GeoTIFF's mask.
-            image.seek(1)
+            if image.format != tiff.OtherTiff.format:
+                image.seek(1)
             if (image.size, image.mode) == first:
                 raise OSError(0, "it holds several pictures. Save each as a file of its own.")
         image.seek(0)
@@ -118,13 +133,13 @@ def decode(
 ) -> Photo:
     """As `read_photo`, within the block that opened `source` as `image`."""
     refuse_stack(image)
-    deep = _has_16_bits(image)
-    size = upright_size(image)
-    if deep:
-        image.load()  # Pillow notices a truncated file, where OpenCV may not.
-        return _from_16_bits(source, size, bit_depth)
-    if image.mode in ("I", "F"):
+    if tiff.is_unusual(image):
+        return _from_samples(*tiff.read(_content(source)), bit_depth)
+    if _has_16_bits(image):
+        return _from_samples(*_deep_samples(image, source), bit_depth)
+    if image.mode == "F":
         raise OSError(0, "32-bit pixels have no fixed range. Save it as 8 or 16 bits.")
+    size = upright_size(image)
     if at_least:
         wanted = at_least[::-1] if _is_on_its_side(image) else at_least
         _draft(image, wanted)
@@ -132,11 +147,15 @@ def decode(
     if decoded is None:
         ImageOps.exif_transpose(image, in_place=True)
         return Photo(_as_rgb(image), size)
-    if image.getexif().get(ExifTags.Base.Orientation, 1) != 1:
-        stored = Image.fromarray(decoded)
-        stored.info = image.info
-        decoded = np.asarray(ImageOps.exif_transpose(stored))
-    return Photo(decoded, size)
+    return Photo(_upright(decoded, image.getexif().get(ExifTags.Base.Orientation, 1)), size)
+
+
+def _upright(rgb: Rgb, orientation: int) -> Rgb:
+    if orientation == 1:
+        return rgb
+    stored = Image.fromarray(rgb)
+    stored.getexif()[ExifTags.Base.Orientation] = orientation
+    return np.asarray(ImageOps.exif_transpose(stored))
 
 
 def _content(source: Path | bytes) -> bytes:
@@ -145,14 +164,9 @@ def _content(source: Path | bytes) -> bytes:
 
 def _strict_jpeg(source: Path | bytes, image: Image.Image) -> Rgb | None:
     """Pillow would fill a damaged JPEG's gaps with grey. None leaves a sound file to Pillow."""
-    content = _content(source)
-    try:
-        rgb = simplejpeg.decode_jpeg(content, min_width=image.width, min_height=image.height)
-    except ValueError as error:
-        if _JPEG_DAMAGE.search(str(error)):
-            raise
-        return None
-    return rgb if image.mode != "CMYK" and rgb.shape[1::-1] == image.size else None
+    rgb = jpeg.decode(_content(source), image.size)
+    fits = rgb is not None and rgb.shape[1::-1] == image.size
+    return rgb if fits and image.mode != "CMYK" else None
 
 
 def _draft(image: Image.Image, wanted: Size) -> None:
@@ -167,7 +181,7 @@ def _draft(image: Image.Image, wanted: Size) -> None:
 def _has_16_bits(image: Image.Image) -> bool:
     if image.format == "PPM":
         return image.mode == "I"
-    return image.format in ("PNG", "TIFF") and ";16" in str(image.tile[0].args)  # type: ignore[attr-defined]
+    return image.format == "PNG" and ";16" in str(image.tile[0].args)  # type: ignore[attr-defined]
 
 
 def _as_rgb(image: Image.Image) -> Rgb:
@@ -189,20 +203,35 @@ def _as_rgb(image: Image.Image) -> Rgb:
         rgb[top : top + rows] = pixels[..., :3]
         if unseen is not None:
             unseen[top : top + rows] = pixels[..., 3] == 0
-    # What lies under a cut-out is unseen. All-zero alpha is only a camera's padding byte.
-    if unseen is not None and not unseen.all():
-        np.copyto(rgb, 255, where=unseen[..., None])
+    _whiten(rgb, unseen)
     return rgb
 
 
-def _from_16_bits(source: Path | bytes, size: Size, bit_depth: int | None) -> Photo:
-    # Pillow keeps only the high byte of 16-bit colour.
-    content = _content(source)
-    bgr = cv2.imdecode(np.frombuffer(content, np.uint8), cv2.IMREAD_COLOR | cv2.IMREAD_ANYDEPTH)
+def _whiten(rgb: Rgb, unseen: Array | None) -> None:
+    """What lies under a cut-out is unseen. All-zero alpha is only a camera's padding byte."""
+    if unseen is not None and not unseen.all():
+        np.copyto(rgb, 255, where=unseen[..., None])
+
+
+def _deep_samples(image: Image.Image, source: Path | bytes) -> tuple[Array, Array | None, int]:
+    """As `tiff.read`. Pillow keeps only the high byte of 16-bit colour."""
+    image.load()  # Pillow notices a truncated file, where OpenCV may not.
+    flags = cv2.IMREAD_COLOR | cv2.IMREAD_ANYDEPTH | cv2.IMREAD_IGNORE_ORIENTATION
+    bgr = cv2.imdecode(np.frombuffer(_content(source), np.uint8), flags)
     if bgr is None or bgr.dtype != np.uint16:
         raise OSError(0, "only unsigned 16-bit pixels can be read")
-    rgb, doubt = to_8_bits(cv2.cvtColor(bgr, cv2.COLOR_BGR2RGB), bit_depth)
-    return Photo(rgb, size, doubt)
+    alpha = np.asarray(image.getchannel("A")) if "A" in image.getbands() else None
+    orientation = image.getexif().get(ExifTags.Base.Orientation, 1)
+    return cv2.cvtColor(bgr, cv2.COLOR_BGR2RGB), alpha, orientation
+
+
+def _from_samples(
+    samples: Array, alpha: Array | None, orientation: int, bit_depth: int | None
+) -> Photo:
+    rgb, doubt = to_8_bits(samples, bit_depth) if samples.itemsize == 2 else (samples.copy(), None)
+    _whiten(rgb, None if alpha is None else alpha == 0)
+    rgb = _upright(rgb, orientation)
+    return Photo(rgb, (rgb.shape[1], rgb.shape[0]), doubt)
 
 
 def to_8_bits(pixels: Array, bit_depth: int | None) -> tuple[Rgb, str | None]:

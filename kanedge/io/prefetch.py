@@ -10,7 +10,11 @@ from typing import TypeVar
 
 T = TypeVar("T")
 U = TypeVar("U")
-_THREADS = min(4, os.cpu_count() or 1)
+
+
+def cores() -> int:
+    """Those that this process may use."""
+    return len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
 
 
 def read_ahead(
@@ -62,14 +66,17 @@ def read_ahead(
 
 
 def side_by_side(
-    work: Callable[[T], U], items: Iterable[T], together: bool = True
+    work: Callable[[T], U], items: Iterable[T], threads: int
 ) -> Generator[U, None, None]:
-    """`map`, with a few items in work at once if `together`. Codecs leave Python's lock free."""
-    if not together:
+    """`map`, in order, on several threads. Codecs and networks leave Python's lock free."""
+    if threads < 2:
         yield from map(work, items)
         return
-    with ThreadPoolExecutor(_THREADS) as pool:
+    pool = ThreadPoolExecutor(threads)
+    try:
         started = (pool.submit(work, item) for item in items)
-        with closing(read_ahead(started, _THREADS)) as futures:
+        with closing(read_ahead(started, threads)) as futures:
             for future in futures:
                 yield future.result()
+    finally:
+        pool.shutdown(cancel_futures=True)

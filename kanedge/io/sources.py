@@ -5,16 +5,19 @@ from contextlib import closing
 from dataclasses import dataclass, replace
 from functools import partial
 from pathlib import Path
+from typing import TypeVar
 
 from kanedge.errors import Failure, InputError, require_extra
-from kanedge.files import list_files
 from kanedge.io import bags, stills, video
 from kanedge.io.dicom import is_dicom
 from kanedge.io.frames import Frame, FrameOptions
-from kanedge.io.prefetch import read_ahead, side_by_side
+from kanedge.io.passed_over import OTHER_KIND, OWN_RESULT, PassedOver
+from kanedge.io.pending import Pending
+from kanedge.io.prefetch import cores, read_ahead, side_by_side
 from kanedge.redact import redact, redact_argument
 
-Frames = Iterable[Frame | Failure]
+T = TypeVar("T")
+Frames = Iterable[Frame | Pending | Failure]
 
 
 @dataclass(frozen=True)
@@ -24,6 +27,8 @@ class FileKind:
     """It raises `InputError` to give up the file, and yields a `Failure` for one bad frame."""
     long: bool = True
     """Usually long enough to be worth choosing the fastest back end for."""
+    why_none: str = OWN_RESULT
+    """Why such a file in a folder may give no frame."""
 
 
 @dataclass(frozen=True)
@@ -40,10 +45,10 @@ def _dicom_frames(path: Path, wanted: FrameOptions) -> Frames:
 
 
 _STILL = FileKind(stills.is_still, stills.still_frames, long=False)
-_DICOM = FileKind(is_dicom, _dicom_frames, long=False)
+_DICOM = FileKind(is_dicom, _dicom_frames, long=False, why_none="DICOM with no scan in it")
 FILE_KINDS = (
     _STILL,
-    FileKind(video.is_video, video.file_frames),
+    FileKind(video.is_video, video.pending_frames),
     FileKind(bags.is_bag, bags.bag_frames),
     _DICOM,  # Last, since it opens the file to tell.
 )
@@ -54,6 +59,7 @@ _NOT_PICTURES = {
     (".csv", ".tsv", ".txt", ".npy", ".wav"): "a signal or a table",
 }
 _BRIEF = 200  # photos
+_MOST_THREADS = 8
 
 
 @dataclass(frozen=True)
@@ -63,20 +69,17 @@ class _Listed:
     in_folder: bool
 
 
-class _AnySuffix(frozenset[str]):
-    def __contains__(self, suffix: object) -> bool:
-        return True
-
-
 class Sources:
     """Folders are listed at once, so that files written during the run are never read back."""
 
     def __init__(self, arguments: Sequence[str]) -> None:
         self._live: tuple[str, LiveKind] | None = None
         self._files: list[_Listed | Failure] = []
+        self.passed_over = PassedOver()
+        """Complete once every frame has been taken."""
         for source in arguments:
             if not (kind := next((k for k in LIVE_KINDS if k.claims(source)), None)):
-                self._files += _list(source)
+                self._files += _list(source, self.passed_over)
             elif self._live:
                 raise InputError("give one camera or stream per run, since none of them ends")
             else:
@@ -90,39 +93,62 @@ class Sources:
         if self.has_dicom:
             require_extra("cart", "Reading DICOM")
 
-    def _file_frames(self, wanted: FrameOptions) -> Iterator[Frame | Failure]:
-        # Frames that stay at full size are too large to hold many of.
-        together = bool(wanted.at_least) and len(self._files) > 1
-        with closing(side_by_side(partial(_opened, wanted), self._files, together)) as opened:
-            for frames in opened:
-                yield from frames
+    def _read(self, item: _Listed, wanted: FrameOptions) -> Frames:
+        given = False
+        try:
+            for frame in item.kind.frames(item.path, replace(wanted, in_folder=item.in_folder)):
+                given = True
+                yield partial(self._decoded, item, frame) if callable(frame) else frame
+        except (InputError, OSError) as error:
+            yield _failure(item.path, error)
+        else:
+            if not given:
+                self.passed_over.add(item.path, item.kind.why_none)
 
-    def frames(self, wanted: FrameOptions) -> Generator[Frame | Failure, None, None]:
-        """Every frame of every file in order, and then the newest frames of a live source."""
-        yield from read_ahead(self._file_frames(wanted), depth=2)
+    def _decoded(self, item: _Listed, pending: Pending) -> Frame | Failure | None:
+        try:
+            frame = pending()
+        except (InputError, OSError) as error:
+            return _failure(item.path, error)
+        if frame is None:
+            self.passed_over.add(item.path, item.kind.why_none)
+        return frame
+
+    def _file_frames(self, wanted: FrameOptions) -> Frames:
+        for item in self._files:
+            yield from [item] if isinstance(item, Failure) else self._read(item, wanted)
+
+    def map(
+        self, work: Callable[[Frame], T], wanted: FrameOptions
+    ) -> Generator[T | Failure, None, None]:
+        """`work` on every frame of every file, and then on the newest frames of a live source.
+
+        Each core takes a file's frame from its bytes to the end of `work`. Results come in order.
+        """
+
+        def done(item: Frame | Pending | Failure) -> T | Failure | None:
+            frame = item() if callable(item) else item
+            return work(wanted.reduced(frame)) if isinstance(frame, Frame) else frame
+
+        # Frames that stay at full size are too large to hold many of.
+        threads = min(cores(), _MOST_THREADS if wanted.at_least else 2)
+        with closing(side_by_side(done, self._file_frames(wanted), threads)) as results:
+            yield from (result for result in results if result is not None)
         if self._live:
             source, kind = self._live
             try:
-                yield from read_ahead(kind.frames(source), depth=1, newest_only=True)
+                with closing(read_ahead(kind.frames(source), 1, newest_only=True)) as frames:
+                    yield from map(work, frames)
             except InputError as error:
                 yield Failure(redact(source), str(error))
 
-
-def _read(item: _Listed, wanted: FrameOptions) -> Frames:
-    try:
-        for frame in item.kind.frames(item.path, replace(wanted, in_folder=item.in_folder)):
-            yield frame if isinstance(frame, Failure) else wanted.reduced(frame)
-    except InputError as error:
-        yield Failure(str(item.path), str(error).removeprefix(f"{item.path}: "))
-    except OSError as error:
-        yield Failure(str(item.path), str(error.strerror))
+    def frames(self, wanted: FrameOptions) -> Generator[Frame | Failure, None, None]:
+        return self.map(lambda frame: frame, wanted)
 
 
-def _opened(wanted: FrameOptions, item: _Listed | Failure) -> Frames:
-    """A photo is decoded now. Any other file is read as its frames are taken."""
-    if isinstance(item, Failure):
-        return [item]
-    return list(_read(item, wanted)) if item.kind is _STILL else _read(item, wanted)
+def _failure(path: Path, error: InputError | OSError) -> Failure:
+    cause = error.strerror if isinstance(error, OSError) else error
+    return Failure(str(path), str(cause).removeprefix(f"{path}: "))
 
 
 def _kind(path: Path) -> FileKind | None:
@@ -136,20 +162,26 @@ def _mismatch(path: Path) -> str | None:
     return None
 
 
-def _list_folder(folder: Path) -> Sequence[_Listed | Failure]:
-    paths = list(dict.fromkeys(map(bags.whole_bag, list_files(folder, _AnySuffix()))))
-    if listed := [_Listed(path, kind, in_folder=True) for path in paths if (kind := _kind(path))]:
-        return listed
-    hints = (f": {path.name} is {cause}" for path in paths if (cause := _mismatch(path)))
-    return [Failure(str(folder), "no images or videos in it" + next(hints, ""))]
+def _list_folder(folder: Path, passed_over: PassedOver) -> Sequence[_Listed | Failure]:
+    listed, others = [], []
+    for path in bags.whole_bags(passed_over.files_in(folder)):
+        # Opening a pipe would wait for ever.
+        if not path.is_fifo() and (kind := _kind(path)):
+            listed.append(_Listed(path, kind, in_folder=True))
+        else:
+            others.append(path)
+            passed_over.add(path, OTHER_KIND)
+    hints = (f": {path.name} is {cause}" for path in others if (cause := _mismatch(path)))
+    hint = next(hints, f". {passed}" if (passed := passed_over.summary()) else "")
+    return listed or [Failure(str(folder), f"no images or videos in it{hint}")]
 
 
-def _list(source: str) -> Sequence[_Listed | Failure]:
+def _list(source: str, passed_over: PassedOver) -> Sequence[_Listed | Failure]:
     path = Path(source)
     try:
-        if source and path.is_dir() and not bags.is_bag(path):
-            return _list_folder(path)
-        if not source or not (path.is_file() or path.is_dir()):
+        if source and path.is_dir():
+            return _list_folder(path, passed_over)
+        if not source or not path.is_file():
             cause = "no such file, folder, camera or kind of stream"
             return [Failure(redact_argument(source), cause)]
         kind = _DICOM if is_dicom(path) else _kind(path)

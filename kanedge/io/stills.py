@@ -4,25 +4,38 @@ import threading
 from collections.abc import Iterator
 from contextlib import nullcontext
 from dataclasses import replace
+from functools import partial
 from pathlib import Path
 
+from kanedge.io.dicom import is_dicom
 from kanedge.io.exif import time_and_position
 from kanedge.io.frames import Frame, FrameOptions, preview_size
-from kanedge.io.photos import PHOTO_SUFFIXES, decode, is_marked, open_image, read_photo
+from kanedge.io.pending import Pending
+from kanedge.io.photos import (
+    PHOTO_SUFFIXES,
+    RAW_SUFFIXES,
+    decode,
+    is_marked,
+    is_photo,
+    open_image,
+    read_photo,
+)
 
 # Photos that we cannot decode are listed too, so that they fail by name and are not missed.
-_UNREADABLE = {".heic", ".heif", ".avif", ".jxl", ".gif"}
-_RAW = {".dng", ".cr2", ".cr3", ".nef", ".arw", ".raf", ".orf", ".rw2"}
-_SUFFIXES = PHOTO_SUFFIXES | _UNREADABLE | _RAW
+_SUFFIXES = PHOTO_SUFFIXES | {".jxl", ".gif", ".jp2", ".exr", ".psd"} | RAW_SUFFIXES
 _HUGE_PIXELS = 30_000_000
 _one_huge = threading.Lock()  # Photos are decoded side by side, and a huge one takes a gigabyte.
 
 
 def is_still(path: Path) -> bool:
-    return path.suffix.lower() in _SUFFIXES
+    """By content too where there is no ending, as in a download or a recovered file."""
+    return path.suffix.lower() in _SUFFIXES or (
+        not path.suffix and is_photo(path) and not is_dicom(path)
+    )
 
 
-def _frame(path: Path, wanted: FrameOptions) -> Frame | None:
+def read_still(path: Path, wanted: FrameOptions) -> Frame | None:
+    """In a folder, our own masks and overlays give none."""
     with open_image(path) as image:
         if wanted.in_folder and is_marked(image):
             return None
@@ -36,7 +49,5 @@ def _frame(path: Path, wanted: FrameOptions) -> Frame | None:
             return wanted.reduced(frame)
 
 
-def still_frames(path: Path, wanted: FrameOptions) -> Iterator[Frame]:
-    """In a folder, our own masks and overlays give none."""
-    if frame := _frame(path, wanted):
-        yield frame
+def still_frames(path: Path, wanted: FrameOptions) -> Iterator[Pending]:
+    yield partial(read_still, path, wanted)

@@ -1,12 +1,14 @@
 """Frames from video files, cameras and network streams."""
 
+import logging
 import os
 import re
 import time
 from collections.abc import Iterator
+from functools import partial
 from itertools import count
 from pathlib import Path
-from typing import Any
+from typing import TYPE_CHECKING
 
 import cv2
 
@@ -14,16 +16,20 @@ from kanedge.arrays import Size
 from kanedge.errors import InputError
 from kanedge.io import csi
 from kanedge.io.frames import Frame, FrameOptions
-from kanedge.io.photos import MAX_PIXELS, Photo
+from kanedge.io.pending import BadFrame, Pending
+from kanedge.io.photos import Photo
 from kanedge.redact import redact
 
+if TYPE_CHECKING:
+    from kanedge.io.ffmpeg.pictures import Picture
+
 _SUFFIX = re.compile(
-    r"\.(mp4|m4v|mov|avi|mkv|webm|mpe?g|m?ts|m2ts|3gp|flv|h26[45]|hevc|mjpe?g|wmv|ogv)",
+    r"\.(mp4|m4v|mov|avi|mkv|webm|mpe?g|m?ts|m2ts|3gp|flv|h26[45]|hevc|mjpe?g|wmv|ogv"
+    r"|asf|vob|mxf|dv|dav|ivf|y4m|m2v|26[45])",
     re.IGNORECASE,
 )
 _STREAM = re.compile(r"(rtsps?|https?)://", re.IGNORECASE)
 _CAMERA = re.compile(r"(?:/dev/video)?(\d{1,3})")
-_TIMEOUT_MS = 10_000
 
 
 def is_video(path: Path) -> bool:
@@ -43,77 +49,69 @@ def is_live(source: str) -> bool:
     return not on_disk and _camera_number(source) is not None
 
 
-def _open(target: str | int) -> cv2.VideoCapture:
-    # FFmpeg and OpenCV both log the URL, password and all.
-    os.environ["OPENCV_FFMPEG_LOGLEVEL"] = "-8"
-    getattr(cv2.utils, "logging", cv2).setLogLevel(0)  # Older releases have it at the top.
-    if isinstance(target, int):
-        return cv2.VideoCapture(target)
-    waits = [
-        cv2.CAP_PROP_OPEN_TIMEOUT_MSEC,
-        _TIMEOUT_MS,
-        cv2.CAP_PROP_READ_TIMEOUT_MSEC,
-        _TIMEOUT_MS,
-    ]
-    # OpenCV crashes on a name that is not UTF-8, as old cards and archives have, but not on bytes.
-    name: Any = target if target.isprintable() else os.fsencode(target)
-    capture = cv2.VideoCapture(name, cv2.CAP_FFMPEG, waits)
-    capture.set(cv2.CAP_PROP_ORIENTATION_AUTO, 1)
-    return capture
+def _file_frame(path: Path, picture: "Picture") -> Frame:
+    stem = f"{path.stem}_{picture.index:06d}"
+    return Frame(str(path), stem, picture.photo(), index=picture.index, time_s=picture.time_s)
 
 
-def _photos(capture: cv2.VideoCapture) -> Iterator[Photo]:
+def pending_frames(path: Path, _: FrameOptions) -> Iterator[Pending | BadFrame]:
+    from kanedge.io.ffmpeg.reader import file_pictures  # PyAV is slow to import.
+
+    for picture in file_pictures(path):
+        if picture.fault:
+            yield BadFrame(str(path), picture.fault, picture.index, picture.time_s)
+        else:
+            yield partial(_file_frame, path, picture)
+
+
+def file_frames(path: Path) -> Iterator[Frame]:
+    """Those that are sound."""
+    from kanedge.io.ffmpeg.reader import file_pictures
+
+    return (_file_frame(path, picture) for picture in file_pictures(path) if not picture.fault)
+
+
+def _stream_photos(url: str) -> Iterator[Photo]:
+    """Damaged frames are dropped, as late ones are."""
+    from kanedge.io.ffmpeg.reader import stream_pictures
+
+    sound = True
+    for picture in stream_pictures(url):
+        if not picture.fault:
+            yield picture.photo()
+        elif sound:
+            logging.getLogger("kanedge").warning("Dropping a stream's damaged frames")
+        sound = not picture.fault
+
+
+def _camera_photos(capture: cv2.VideoCapture) -> Iterator[Photo]:
     try:
-        if (
-            capture.get(cv2.CAP_PROP_FRAME_WIDTH) * capture.get(cv2.CAP_PROP_FRAME_HEIGHT)
-            > MAX_PIXELS
-        ):
-            raise InputError(f"its frames are over the limit of {MAX_PIXELS // 10**6} megapixels")
         while (bgr := capture.read()[1]) is not None:
             yield Photo(bgr[..., ::-1], (bgr.shape[1], bgr.shape[0]))
     finally:
         capture.release()
 
 
-def file_frames(path: Path, _: FrameOptions | None = None) -> Iterator[Frame]:
-    capture = _open(str(path.resolve()))
-    promised, rate = capture.get(cv2.CAP_PROP_FRAME_COUNT), capture.get(cv2.CAP_PROP_FPS)
-    read, seconds = 0, 0.0
-    for index, photo in enumerate(_photos(capture)):
-        read, seconds = index + 1, capture.get(cv2.CAP_PROP_POS_MSEC) / 1000
-        yield Frame(str(path), f"{path.stem}_{index:06d}", photo, index=index, time_s=seconds)
-    if not read:
-        raise InputError("not a readable video")
-    # Some containers only estimate their length, so both the count and the time must fall short.
-    if max(read, seconds * rate) < 0.95 * promised - 2:
-        raise InputError(f"the video is cut short: {read} of {promised:.0f} frames could be read")
-
-
-def _open_live(source: str, size: Size | None) -> tuple[cv2.VideoCapture, str]:
-    """The capture, and the stem of its frames' names."""
+def _open_live(source: str, size: Size | None) -> tuple[Iterator[Photo], str]:
+    """Its photos, and the stem of their names."""
     if csi.is_csi(source):
-        return csi.open_camera(source), "csi"
+        return _camera_photos(csi.open_camera(source)), "csi"
     if stream := _STREAM.match(source):
-        capture = _open(stream[0].lower() + source[stream.end() :].strip())
-        if not capture.isOpened():
-            raise InputError(
-                "the stream cannot be opened. Check the address, the user and the password, "
-                "in which / ? # and % are written %2F %3F %23 and %25."
-            )
-        return capture, "stream"
+        return _stream_photos(stream[0].lower() + source[stream.end() :].strip()), "stream"
+    getattr(cv2.utils, "logging", cv2).setLogLevel(0)  # Older releases have it at the top.
     number = _camera_number(source)
-    if number is None or not (capture := _open(number)).isOpened():
+    if number is None or not (capture := cv2.VideoCapture(number)).isOpened():
         raise InputError("no such camera, or it is in use")
     if size:  # The driver takes the nearest size that it has.
         capture.set(cv2.CAP_PROP_FRAME_WIDTH, size[0])
         capture.set(cv2.CAP_PROP_FRAME_HEIGHT, size[1])
-    return capture, f"camera{number}"
+    return _camera_photos(capture), f"camera{number}"
 
 
 def live_frames(source: str, size: Size | None = None) -> Iterator[Frame]:
     """Until the camera or stream stops, which is an error. `size` is asked of a USB camera."""
-    (capture, stem), start = _open_live(source, size), time.monotonic()
-    for index, photo in zip(count(), _photos(capture)):
+    (photos, stem), start = _open_live(source, size), time.monotonic()
+    for index, photo in zip(count(), photos):
         seconds = time.monotonic() - start
         yield Frame(
             redact(source), f"{stem}_{index:06d}", photo, index=index, time_s=seconds, live=True

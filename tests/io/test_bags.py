@@ -2,89 +2,19 @@ import sqlite3
 from contextlib import closing
 from pathlib import Path
 
-import cv2
 import numpy as np
 import pytest
-from rosbags import rosbag1, rosbag2
-from rosbags.typesys import Stores, get_typestore
 
 from kanedge.errors import Failure, InputError
 from kanedge.io.bags import bag_frames, is_bag
 from kanedge.io.frames import FrameOptions
+from tests.bags import START, Bag
 from tests.samples import leaf_photo, save
 
-START = 1_800_000_000
 
-
-class Bag:
-    """Writes a bag of one of the kinds bag, mcap and db3. Times are seconds from START."""
-
-    def __init__(self, folder, kind="mcap"):
-        self._ros1, self._connections = kind == "bag", {}
-        self._store = get_typestore(Stores.ROS1_NOETIC if self._ros1 else Stores.ROS2_HUMBLE)
-        self.path = folder / ("drive.bag" if self._ros1 else "drive")
-        plugin = rosbag2.StoragePlugin.MCAP if kind == "mcap" else rosbag2.StoragePlugin.SQLITE3
-        self._writer = (
-            rosbag1.Writer(self.path)
-            if self._ros1
-            else rosbag2.Writer(self.path, version=9, storage_plugin=plugin)
-        )
-
-    def __enter__(self):
-        self._writer.open()
-        return self
-
-    def __exit__(self, *_):
-        self._writer.close()
-
-    def _new(self, name, *fields):
-        return self._store.types[name.replace("/", "/msg/")](*fields)
-
-    def _write(self, topic, name, seconds, *fields, late=0.0, stamped=True, cut=None, behind=0):
-        nanoseconds = START * 10**9 + round(seconds * 1e9)
-        stamp = self._new(
-            "builtin_interfaces/Time", *divmod(nanoseconds * stamped - behind * 10**9, 10**9)
-        )
-        header = self._new("std_msgs/Header", *([0] if self._ros1 else []), stamp, "")
-        message = self._new(name, header, *fields)
-        kind = message.__msgtype__
-        if topic not in self._connections:
-            self._connections[topic] = self._writer.add_connection(
-                topic, kind, typestore=self._store
-            )
-        serialize = self._store.serialize_ros1 if self._ros1 else self._store.serialize_cdr
-        content = serialize(message, kind)[:cut]
-        self._writer.write(self._connections[topic], nanoseconds + round(late * 1e9), content)
-
-    def image(self, seconds, topic="/camera", encoding="bgr8", **options):
-        data = leaf_photo()[0][..., ::-1].flatten()
-        self._write(
-            topic, "sensor_msgs/Image", seconds, 320, 384, encoding, 0, 1152, data, **options
-        )
-
-    def jpeg(self, seconds, topic):
-        data = cv2.imencode(".jpg", leaf_photo()[0][..., ::-1])[1].ravel()
-        self._write(topic, "sensor_msgs/CompressedImage", seconds, "jpeg", data)
-
-    def fix(self, seconds, lat, status=0, **options):
-        fields = self._new("sensor_msgs/NavSatStatus", status, 1), lat, 7.0, 0.0, np.zeros(9), 0
-        self._write("/fix", "sensor_msgs/NavSatFix", seconds, *fields, **options)
-
-    def odometry(self, seconds, x, topic="/odom"):
-        def new(name, *fields):
-            return self._new(f"geometry_msgs/{name}", *fields)
-
-        pose = new("Pose", new("Point", x, 2.0, 0.0), new("Quaternion", 0.0, 0.0, 0.0, 1.0))
-        twist = new("Twist", *[new("Vector3", 0.0, 0.0, 0.0)] * 2)
-        both = (
-            new("PoseWithCovariance", pose, np.zeros(36)),
-            new("TwistWithCovariance", twist, np.zeros(36)),
-        )
-        self._write(topic, "nav_msgs/Odometry", seconds, "", *both)
-
-
-def frames(path, topic=None, at_least=None):
-    return list(bag_frames(path, FrameOptions(at_least, topic=topic)))
+def frames(path, topic=None, at_least=None, **more):
+    found = bag_frames(path, FrameOptions(at_least, topic=topic, **more))
+    return [item() if callable(item) else item for item in found]
 
 
 @pytest.mark.parametrize("kind", ["bag", "mcap", "db3"])
@@ -143,7 +73,7 @@ def test_several_image_topics_need_a_choice(tmp_path):
             frames(bag.path, topic)
     (frame,) = frames(bag.path, "right/compressed", at_least=(192, 160))
     assert frame.photo.rgb.shape == (160, 192, 3) and frame.photo.size == (384, 320)
-    (usual,) = bag_frames(bag.path, FrameOptions(usual_topic="/left"))
+    (usual,) = frames(bag.path, usual_topic="/left")
     assert np.array_equal(usual.photo.rgb, leaf_photo()[0])
 
 
@@ -175,7 +105,7 @@ def test_a_malformed_frame_fails_alone(tmp_path, kind):
         bag.image(1, cut=100)
         bag.image(2)
     first, second, third = frames(bag.path)
-    assert isinstance(first, Failure) and "frame 0" in first.error and "32FC1" in first.error
+    assert isinstance(first, Failure) and first.frame == 0 and "32FC1" in first.error
     assert isinstance(second, Failure) and third.index == 2
 
 
@@ -186,15 +116,12 @@ def test_a_bag_with_no_images_says_so(tmp_path):
         frames(bag.path)
 
 
-@pytest.mark.parametrize("kept", [0, 0.5])
-@pytest.mark.parametrize("kind", ["bag", "mcap", "db3"])
-def test_a_bag_that_is_cut_short_is_refused(tmp_path, kind, kept):
-    with Bag(tmp_path, kind) as bag:
-        bag.image(0)
-    file = next(tmp_path.rglob(f"*.{kind}"))
-    file.write_bytes(file.read_bytes()[: int(kept * file.stat().st_size)])
+@pytest.mark.parametrize("content", [b"", b"a shopping list"])
+@pytest.mark.parametrize("kind", ["bag", "mcap", "db3", "mcap.zstd"])
+def test_what_is_no_bag_is_refused(kind, content):
+    (path := Path(f"a.{kind}")).write_bytes(content)
     with pytest.raises(InputError, match="not a readable ROS bag"):
-        frames(bag.path)
+        frames(path)
 
 
 def test_a_folder_of_photos_is_not_a_bag(tmp_path):

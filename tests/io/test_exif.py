@@ -6,10 +6,11 @@ import numpy as np
 import pytest
 from PIL import Image
 from PIL.ExifTags import GPS, IFD, Base
+from PIL.PngImagePlugin import PngInfo
 from PIL.TiffImagePlugin import IFDRational
 
 from kanedge.io.frames import FrameOptions
-from kanedge.io.stills import still_frames
+from kanedge.io.stills import read_still
 from tests.samples import save
 
 PLACE = {"GPSLatitudeRef": "S", "GPSLatitude": (20, 30, 0)}
@@ -23,8 +24,7 @@ def frame(tags, name="a.jpg", spoil=lambda content: content):
     exif[IFD.GPSInfo] = {GPS[key]: value for key, value in tags.items() if key[:3] == "GPS"}
     exif[IFD.Exif] = {Base[key]: value for key, value in tags.items() if key[:3] != "GPS"}
     path = save(Path(name), np.zeros((8, 8, 3), np.uint8), exif=spoil(exif.tobytes()))
-    (found,) = still_frames(path, FrameOptions())
-    return found
+    return read_still(path, FrameOptions())
 
 
 @pytest.mark.parametrize(
@@ -99,3 +99,60 @@ def test_tags_that_an_editor_cut_short_do_not_cost_the_photo():
     for kept in range(14, 150, 9):
         found = frame(PLACE | CLOCK, spoil=lambda content, kept=kept: content[:kept])
         assert found.photo.size == (8, 8) and (not found.position or found.position.lat == -20.5)
+
+
+def with_xmp(attributes="", children="", name="a.jpg", **options):
+    packet = (
+        '<?xpacket begin="\ufeff"?><x:xmpmeta xmlns:x="adobe:ns:meta/">'
+        '<rdf:RDF xmlns:rdf="http://www.w3.org/1999/02/22-rdf-syntax-ns#">'
+        '<rdf:Description xmlns:d="http://www.dji.com/drone-dji/1.0/" '
+        f'xmlns:exif="http://ns.adobe.com/exif/1.0/" {attributes}>{children}</rdf:Description>'
+        '</rdf:RDF></x:xmpmeta><?xpacket end="w"?>'
+    ).encode()
+    text = PngInfo()
+    text.add_itxt("XML:com.adobe.xmp", packet.decode())
+    where = {"png": {"pnginfo": text}, "tif": {"tiffinfo": {700: packet}}}
+    options |= where.get(name[-3:], {"xmp": packet})
+    path = save(Path(name), np.zeros((8, 8, 3), np.uint8), **options)
+    return read_still(path, FrameOptions()).position
+
+
+DRONE = 'd:GpsLatitude="-20.500000" d:GpsLongitude="+41.25"'
+
+
+@pytest.mark.parametrize(
+    "how",
+    [
+        *(
+            {"attributes": DRONE, "name": f"a.{end}"}
+            for end in ("jpg", "png", "tif", "webp", "avif")
+        ),
+        {"attributes": DRONE.replace("Longitude", "Longtitude")},
+        {"attributes": DRONE.replace("Gps", "")},
+        {"attributes": 'exif:GPSLatitude="20,30.0S" exif:GPSLongitude="41,14,60E"'},
+        {"children": "<d:Latitude> -20.5 </d:Latitude><d:Longitude>41.25</d:Longitude>"},
+    ],
+)
+def test_a_position_is_read_from_xmp(how):
+    position = with_xmp(**how)
+    assert (position.lat, position.lon) == (-20.5, 41.25)
+
+
+@pytest.mark.parametrize(
+    "how",
+    [
+        {"attributes": 'd:GpsLatitude="+0.0" d:GpsLongitude="+0.0"'},
+        {"attributes": f'{DRONE} d:GpsStatus="Invalid"'},
+        {"attributes": DRONE.replace("-20", "120")},
+        {"attributes": DRONE.replace(".", ",")},
+        {"attributes": DRONE, "children": "<unclosed>"},
+        {"children": f"<d:LocationShown><rdf:Description {DRONE}/></d:LocationShown>"},
+    ],
+)
+def test_xmp_that_is_void_or_about_another_place_gives_no_position(how):
+    assert with_xmp(**how) is None
+
+
+def test_a_positions_stated_error_is_kept():
+    assert with_xmp(f'{DRONE} d:RtkStdLat="0.02" d:RtkStdLon="0.03"').error_m == 0.03
+    assert frame(PLACE | {"GPSHPositioningError": 4.5}).position.error_m == 4.5

@@ -4,6 +4,7 @@ from pathlib import Path
 
 import cv2
 import numpy as np
+import pillow_heif
 import pytest
 from PIL import Image
 
@@ -135,3 +136,31 @@ def test_a_geotiffs_mask_is_passed_over():
     assert path.read_bytes().count(grey) == 1
     path.write_bytes(path.read_bytes().replace(grey, transparency))
     assert (read_photo(path).rgb == (9, 90, 20)).all()
+
+
+@pytest.mark.parametrize("orientation", [1, 3, 6, 7])
+def test_a_phones_heic_and_avif_are_upright_and_a_cut_one_is_refused(orientation):
+    exif, stored = Image.Exif(), Image.fromarray(STORED_FOR[orientation])
+    exif[274] = orientation
+    save(Path("a.avif"), stored, exif=exif.tobytes(), quality=90, speed=10)
+    heic = pillow_heif.from_bytes("RGB", stored.size, stored.tobytes())
+    heic.save("a.HEIC", exif=exif.tobytes(), quality=70, enc_params={"preset": "ultrafast"})
+    for path in (Path("a.avif"), Path("a.HEIC")):
+        assert (photo := read_photo(path)).size == (384, 320) and gap(photo) < 3
+        with pytest.raises(InputError, match=r"damaged|not a readable"):
+            read_photo(path.read_bytes()[: path.stat().st_size * 2 // 3])
+
+
+def test_a_jpeg_with_zeroed_sectors_is_refused_but_a_flat_one_is_not():
+    for options in ({"optimize": True}, {"progressive": True}):
+        flat = save(Path("a.jpg"), np.full((600, 800, 3), 128, np.uint8), **options).read_bytes()
+        assert bytes(256) in flat and (read_photo(flat + bytes(999) + b"trailer").rgb == 128).all()
+    whole = save(Path("a.jpg"), RGB, quality=95).read_bytes()
+    for at in range(2000, len(whole) - 3000, 2500):
+        with pytest.raises(InputError, match="damaged"):
+            read_photo(whole[:at] + bytes(2048) + whole[at + 2048 :])
+
+
+def test_a_raw_files_preview_is_not_taken_for_the_photo():
+    with pytest.raises(InputError, match="raw file"):
+        read_photo(save(Path("a.NEF"), RGB, format="TIFF"))

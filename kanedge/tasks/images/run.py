@@ -1,9 +1,9 @@
 """`kanedge run` for a model of images: frames in, and readings, files and MQTT out."""
 
 import sys
+import threading
 from collections.abc import Callable
-from contextlib import ExitStack, closing
-from functools import partial
+from contextlib import ExitStack, closing, nullcontext
 from itertools import islice
 
 import cv2
@@ -11,7 +11,6 @@ import cv2
 from kanedge.errors import Failure
 from kanedge.io.frames import Frame, FrameOptions
 from kanedge.io.outputs import OutputFolder
-from kanedge.io.prefetch import read_ahead, side_by_side
 from kanedge.io.sources import Sources
 from kanedge.progress import say
 from kanedge.tasks.images.outputs import result_files
@@ -29,7 +28,7 @@ def run_frames(
     layout: Readings,
     screened: Callable[[Frame | Failure], Frame | Failure] = lambda frame: frame,
 ) -> Failures:
-    """The network works on the next frame while this one is measured and written."""
+    """Frames are predicted and encoded side by side, and then recorded and written in order."""
     cv2.setNumThreads(1)  # Frames already go side by side.
     folder, failures = OutputFolder(request.out) if request.out else None, []
     wanted = FrameOptions(
@@ -39,15 +38,15 @@ def run_frames(
         request.topic,
         breast_words=request.breast_words,
     )
-    # A camera's delay would grow by each frame in hand, and a full-size one is large.
-    together = bool(folder and wanted.at_least and not sources.is_live)
+    # --threads limits the network, which then takes one frame at a time.
+    turn = threading.Lock() if request.threads else nullcontext()
 
-    def encoded(
-        item: tuple[Frame, Result] | Failure,
-    ) -> tuple[Frame, Result, dict[str, bytes]] | Failure:
-        if isinstance(item, Failure):
-            return item
-        return *item, result_files(*item, request.overlay) if folder else {}
+    def inspected(frame: Frame) -> tuple[Frame, Result, dict[str, bytes]] | Failure:
+        if isinstance(failure := screened(frame), Failure):
+            return failure
+        with turn:
+            result = predict(frame)
+        return frame, result, result_files(frame, result, request.overlay) if folder else {}
 
     with ExitStack() as stack:
         recorder = None
@@ -55,23 +54,20 @@ def run_frames(
             from kanedge.fleet.recorder import Recorder
 
             recorder = stack.enter_context(closing(Recorder(request.link)))
-            predict = partial(recorder.inspect, model, predict=predict)
-        write = layout.writer(
-            request.form, sys.stdout
-        )  # Last, so that no refusal follows a heading.
-        frames = stack.enter_context(closing(sources.frames(wanted)))
-        usable = map(screened, islice(frames, request.max_frames))
-        results = (f if isinstance(f, Failure) else (f, predict(f)) for f in usable)
-        ahead = stack.enter_context(closing(read_ahead(results, depth=1)))
-        for item in stack.enter_context(closing(side_by_side(encoded, ahead, together))):
+        write = layout.writer(request.form, sys.stdout)  # Last, so that no refusal follows it.
+        items = stack.enter_context(closing(sources.map(inspected, wanted)))
+        for item in islice(items, request.max_frames):
             if isinstance(item, Failure):
                 failures.append(item.error)
                 write(item)
                 continue
-            frame, result, contents = item  # Files are named here, so that they are named in order.
-            write(
-                layout.reading(frame, result, folder.create(frame.stem, contents) if folder else {})
-            )
+            frame, result, contents = item
+            if recorder:
+                recorder.inspect(model, frame, lambda _, known=result: known)  # type: ignore[misc]
+            files = folder.create(frame.stem, contents) if folder else {}
+            write(layout.reading(frame, result, files))
+        if passed := sources.passed_over.summary(names=not sources.has_dicom):
+            say(passed)
         if recorder and (left := recorder.finish()):
             say(left)
     return Failures(len(failures), failures[-1] if failures and not sources.has_dicom else None)

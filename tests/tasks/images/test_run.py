@@ -61,6 +61,26 @@ def test_bad_files_are_named_clutter_is_passed_over_and_the_rest_go_on(cli):
     ]
 
 
+def test_every_file_that_is_not_measured_is_counted_with_its_reason(cli):
+    save(Path("in/1.jpg"), RGB)
+    save(Path("in/no ending"), RGB, format="JPEG")
+    for name in ("in/.2.jpg", "in/.old/3.jpg"):
+        save(Path(name), RGB)
+    for name in ("more.zip", "1.jpg.part", "scan.nii", "Thumbs.db", ".DS_Store", "._1.jpg"):
+        Path("in", name).write_bytes(b"x")
+    os.mkfifo("in/pipe.jpg")
+    command = "run", "leaf", "in", "--json", "--out", "in", "--backend", "onnxruntime"
+    first, second = cli(*command), cli(*command)
+    assert [line["source"] for line in second.lines] == ["in/1.jpg", "in/no ending"]
+    assert first.err == (
+        "Passed over 6 files: 2 hidden ('.2.jpg', '.old'); "
+        "4 not of a kind that this model takes ('1.jpg.part', 'more.zip', 'pipe.jpg', ...)\n"
+    )
+    assert (
+        second.status == 0 and "over 10 files" in second.err and "4 made by kanedge" in second.err
+    )
+
+
 def test_no_input_or_earlier_result_is_overwritten_or_measured(cli):
     for name in ("a/1.jpg", "b/1.jpg", "a/1.png"):
         save(Path(name), RGB)
@@ -133,7 +153,7 @@ def test_photos_done_side_by_side_keep_their_order_their_numbers_and_their_pictu
 
 def test_work_done_side_by_side_stays_a_few_items_ahead_and_passes_on_its_fault():
     asked = []
-    done = side_by_side(lambda n: 1 / (n - 2), (asked.append(n) or n for n in range(1000)))
+    done = side_by_side(lambda n: 1 / (n - 2), (asked.append(n) or n for n in range(1000)), 2)
     assert [next(done), next(done)] == [-0.5, -1]
     with pytest.raises(ZeroDivisionError):
         next(done)

@@ -1,0 +1,77 @@
+"""A `.db3` file. rosbags would miss what an interrupted recorder left in the write-ahead log."""
+
+import os
+import shutil
+import sqlite3
+from collections import Counter
+from collections.abc import Collection, Iterator
+from contextlib import ExitStack, closing
+from pathlib import Path
+from tempfile import TemporaryDirectory
+
+from kanedge.io.bags.messages import Message, Topic
+
+MAGIC = b"SQLite format 3\0"
+LOGS = ("-wal", "-journal")
+_MOST_LOST = 1000  # rows one after another, beyond which the rest of the table is taken for lost
+
+
+def _settled(path: Path, stack: ExitStack) -> tuple[Path, bool]:
+    """The file, or a copy that SQLite may repair, and whether it ends inside a page."""
+    with path.open("rb") as file:
+        stated = int.from_bytes(file.read(18)[16:], "big")
+    spare = (size := path.stat().st_size) % (stated if stated > 1 else 65536)
+    logs = [log for end in LOGS if (log := Path(f"{path}{end}")).is_file() and log.stat().st_size]
+    if not logs and not spare:
+        return path, False
+    folder = Path(stack.enter_context(TemporaryDirectory()))
+    for part in (path, *logs):
+        shutil.copyfile(part, folder / part.name)
+    os.truncate(folder / path.name, size - spare)  # SQLite would fill the page with zeros.
+    return folder / path.name, bool(spare)
+
+
+class Database:
+    def __init__(self, path: Path, stack: ExitStack) -> None:
+        file, cut = _settled(path, stack)
+        address = file.resolve().as_uri() + "?immutable=1" * (file == path)
+        database = sqlite3.connect(address, uri=True, check_same_thread=False)
+        self._database = stack.enter_context(closing(database))
+        # This lets it read a file that is shorter than its header says.
+        database.execute("PRAGMA writable_schema = ON")
+        rows = database.execute("SELECT id, name, type FROM topics")
+        topics = {key: Topic(*row) for key, *row in rows}
+        self.faults = ["cut short"] * cut
+        self._before_loss: set[int] = set()
+        self._rows = sorted((ns, key, topics[t]) for key, t, ns in self._scan() if t in topics)
+        self.counts = Counter(topic for *_, topic in self._rows)
+        self.start_ns = self._rows[0][0] if self._rows else 0
+
+    def _scan(self) -> Iterator[tuple[int, int, int]]:
+        """A row at a time, since Python reads ahead and would lose the one before a fault."""
+        query = "SELECT id, topic_id, timestamp FROM messages WHERE id >= ? ORDER BY id LIMIT 1"
+        wanted, lost = 0, 0
+        while lost < _MOST_LOST:
+            try:
+                if not (row := self._database.execute(query, (wanted,)).fetchone()):
+                    return
+            except sqlite3.DatabaseError:
+                self.faults = self.faults or ["cut short or damaged, and messages are missing"]
+                self._before_loss.add(wanted - lost - 1)
+                wanted, lost = wanted + 1, lost + 1
+            else:
+                wanted, lost = max(wanted, row[0]) + 1, 0
+                yield row
+
+    def _content(self, key: int) -> bytes | None:
+        try:
+            found = self._database.execute("SELECT data FROM messages WHERE id = ?", (key,))
+            content = next(found, [None])[0]
+        except sqlite3.DatabaseError:
+            return None
+        # Zeros that took the rows after it may have begun in it.
+        return None if key in self._before_loss and (content or b"").endswith(bytes(8)) else content
+
+    def messages(self, topics: Collection[Topic]) -> Iterator[Message]:
+        rows = (row for row in self._rows if row[2] in topics)
+        return (Message(topic, ns, self._content(key)) for ns, key, topic in rows)
