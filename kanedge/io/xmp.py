@@ -20,7 +20,7 @@ _LONGEST = 1 << 20  # bytes
 
 def _properties(packet: bytes) -> dict[str, str]:
     """Only the photo's own. Those nested deeper describe other things, such as a place shown."""
-    found = {}
+    found: dict[str, str] = {}
     for description in ElementTree.fromstring(packet).iterfind(f".//{_RDF}RDF/{_RDF}Description"):
         pairs = *description.items(), *((child.tag, child.text or "") for child in description)
         found |= {name.rpartition("}")[2].lower(): value.strip() for name, value in pairs}

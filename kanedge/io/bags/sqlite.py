@@ -42,7 +42,6 @@ class Database:
         rows = database.execute("SELECT id, name, type FROM topics")
         topics = {key: Topic(*row) for key, *row in rows}
         self.faults = ["cut short"] * cut
-        self._before_loss: set[int] = set()
         self._rows = sorted((ns, key, topics[t]) for key, t, ns in self._scan() if t in topics)
         self.counts = Counter(topic for *_, topic in self._rows)
         self.start_ns = self._rows[0][0] if self._rows else 0
@@ -57,20 +56,23 @@ class Database:
                     return
             except sqlite3.DatabaseError:
                 self.faults = self.faults or ["cut short or damaged, and messages are missing"]
-                self._before_loss.add(wanted - lost - 1)
                 wanted, lost = wanted + 1, lost + 1
             else:
                 wanted, lost = max(wanted, row[0]) + 1, 0
                 yield row
 
-    def _content(self, key: int) -> bytes | None:
+    def _stored(self, key: int) -> bytes | None:
         try:
             found = self._database.execute("SELECT data FROM messages WHERE id = ?", (key,))
-            content = next(found, [None])[0]
+            return next(found, [b""])[0]
         except sqlite3.DatabaseError:
             return None
-        # Zeros that took the rows after it may have begun in it.
-        return None if key in self._before_loss and (content or b"").endswith(bytes(8)) else content
+
+    def _content(self, key: int) -> bytes | None:
+        """Zeros that took the next row may have begun in this one."""
+        content = self._stored(key)
+        zeroed = content and content[-8:] == bytes(8) and self._stored(key + 1) is None
+        return None if zeroed else content
 
     def messages(self, topics: Collection[Topic]) -> Iterator[Message]:
         rows = (row for row in self._rows if row[2] in topics)

@@ -16,6 +16,7 @@ from kanedge.progress import say
 from kanedge.tasks.images.outputs import result_files
 from kanedge.tasks.images.predictor import ImagePredictor
 from kanedge.tasks.images.readings import Readings
+from kanedge.tasks.images.resize import resizer
 from kanedge.tasks.images.result import Result
 from kanedge.tasks.interface import Failures, RunRequest
 
@@ -37,6 +38,7 @@ def run_frames(
         bool(folder and request.overlay),
         request.topic,
         breast_words=request.breast_words,
+        resize=resizer(model.spec),
     )
     # --threads limits the network, which then takes one frame at a time.
     turn = threading.Lock() if request.threads else nullcontext()
