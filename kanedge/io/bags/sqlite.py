@@ -64,16 +64,22 @@ class Database:
     def _stored(self, key: int) -> bytes | None:
         try:
             found = self._database.execute("SELECT data FROM messages WHERE id = ?", (key,))
-            return next(found, [b""])[0]
+            return next(found, [None])[0]
         except sqlite3.DatabaseError:
             return None
 
-    def _content(self, key: int) -> bytes | None:
-        """Zeros that took the next row may have begun in this one."""
-        content = self._stored(key)
-        zeroed = content and content[-8:] == bytes(8) and self._stored(key + 1) is None
-        return None if zeroed else content
-
     def messages(self, topics: Collection[Topic]) -> Iterator[Message]:
         rows = (row for row in self._rows if row[2] in topics)
-        return (Message(topic, ns, self._content(key)) for ns, key, topic in rows)
+        held = None
+        for ns, key, topic in rows:
+            message = Message(topic, ns, self._stored(key))
+            if held:
+                yield _doubted(held) if message.content is None else held
+            held = message
+        if held:
+            yield _doubted(held) if self.faults else held
+
+
+def _doubted(message: Message) -> Message:
+    """Zeros that took the next message may have begun in this one."""
+    return message._replace(content=None) if (message.content or b"")[-8:] == bytes(8) else message
