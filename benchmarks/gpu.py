@@ -19,11 +19,12 @@ from kanedge.models.checkpoint import Checkpoint, load_checkpoint
 from kanedge.runtime import backends
 from kanedge.runtime.backends import cuda, tensorrt_builder
 from kanedge.runtime.bundle import logit_gap
+from kanedge.runtime.timing import latencies
 from kanedge.tasks.images.predictor import ImagePredictor
 from kanedge.tasks.images.spec import spec_for
 from kanedge.tools.bench.baselines import baseline_half
 from kanedge.tools.bench.layers import built_layers
-from kanedge.tools.bench.routes import baseline_input, baseline_tensorrt, latencies
+from kanedge.tools.bench.routes import baseline_input, baseline_tensorrt
 from tests.compiler.networks import lower_for_all, on_onnxruntime
 
 

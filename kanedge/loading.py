@@ -47,15 +47,21 @@ def _expects_gpu(bundle: Bundle) -> bool:
     return bundle.manifest.target not in ("cpu", "all") or backends.gpu_backend().is_expected()
 
 
+def _gpu_backends(bundle: Bundle) -> list[str]:
+    from kanedge.runtime import engine_order  # A machine with no GPU is spared its imports.
+
+    return engine_order.fastest_first(bundle)
+
+
 def _candidates(bundle: Bundle, threads: int, backend: str | None, brief: bool) -> Iterator[str]:
     if backend == backends.GPU:
         bundle.require_gpu_graph()
-        yield from bundle.gpu_backends
+        yield from _gpu_backends(bundle)
     elif backend:
         yield backend
     else:
         if bundle.gpu_backends and _expects_gpu(bundle):
-            yield from bundle.gpu_backends
+            yield from _gpu_backends(bundle)
         yield from fastest_first(bundle, threads, may_time=not brief)
 
 
@@ -70,6 +76,7 @@ def _from_bundle(
         except CheckFailed as failure:
             failures.append(str(failure))
             continue
+        engine.was_named = name == backend
         engine.fallback_reasons = tuple(dict.fromkeys(failures))
         for reason in engine.fallback_reasons:
             logging.getLogger("kanedge").warning("Stepped down to %s: %s", name, reason)
@@ -134,7 +141,7 @@ def load(
         model: A shipped model's name, a bundle folder or a checkpoint.
         threads: For the network on a CPU. By default half the cores, up to four.
         backend: tensorrt, onnxruntime or openvino. By default, the first that passes the bundle's
-            self-check: TensorRT in INT8, then in FP16, then the CPU's, fastest first.
+            self-check: TensorRT's engines, then the CPU's back ends, each kind fastest first.
         grade_limits: The severities, in percent, at which mild, moderate and severe begin.
         brief: The job is too short to be worth timing the CPU's back ends for.
     """

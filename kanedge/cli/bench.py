@@ -5,8 +5,7 @@ from typing import Annotated
 
 import typer
 
-from kanedge.cli import options, tables
-from kanedge.errors import require_extra
+from kanedge.cli import device_bench, options, tables
 
 
 def _milliseconds(value: float | None) -> str | float | None:
@@ -26,10 +25,15 @@ def bench(
     ] = None,
     rounds: Annotated[int, typer.Option(min=1, help="Turns that each route takes.")] = 12,
     plot: Annotated[Path | None, typer.Option(help="Write a bar chart here (.png).")] = None,
+    device: device_bench.Device = False,
+    out: device_bench.Out = None,
     json: options.Json = False,
 ) -> None:
-    """Time a model beside the baselines for the same weights."""
-    require_extra("bench", "Benchmarking")
+    """Time a model beside the baselines for the same weights, or on a device's back ends."""
+    for_baselines = {"data": data, "calibration": calibration, "bundle": bundle, "plot": plot}
+    if device_bench.is_wanted(device, out, **for_baselines):
+        device_bench.run(model, threads, rounds, options.size(frame, "--frame"), out, json)
+        return
     from kanedge.figures import check_figure_destination
     from kanedge.tools.bench.benchmark import benchmark
     from kanedge.tools.bench.plot import write_plot

@@ -81,6 +81,15 @@ def test_the_gpu_and_the_cpu_give_this_machines_result(jetson, leaf):
 def test_engines_are_built_and_timed_with_no_torch(jetson):
     engines = json.loads(jetson("kanedge", "build", "--json"))["engines"]
     assert [e["used"] for e in sorted(engines, key=lambda e: e["median_ms"])] == [True, False]
+    jetson("kanedge", "bench", "leaf", "--rounds", 1)
+    report = json.loads(next(Path().glob("bench-*.json")).read_text())
+    assert [row["backend"] for row in report["backends"] if row["predict"]] == [
+        "tensorrt-int8",
+        "tensorrt-fp16",
+        "onnxruntime",
+    ]
+    assert report["device"]["power_mode"] == "15W"
+    assert report["device"]["versions"]["jetson-linux"] == "36.4.3"
 
 
 def test_outlines_are_scored(jetson, drawn):

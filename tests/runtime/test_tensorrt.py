@@ -4,6 +4,7 @@ import gc
 import json
 import multiprocessing
 import os
+import re
 import signal
 import time
 from concurrent.futures import ThreadPoolExecutor
@@ -180,6 +181,28 @@ def test_build_and_the_robots_status_tell_of_a_failed_engine(device, cli):
     inspector.close()
     assert health.level == WARN and "stepped down to tensorrt-fp16" in health.summary
     assert health.values["stepped_down"] and health.values["backend"] == "tensorrt-fp16"
+
+
+def test_build_times_the_engines_and_loads_take_the_fastest(device, cli, caplog):
+    device.seconds = {"int8": 2.0, "fp16": 1.0}
+    assert load().backend.name == "tensorrt-int8"
+    int8, fp16 = json.loads(cli("build", "--json").out)["engines"]
+    assert int8["median_ms"] - fp16["median_ms"] == 1000 and fp16["used"] and not int8["used"]
+    for model in (load(), load(backend="tensorrt")):
+        assert model.backend.name == "tensorrt-fp16" and not model.backend.fallback_reasons
+    assert load(backend="tensorrt-int8").backend.name == "tensorrt-int8" and not caplog.text
+
+    device.spoil = lambda kind, name, value: 0 * value if kind == "fp16" else value
+    assert load().backend.name == "tensorrt-int8" and "Stepped down" in caplog.text
+    assert re.search(r"int8: passes .* ms \(in use\)\n.*fp16: .*fails", cli("build").out)
+
+
+def test_timings_hold_only_for_their_own_gpu(device, cli):
+    device.seconds = {"int8": 2.0, "fp16": 1.0}
+    assert "ms (in use)" in cli("build").out.splitlines()[1]
+    device.gpu = "RTX"
+    cuda.gpu.cache_clear()
+    assert load().backend.name == "tensorrt-int8"
 
 
 @pytest.mark.parametrize(

@@ -16,6 +16,7 @@ from kanedge.arrays import Array, Mask, Rgb
 from kanedge.loading import load
 from kanedge.runtime.backends.base import Backend
 from kanedge.runtime.spec import Spec
+from kanedge.runtime.timing import latencies
 from kanedge.tasks import predictor_for
 
 
@@ -119,16 +120,6 @@ class _TimedBackend(Backend):
         network = sum(end - start for start, end in self._spans)
         after = self._end - self._start - before - network
         return {"resize": 1000 * before, "network": 1000 * network, "measure": 1000 * after}
-
-
-def latencies(call: Callable[[], object], seconds: float) -> list[float]:
-    call()  # Whatever ran before this has emptied the caches.
-    times: list[float] = []
-    end = time.perf_counter() + seconds
-    while (start := time.perf_counter()) < end or not times:
-        call()
-        times.append(1000 * (time.perf_counter() - start))
-    return times
 
 
 def take_turn(route: Route, threads: int, given: tuple[Any, ...], seconds: float) -> list[float]:
