@@ -1,6 +1,7 @@
 """Progress bars and messages. They go to standard error, so that results can be piped."""
 
 from collections.abc import Iterable, Sequence
+from contextlib import AbstractContextManager, nullcontext
 from typing import TypeVar
 
 from rich.console import Console
@@ -14,6 +15,11 @@ console = Console(stderr=True, markup=False, emoji=False, highlight=False, soft_
 
 def say(message: str) -> None:
     console.print(message)
+
+
+def working(label: str) -> AbstractContextManager[object]:
+    """A spinner, for a step whose length is unknown."""
+    return console.status(label) if console.is_terminal else nullcontext()
 
 
 def tracked(items: Sequence[T], label: str) -> Iterable[T]:

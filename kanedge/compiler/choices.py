@@ -17,6 +17,7 @@ from kanedge.compiler import graph as g
 from kanedge.compiler.quantization.calibrate import Histogram
 from kanedge.compiler.validation.gate import Score
 from kanedge.compiler.validation.validator import Compiled
+from kanedge.models.checkpoint import Checkpoint
 from kanedge.runtime.spec import Record, Spec
 
 _STORED_NAMES = {"FloatFallback": "Foreign", "quant": "grid", "input_quant": "input_grid"}
@@ -46,14 +47,31 @@ class StoredGraph(Record):
         return {n: Histogram(*ends, counts[f"{n}/counts"]) for n, ends in self.histograms.items()}
 
 
-class Choices(StoredGraph):
-    """Its own graph is the CPU's."""
+class Verdict(Record):
+    """How the search at the end of training came out. It stands alone if no graph passed."""
 
     weights_sha256: str
-    """Of the weights and preprocessing that these choices were made for."""
-    version: Literal[1, 2] = 1
-    """From 2 on, a graph for GPUs was looked for too."""
+    """Of the weights and preprocessing that it was made for."""
+    version: Literal[1, 2, 3] = 1
+    """From 2 on, a graph for GPUs was looked for too. From 3 on, a refusal is kept."""
+    data_sha256: str = ""
+    refusal: str | None = None
+    """Why the first target that has no graph has none."""
+
+
+class Choices(StoredGraph, Verdict):
+    """Its own graph is the CPU's."""
+
     gpu: StoredGraph | None = None
+
+
+def stored_verdict(model: Checkpoint[Spec]) -> Verdict | None:
+    """None if there is none, or if the weights have changed since."""
+    if not model.choices:
+        return None
+    kind = Choices if '"ops":' in model.choices else Verdict
+    verdict = kind.checked("stored choices", model.choices)
+    return verdict if verdict.weights_sha256 == weights_digest(model.network, model.spec) else None
 
 
 def weights_digest(network: nn.Module, spec: Spec) -> str:
@@ -110,7 +128,8 @@ def unpack(choices: StoredGraph, traced: g.Graph) -> g.Graph:
                 value = getattr(traced.by_name[entry["name"]], key)
             elif isinstance(value, dict):
                 value = g.QuantParams(**value)
-            values[key] = tuple(value) if isinstance(value, list) else value
+            if value is not None:  # Otherwise it has its default, as do fields added since.
+                values[key] = tuple(value) if isinstance(value, list) else value
         if values.get("step") is not None:
             values["weight"] = values["weight"] * g.along(values["step"], 0, values["weight"])
         ops.append(kind(**values))

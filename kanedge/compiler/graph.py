@@ -7,7 +7,9 @@ graph simulates the integer arithmetic that those imply.
 from collections import defaultdict
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field, replace
-from typing import ClassVar
+from functools import cached_property
+from math import prod
+from typing import ClassVar, TypeVar
 
 import numpy as np
 import torch
@@ -15,14 +17,16 @@ from torch import Tensor, nn
 from torch.nn import functional as F
 from typing_extensions import dataclass_transform
 
-from kanedge.arrays import Rgb
-from kanedge.layers import CoarseToFineKAN, KANLayer
+from kanedge.arrays import Rgb, subsample
+from kanedge.layers import CoarseToFineKAN
 from kanedge.layers.arrange import shuffled
 from kanedge.runtime.pixels import with_alpha
 
 PIXELS = "pixels"
 """The graph's input: RGBA minus 128. Alpha is opaque, so it shows a convolution its padding."""
 LEVELS = 256
+_STAGE_WORK = 6e10  # multiply-adds, a few seconds of one core
+T = TypeVar("T")
 
 
 def rounded(x: Tensor) -> Tensor:
@@ -57,7 +61,7 @@ class QuantParams:
         return (rounded(x / self.scale) + self.zero).clamp(0, LEVELS - 1)
 
     def fake_quantize(self, x: Tensor) -> Tensor:
-        return (self.levels(x) - self.zero) * self.scale
+        return rounded(x / self.scale).clamp(-self.zero, LEVELS - 1 - self.zero) * self.scale
 
     def values(self) -> Tensor:
         return (torch.arange(LEVELS) - self.zero) * self.scale
@@ -88,6 +92,11 @@ class Op:
     def run(self, *x: Tensor) -> Tensor:
         raise NotImplementedError
 
+    def apply(self, *x: Tensor) -> Tensor:
+        """`run`, with the output rounded as the integer graph rounds it."""
+        y = self.run(*x)
+        return self.quant.fake_quantize(y) if self.quant and not isinstance(self, Basis) else y
+
 
 class Conv(Op):
     weight: Tensor
@@ -97,8 +106,11 @@ class Conv(Op):
     dilation: tuple[int, ...] = ()
     groups: int = 1
     relu: bool = False
+    ceiling: float | None = None
+    """The 6 of ReLU6."""
     step: Tensor | None = None
     """Per output channel, what one integer of weight is worth. None for float weights."""
+    for_gpu: bool = False
 
     def __post_init__(self) -> None:
         for name, usual in (("stride", 1), ("padding", 0), ("dilation", 1)):
@@ -107,6 +119,10 @@ class Conv(Op):
     @property
     def axes(self) -> int:
         return self.weight.dim() - 2
+
+    @property
+    def taps(self) -> int:
+        return self.weight.shape[2:].numel()
 
     @property
     def depthwise(self) -> bool:
@@ -120,7 +136,7 @@ class Conv(Op):
     def weight_limit(self) -> int:
         # x86 without VNNI adds pairs of products in 16 bits: 2 * 255 * 64 fits, and no more.
         # Depthwise kernels widen first.
-        return 127 if self.depthwise else 64
+        return 127 if self.depthwise or self.for_gpu else 64
 
     def integer_weight(self) -> Tensor:
         assert self.step is not None
@@ -135,13 +151,15 @@ class Conv(Op):
     def run(self, *x: Tensor) -> Tensor:
         conv, weight = F.conv2d if self.axes == 2 else F.conv3d, self.rounded_weight()
         y = conv(x[0], weight, self.bias, self.stride, self.padding, self.dilation, self.groups)
-        return y.relu_() if self.relu else y
+        y = y.relu_() if self.relu else y
+        return y if self.ceiling is None else y.clamp(max=self.ceiling)
 
 
 class Basis(Op):
-    """A KAN layer's functions of each input. The 1x1 convolution after it does the mixing."""
+    """A KAN layer's functions of each input. The convolution after it does the mixing."""
 
-    layer: KANLayer
+    layer: nn.Module
+    """Has `basis`, as a `KANLayer` does."""
     unit: Tensor
     """Per channel, what the input must be multiplied by to be in the layer's own units."""
     table: Tensor | None = None
@@ -152,7 +170,7 @@ class Basis(Op):
         """(N, C) in the layer's units, to (N, functions, C)."""
         if coarse and isinstance(self.layer, CoarseToFineKAN):
             return self.layer.coarse_basis(rows)
-        return self.layer.basis(rows)
+        return self.layer.basis(rows)  # type: ignore[operator]
 
     def is_coarse(self, x: Tensor) -> Tensor:
         if isinstance(self.layer, CoarseToFineKAN):
@@ -163,11 +181,12 @@ class Basis(Op):
         """(N, C) to (N, columns, C). Gradients follow the table's slope."""
         table, quant = self.table, self.input_quant
         assert table is not None and quant is not None
-        level, channel = quant.levels(rows), torch.arange(rows.shape[1])
+        level, flat = quant.levels(rows), table.flatten(0, 1).float() - TABLE_QUANT.zero
+        starts = torch.arange(len(table)) * table.shape[1] + LEVELS * coarse.view(-1, 1)
 
         def at(offset: int) -> Tensor:
             row = (level.detach().round() + offset).clamp(0, LEVELS - 1).long()
-            return table[channel, row + LEVELS * coarse.view(-1, 1)].mT.float() - TABLE_QUANT.zero
+            return F.embedding(row + starts, flat).mT
 
         if not rows.requires_grad:
             return at(0)
@@ -220,6 +239,31 @@ class Relu(Op):
         return x[0].relu()
 
 
+class Activation(Op):
+    """Any function of each value alone. In integers it is a table of one column."""
+
+    function: nn.Module
+    """Takes and gives (1, C, ...)."""
+    channels: int
+    """How many curves it has: 1 where all channels share one."""
+    kind: str
+
+    def curves(self, x: Tensor) -> Tensor:
+        """(N,) to (N, channels)."""
+        y = self.function(x.view(1, 1, 1, -1).expand(1, self.channels, 1, -1))
+        return y[0, :, 0].T.nan_to_num(0)
+
+    def run(self, *x: Tensor) -> Tensor:
+        return self.function(x[0])
+
+
+class Mul(Op):
+    """Of two maps, or of a map and its gates: one for each channel, or one for each pixel."""
+
+    def run(self, *x: Tensor) -> Tensor:
+        return x[0] * x[1]
+
+
 class Concat(Op):
     def run(self, *x: Tensor) -> Tensor:
         return torch.cat(x, 1)
@@ -250,9 +294,31 @@ class Resize(Move):
 
 class Shuffle(Move):
     factors: tuple[int, ...]
+    by_pixel: bool = False
+    """Whether each output pixel's channels lie together in the input. In PixelShuffle, each
+    output channel's pixels do."""
 
     def run(self, *x: Tensor) -> Tensor:
-        return shuffled(x[0], self.factors)
+        y = x[0]
+        if self.by_pixel:
+            y = y.unflatten(1, (prod(self.factors), -1)).transpose(1, 2).flatten(1, 2)
+        return shuffled(y, self.factors)
+
+
+class Pick(Move):
+    channels: tuple[int, ...]
+
+    def run(self, *x: Tensor) -> Tensor:
+        return x[0].movedim(1, -1)[..., list(self.channels)].movedim(-1, 1)
+
+
+class Pad(Move):
+    pads: tuple[int, ...]
+    """As `F.pad` takes them. A negative one crops."""
+    mode: str = "constant"
+
+    def run(self, *x: Tensor) -> Tensor:
+        return F.pad(x[0], self.pads, self.mode)
 
 
 class Reshape(Move):
@@ -295,6 +361,22 @@ class Norm(Op):
         return y.movedim(-1, 1)
 
 
+class GroupNorm(Op):
+    """Also InstanceNorm, which has a group for each channel."""
+
+    groups: int
+    weight: Tensor
+    bias: Tensor
+    eps: float
+    unit: Tensor
+    """Per channel, what the input must first be multiplied by."""
+    always_float = True
+
+    def run(self, *x: Tensor) -> Tensor:
+        y = x[0] * along(self.unit, 1, x[0])
+        return F.group_norm(y, self.groups, self.weight, self.bias, self.eps)
+
+
 class FloatFallback(Op):
     """Anything with no integer form. It stays in float, as torch exports it."""
 
@@ -331,6 +413,21 @@ class Graph:
         """A copy in which each changed operation takes the place of its namesake."""
         return replace(self, ops=tuple((self.by_name | {op.name: op for op in changed}).values()))
 
+    def mixing(self, basis: Op) -> Conv:
+        conv = self.readers[basis.name][0]
+        assert isinstance(conv, Conv)
+        return conv
+
+    def feeds_activation(self, op: Op) -> bool:
+        """Whether this is a convolution or a sum that only an `Activation` reads."""
+        readers = self.readers[op.name]
+        return isinstance(op, Conv | Add) and [type(r) for r in readers] == [Activation]
+
+    def origin(self, name: str) -> str:
+        """The tensor whose quantization this one shares."""
+        op = self.by_name.get(name)
+        return self.origin(op.inputs[0]) if isinstance(op, Move) else name
+
     def quant_of(self, name: str) -> QuantParams | None:
         return PIXEL_QUANT if name == PIXELS else self.by_name[name].quant
 
@@ -340,8 +437,7 @@ class Graph:
         values = {PIXELS: (rgba.float() - PIXEL_QUANT.zero).movedim(-1, 1)}
         yield PIXELS, values[PIXELS]
         for op in self.ops:
-            y = op.run(*(values[name] for name in op.inputs))
-            values[op.name] = op.quant.fake_quantize(y) if op.quant else y
+            values[op.name] = op.apply(*(values[name] for name in op.inputs))
             for name in op.inputs:
                 if self.readers[name][-1] is op:
                     values.pop(name, None)
@@ -355,10 +451,19 @@ class Graph:
 
     @torch.no_grad()
     def examples(self) -> dict[str, Tensor]:
-        """Every tensor on a blank input, which shows their shapes."""
+        """Every tensor on a blank input."""
         return dict(self.steps(np.zeros(self.shape, np.uint8)))
+
+    @cached_property
+    def shapes(self) -> dict[str, torch.Size]:
+        return {name: value.shape for name, value in self.examples().items()}
 
     def multiply_adds(self) -> dict[str, int]:
         """Multiply-adds per frame, for each convolution."""
-        examples, convs = self.examples(), (op for op in self.ops if isinstance(op, Conv))
-        return {op.name: op.weight.numel() * examples[op.name].shape[2:].numel() for op in convs}
+        convs = (op for op in self.ops if isinstance(op, Conv))
+        return {op.name: op.weight.numel() * self.shapes[op.name][2:].numel() for op in convs}
+
+    def affordable(self, inputs: Sequence[T], least: int, most: int, share: float = 1) -> list[T]:
+        """As many of the inputs as a stage has time to run, so that a large network gets fewer."""
+        work = sum(self.multiply_adds().values()) + 30 * sum(map(prod, self.shapes.values()))
+        return subsample(inputs, min(most, max(least, int(share * _STAGE_WORK / work))))

@@ -3,13 +3,15 @@
 from dataclasses import replace
 
 from kanedge.compiler import graph as g
-from kanedge.compiler.choices import Choices, unpack, weights_digest
+from kanedge.compiler.choices import Choices, stored_verdict, unpack
 from kanedge.compiler.quantization.search import LEGALIZE_LOSSES
 from kanedge.compiler.targets import INT8_TARGETS
 from kanedge.compiler.targets.base import Target
+from kanedge.compiler.validation.gate import Limits
 from kanedge.compiler.validation.validator import Compiled, Validator
 from kanedge.errors import CheckFailed, InputError
 from kanedge.models.checkpoint import Checkpoint
+from kanedge.progress import say
 from kanedge.runtime.bundle import logit_gap
 from kanedge.runtime.spec import Spec
 
@@ -21,13 +23,32 @@ def _squared_error(compiled: Compiled, validator: Validator) -> float:
     return sum(logit_gap(backend.logits(pixels), exact.logits(pixels)) ** 2 for pixels in images)
 
 
+def reuse(
+    model: Checkpoint[Spec], traced: g.Graph, target: Target, validator: Validator
+) -> Compiled | None:
+    """What the same search found when training ended, if it had the same data and limits."""
+    verdict, data = stored_verdict(model), validator.data
+    if not (verdict and data and verdict.data_sha256 == data.digest):
+        return None
+    if validator.limits != Limits():
+        return None
+    choices = verdict if isinstance(verdict, Choices) else None
+    stored = choices.gpu if choices and target.device == "gpu" else choices
+    if stored is None:
+        raise CheckFailed(f"{verdict.refusal} Training found this already, on the same data.")
+    compiled = validator.evaluate(target, unpack(stored, traced), stored.repairs)
+    if validator.ratio(compiled.scores) > 1:
+        return None
+    say(f"INT8{target.qualifier}: the graph that training found on this data passes")
+    return compiled
+
+
 def replay(
     model: Checkpoint[Spec], traced: g.Graph, target: Target, validator: Validator
 ) -> Compiled:
     """A checkpoint of format 1 holds only the CPU's graph, which other targets recast."""
-    choices = Choices.checked("stored choices", model.choices) if model.choices else None
-    if choices and choices.weights_sha256 != weights_digest(model.network, model.spec):
-        choices = None
+    verdict = stored_verdict(model)
+    choices = verdict if isinstance(verdict, Choices) else None
     recast = choices and choices.version == 1 and target.device == "gpu"
     stored = choices.gpu if choices and target.device == "gpu" and not recast else choices
     if stored is None:
@@ -35,6 +56,7 @@ def replay(
             f"--int8 needs {model.spec.takes}, because this model has no stored ranges"
             f"{target.qualifier}. Give --data with a labelled set, or --calibration with an "
             "unlabelled folder."
+            + (f" When training ended, {verdict.refusal}" if verdict and verdict.refusal else "")
         )
     read = validator.gate.score_type.checked
     synthetic, *real = (read("stored choices", score) for score in (stored.drawn, *stored.real))

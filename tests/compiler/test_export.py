@@ -46,10 +46,10 @@ def spoil_ranges(monkeypatch, spoiled):
     """Make calibration report a fiftieth of the true range for some tensors."""
     calibrate = quantize.calibrate
 
-    def broken(graph, images):
-        found = calibrate(graph, images)
+    def broken(graph, images, known=None):
+        found = calibrate(graph, images, known)
         for name, h in found.histograms.items():
-            if spoiled(name):
+            if spoiled(name) and not known:
                 found.histograms[name] = replace(h, low=h.low / 50, high=h.high / 50)
         return found
 

@@ -10,11 +10,13 @@ from kanedge.compiler.package import package
 from kanedge.compiler.pipeline import compile
 from kanedge.compiler.targets import targets_for
 from kanedge.compiler.validation.data import CalibrationData, ValidationSet
-from kanedge.compiler.validation.gate import Limits
+from kanedge.compiler.validation.gate import Limits, tolerance_ratio
 from kanedge.compiler.validation.validator import Validator
 from kanedge.layers import conv_norm
 from kanedge.models.checkpoint import Checkpoint
+from kanedge.runtime.backends.base import Backend
 from kanedge.runtime.bundle import logit_gap, open_bundle
+from kanedge.tasks.images.gate import ImageGate
 from tests.compiler.networks import IMAGES, SPEC
 
 
@@ -43,3 +45,19 @@ def test_an_extra_plane_keeps_its_values_and_takes_no_part_in_the_mask(monkeypat
     package(graphs, main, validator, "all", Path("bundle"))
     expected = open_bundle(Path("bundle")).probe()[1]
     assert expected.tolerance < 0.05 * logit_gap(expected.logits, 0)
+
+
+@pytest.mark.parametrize(
+    ("was", "now", "passes"), [(3, 1.1, True), (1.2, 0.9, True), (3, 0.9, False)]
+)
+def test_the_gate_refuses_a_changed_unfamiliar_mark_unless_it_was_a_near_tie(was, now, passes):
+    def scoring(score):
+        backend = Backend()
+        backend.logits = lambda _: (
+            np.float32([0, 1, 0, score])[:, None, None] * np.ones((8, 8), "f")
+        )
+        return backend
+
+    spec, sets = SPEC.updated(unfamiliar_above=1.0), [ValidationSet("set", IMAGES[:2])]
+    scores = ImageGate(spec, scoring(was), sets).evaluate(scoring(now))
+    assert (tolerance_ratio(scores, Limits())[0] <= 1) == passes

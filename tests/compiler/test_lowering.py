@@ -94,7 +94,7 @@ def test_a_convolution_of_low_rank_splits_without_loss():
     network, graph = prepared(make)
     quantizer = prepare(graph, IMAGES)
     wide = quantizer.graph.ops[0]
-    factors = ConvFactors(wide, quantizer.calibration.moments[wide.name])
+    factors = ConvFactors(wide, quantizer.calibration.output_moments[wide.name])
     errors = [
         error(
             with_splits(quantizer.graph, {wide.name: factors.split(rank)}).logits(IMAGES[0])[0],

@@ -19,7 +19,7 @@ def channel_groups(graph: g.Graph, through_depthwise: bool = False) -> list[Chan
 
     def passes(op: g.Op) -> bool:
         depthwise = through_depthwise and isinstance(op, g.Conv) and op.depthwise
-        keeps = g.Add | g.Relu | g.MaxPool | g.Resize | g.Mean | g.Excite
+        keeps = g.Add | g.Relu | g.MaxPool | g.Resize | g.Pad | g.Mean | g.Excite
         return depthwise or isinstance(op, keeps)
 
     groups = {name: frozenset([name]) for name in (g.PIXELS, *graph.by_name)}

@@ -37,8 +37,9 @@ def finetune(student: g.Graph, teacher: g.Graph, spec: Spec, images: Sequence[Rg
         return student.swapped(changed)
 
     optimizer, rng = torch.optim.Adam(moves, _RATE, foreach=True), np.random.default_rng(0)
-    schedule = torch.optim.lr_scheduler.OneCycleLR(optimizer, _RATE, TUNING_STEPS, pct_start=0.15)
-    for _ in tracked(range(TUNING_STEPS), "fine-tuning"):
+    steps = len(teacher.affordable(range(TUNING_STEPS), TUNING_STEPS // 4, TUNING_STEPS))
+    schedule = torch.optim.lr_scheduler.OneCycleLR(optimizer, _RATE, steps, pct_start=0.15)
+    for _ in tracked(range(steps), "fine-tuning"):
         pixels = images[int(rng.integers(len(images)))]
         pixels = np.flip(pixels, tuple(a for a in spec.flip_axes if rng.choice([False, True])))
         with torch.no_grad():

@@ -14,21 +14,23 @@ from kanedge.compiler import graph as g
 
 class ConvFactors:
     def __init__(self, op: g.Conv, moments: Tensor) -> None:
-        self._op = op
-        mean, weight = moments[0, -1, :-1], op.weight.flatten(1)
-        covariance = weight @ (moments[0, :-1, :-1] - mean.outer(mean)) @ weight.T
+        """`moments` are those of its outputs."""
+        self._op, self._mean = op, moments[-1, :-1]
+        covariance = moments[:-1, :-1] - self._mean.outer(self._mean)
         energy, directions = torch.linalg.eigh(covariance.double())
         self._directions = directions.flip(1).float()
-        self._mean = weight @ mean
         self.residual = lost_shares(energy.flip(0))
         """For 1, 2, ... narrow channels: the share of the layer's variance that is lost."""
 
     def split(self, rank: int) -> list[g.Op]:
         op, name, kept = self._op, f"{self._op.name}_narrow", self._directions[:, :rank]
         weight = torch.einsum("or,oi...->ri...", kept, op.weight)
-        narrow = replace(op, name=name, weight=weight, bias=-self._mean @ kept, relu=False)
+        bias = -self._mean @ kept
+        narrow = replace(op, name=name, weight=weight, bias=bias, relu=False, ceiling=None)
         weight, bias = g.with_axes(kept, op.axes).contiguous(), op.bias + self._mean
-        widen = g.Conv(name=op.name, inputs=(name,), weight=weight, bias=bias, relu=op.relu)
+        widen = g.Conv(
+            name=op.name, inputs=(name,), weight=weight, bias=bias, relu=op.relu, ceiling=op.ceiling
+        )
         return [narrow, widen]
 
 

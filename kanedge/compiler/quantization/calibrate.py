@@ -2,7 +2,7 @@
 
 from collections import defaultdict
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 
 import numpy as np
 import torch
@@ -12,9 +12,13 @@ from torch.nn import functional as F
 from kanedge.arrays import Rgb
 from kanedge.compiler import graph as g
 from kanedge.errors import InputError
+from kanedge.progress import tracked
 
 _BINS = 512
-_SAMPLES = 12288  # places at which each layer's input is sampled, over all images
+_SAMPLES = 8192  # places at which each layer's input is sampled, over all images
+_COUNTED = 16384  # values of each tensor that one image adds to its histogram, at least
+_STRIDES = (1, 7, 13, 31, 61, 127)  # Primes, so that every channel is met.
+_WIDEST_BLOCK = 768
 
 
 @dataclass(frozen=True)
@@ -23,10 +27,31 @@ class Histogram:
     high: float
     counts: Tensor
 
-    def quant_params(self, clipping_penalty: float) -> g.QuantParams:
-        """The range with the least squared error, in which clipping weighs `clipping_penalty`."""
+    @staticmethod
+    def of(name: str, value: Tensor) -> "Histogram":
+        flat = (value.movedim(1, -1) if value.dim() >= 4 else value).flatten()
+        low, high = min(float(flat.amin()), 0.0), max(float(flat.amax()), 1e-20)
+        if not np.isfinite(high - low):
+            raise InputError(f"the network gives NaN or infinite values at {name}")
+        stride = max(s for s in _STRIDES if s == 1 or s * _COUNTED <= len(flat))
+        return Histogram(low, high, torch.histc(flat[::stride].float(), _BINS, low, high))
+
+    @staticmethod
+    def merged(parts: Sequence["Histogram"]) -> "Histogram":
+        low, high = min(part.low for part in parts), max(part.high for part in parts)
+        centres = torch.cat([part.centres for part in parts])
+        counts = torch.cat([part.counts for part in parts]).double()
+        total = torch.histogram(centres, _BINS, range=(low, high), weight=counts).hist
+        return Histogram(low, high, total.float())
+
+    @property
+    def centres(self) -> Tensor:
         edges = torch.linspace(self.low, self.high, len(self.counts) + 1, dtype=torch.float64)
-        centres, counts = (edges[1:] + edges[:-1]) / 2, self.counts.double()
+        return (edges[1:] + edges[:-1]) / 2
+
+    def best_range(self, clipping_penalty: float) -> tuple[float, float]:
+        """The range with the least squared error, in which clipping weighs `clipping_penalty`."""
+        centres, counts = self.centres, self.counts.double()
         keep = torch.linspace(0.15, 1, 35, dtype=torch.float64)
         lows, highs = keep * min(self.low, 0), keep * max(self.high, 0)
         below = (lows[:, None] - centres).relu().square() @ counts
@@ -34,72 +59,105 @@ class Histogram:
         rounding = ((highs - lows[:, None]) / (g.LEVELS - 1)).square() / 12 * counts.sum()
         errors = clipping_penalty * (below[:, None] + above) + rounding
         low, high = divmod(int(errors.argmin()), len(keep))
-        return g.QuantParams.over(float(lows[low]), float(highs[high]))
+        return float(lows[low]), float(highs[high])
 
 
 @dataclass(frozen=True)
 class Calibration:
-    histograms: dict[str, Histogram]
+    histograms: dict[str, Histogram] = field(default_factory=dict)
     """By tensor."""
-    moments: dict[str, Tensor]
-    """By convolution: (groups, n + 1, n + 1), the mean of x x' over its patches with a 1 added."""
-    rows: dict[str, tuple[Tensor, Tensor]]
-    """By KAN layer: sampled inputs (N, C), and whether each was on the coarse grid."""
+    moments: dict[str, Tensor] = field(default_factory=dict)
+    """By convolution: `block_moments` of its patches."""
+    output_moments: dict[str, Tensor] = field(default_factory=dict)
+    """By dense convolution: (O + 1, O + 1), the same of its outputs before their bias."""
+    rows: dict[str, tuple[Tensor, Tensor]] = field(default_factory=dict)
+    """By KAN layer: sampled inputs (N, C, taps), NaN in the padding, and whether each was on the
+    coarse grid."""
 
 
-def _patches(op: g.Conv, x: Tensor, count: int, generator: torch.Generator) -> Tensor:
-    """(groups, at most `count`, n): what the kernel sees at random places."""
-    x = F.pad(x, [pad for pad in op.padding[::-1] for _ in range(2)])[0]
+def in_blocks(patches: Tensor, op: g.Conv) -> Tensor:
+    """(N, inputs * taps) to (blocks, N, n + 1), with a 1 added.
+
+    A block is a group, or some of its channels: whole, wide layers would cost their width cubed.
+    """
+    channels, taps = op.weight.shape[1], op.taps
+    divisors = (count for count in range(1, channels) if channels % count == 0)
+    count = next((n for n in divisors if channels // n * taps <= _WIDEST_BLOCK), channels)
+    return F.pad(patches.view(len(patches), op.groups * count, -1), (0, 1), value=1).transpose(0, 1)
+
+
+def block_moments(blocks: Tensor) -> Tensor:
+    """(blocks, n + 1, n + 1): the mean of x x'."""
+    return blocks.mT @ blocks / blocks.shape[1]
+
+
+def _patches(
+    op: g.Conv, x: Tensor, count: int, rng: np.random.Generator, padding: float = 0
+) -> Tensor:
+    """(at most `count`, C, taps): what the kernel sees at random places."""
+    if any(op.padding):
+        x = F.pad(x, [pad for pad in op.padding[::-1] for _ in range(2)], value=padding)
+    x = x[0]
     for axis in range(op.axes):
         span = op.dilation[axis] * (op.weight.shape[2 + axis] - 1) + 1
         x = x.unfold(1 + axis, span, op.stride[axis])[..., :: op.dilation[axis]]
     sides = x.shape[1 : 1 + op.axes]
-    places = torch.randperm(sides.numel(), generator=generator)[:count]
-    chosen = x.movedim(0, op.axes)[np.unravel_index(places.numpy(), sides)]
-    return chosen.reshape(len(places), op.groups, -1).transpose(0, 1)
+    places = rng.choice(sides.numel(), min(count, sides.numel()), replace=False)
+    return x.movedim(0, op.axes)[np.unravel_index(places, sides)].flatten(2)
 
 
-def _is_measured(graph: g.Graph, name: str, value: Tensor) -> bool:
-    return value.is_floating_point() and not isinstance(graph.by_name.get(name), g.Basis)
+class _Observer:
+    def __init__(self, graph: g.Graph, images: int, known: Calibration) -> None:
+        self._graph, self._images, self._known = graph, images, known
+        self._rng, self._each = np.random.default_rng(0), _SAMPLES // images + 1
+        self._histograms: dict[str, list[Histogram]] = defaultdict(list)
+        self._rows: dict[str, list[tuple[Tensor, Tensor]]] = defaultdict(list)
+        self._moments: dict[str, Tensor] = {}
+        self._outputs: dict[str, Tensor] = {}
 
+    def _add(self, totals: dict[str, Tensor], name: str, blocks: Tensor) -> None:
+        if name not in totals:
+            totals[name] = torch.zeros(len(blocks), blocks.shape[2], blocks.shape[2])
+        totals[name].baddbmm_(blocks.mT, blocks, alpha=1 / blocks.shape[1] / self._images)
 
-def _ranges(graph: g.Graph, images: Sequence[Rgb]) -> dict[str, tuple[float, float]]:
-    ranges: dict[str, tuple[float, float]] = defaultdict(lambda: (0.0, 1e-20))
-    for name, value in graph.activations(images):
-        if _is_measured(graph, name, value):
-            low, high = value.amin(), value.amax()
-            if not (high - low).isfinite():
-                raise InputError(f"the network gives NaN or infinite values at {name}")
-            ranges[name] = min(ranges[name][0], float(low)), max(ranges[name][1], float(high))
-    return ranges
+    def see(self, name: str, value: Tensor) -> None:
+        graph, known = self._graph, self._known
+        if not value.is_floating_point() or isinstance(graph.by_name.get(name), g.Basis):
+            return
+        if name not in known.histograms:
+            self._histograms[name].append(Histogram.of(name, value))
+        for op in graph.readers[name]:
+            if isinstance(op, g.Conv) and op.name not in known.moments:
+                patches = _patches(op, value, self._each, self._rng).flatten(1)
+                self._add(self._moments, op.name, in_blocks(patches, op))
+                if op.groups == 1 and not known.moments:
+                    outputs = F.pad(patches @ op.weight.flatten(1).T, (0, 1), value=1)
+                    self._add(self._outputs, op.name, outputs[None])
+            elif isinstance(op, g.Basis) and op.name not in known.rows:
+                rows = _patches(graph.mixing(op), value, self._each, self._rng, torch.nan)
+                self._rows[op.name].append((rows, op.is_coarse(value).expand(len(rows))))
+
+    def result(self) -> Calibration:
+        known = self._known
+        rows = {
+            name: (torch.cat([r[0] for r in seen]), torch.cat([r[1] for r in seen]))
+            for name, seen in self._rows.items()
+        }
+        return Calibration(
+            known.histograms | {n: Histogram.merged(h) for n, h in self._histograms.items()},
+            known.moments | self._moments,
+            {name: total[0] for name, total in self._outputs.items()},
+            known.rows | rows,
+        )
 
 
 @torch.no_grad()
-def calibrate(graph: g.Graph, images: Sequence[Rgb]) -> Calibration:
-    ranges, generator = _ranges(graph, images), torch.Generator().manual_seed(0)
-    each = _SAMPLES // len(images) + 1
-    counts = {name: torch.zeros(_BINS) for name in ranges}
-    moments: dict[str, Tensor] = {}
-    rows: dict[str, list[tuple[Tensor, Tensor]]] = defaultdict(list)
-    for name, value in graph.activations(images):
-        if not _is_measured(graph, name, value):
-            continue
-        flat = (value.movedim(1, -1) if value.dim() >= 4 else value).flatten()
-        # A prime stride meets every channel, and is several times quicker.
-        some = flat[::7] if len(flat) > 30_000 else flat
-        counts[name] += torch.histc(some, _BINS, *ranges[name])
-        for op in graph.readers[name]:
-            if isinstance(op, g.Conv):
-                seen = F.pad(_patches(op, value, each, generator), (0, 1), value=1)
-                if op.name not in moments:
-                    moments[op.name] = torch.zeros(op.groups, seen.shape[2], seen.shape[2])
-                moments[op.name].baddbmm_(seen.mT, seen, alpha=1 / seen.shape[1] / len(images))
-            elif isinstance(op, g.Basis):
-                places = value.movedim(1, -1).flatten(0, -2)
-                places = places[torch.randperm(len(places), generator=generator)[:each]]
-                rows[op.name].append((places, op.is_coarse(value).expand(len(places))))
-    return Calibration(
-        {name: Histogram(*ranges[name], counts[name]) for name in counts},
-        moments,
-        {n: (torch.cat([r[0] for r in v]), torch.cat([r[1] for r in v])) for n, v in rows.items()},
-    )
+def calibrate(
+    graph: g.Graph, images: Sequence[Rgb], known: Calibration | None = None
+) -> Calibration:
+    """In one pass over the images. What is `known` already is not measured again."""
+    observer = _Observer(graph, len(images), known or Calibration())
+    for pixels in tracked(images, "calibrating"):
+        for name, value in graph.steps(pixels):
+            observer.see(name, value)
+    return observer.result()

@@ -2,18 +2,19 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass, field, replace
+from functools import cached_property
 
 import torch
 from torch import Tensor
 
-from kanedge.arrays import Rgb, subsample
+from kanedge.arrays import Rgb
 from kanedge.compiler import graph as g
 from kanedge.compiler.passes.equalize import equalize
+from kanedge.compiler.passes.lowrank import with_splits
 from kanedge.compiler.quantization.calibrate import Calibration, calibrate
+from kanedge.compiler.quantization.ranges import Ranges
 from kanedge.compiler.quantization.rounding import round_weights
 from kanedge.compiler.quantization.tables import TableFactors
-
-_EQUALIZED = 24  # images
 
 
 @dataclass(frozen=True)
@@ -41,35 +42,23 @@ class Quantizer:
         self._tables: dict[tuple[str, g.QuantParams, int], tuple[g.Basis, g.Conv, Tensor]] = {}
         self._rounded: dict[object, g.Conv] = {}
 
-    def _origin(self, name: str) -> str:
-        """The tensor whose quantization this one shares."""
-        op = self.graph.by_name.get(name)
-        return self._origin(op.inputs[0]) if isinstance(op, g.Move) else name
+    @cached_property
+    def _ranges(self) -> Ranges:
+        return Ranges(self.graph, self.calibration.histograms)
 
     def _quant(self, name: str, config: QuantConfig) -> g.QuantParams:
-        name = self._origin(name)
-        if name == g.PIXELS:
-            return g.PIXEL_QUANT
-        if isinstance(self.graph.by_name[name], g.Basis):
-            return g.TABLE_QUANT
-        quant = self.calibration.histograms[name].quant_params(config.clipping_penalty)
-        return replace(quant, scale=quant.scale * config.headroom)
-
-    def mixing(self, basis: g.Basis) -> g.Conv:
-        conv = self.graph.readers[basis.name][0]
-        assert isinstance(conv, g.Conv)
-        return conv
+        return self._ranges.quant(name, config.clipping_penalty, config.headroom)
 
     @torch.no_grad()
     def factors(self, basis: g.Basis, config: QuantConfig | None = None) -> TableFactors:
         key = basis.name, self._quant(basis.inputs[0], config or QuantConfig())
         if key not in self._factors:
             rows = self.calibration.rows[basis.name]
-            self._factors[key] = TableFactors(basis, self.mixing(basis), key[1], rows)
+            self._factors[key] = TableFactors(basis, self.graph.mixing(basis), key[1], rows)
         return self._factors[key]
 
     def _table(self, basis: g.Basis, config: QuantConfig) -> tuple[g.Basis, g.Conv, Tensor]:
-        columns = config.columns.get(basis.name) or len(self.factors(basis, config).residual)
+        columns = config.columns.get(basis.name) or self.factors(basis, config).enough
         key = basis.name, self._quant(basis.inputs[0], config), columns
         if key not in self._tables:
             self._tables[key] = self.factors(basis, config).lowered(columns)
@@ -95,21 +84,26 @@ class Quantizer:
         return [*table, self._rounded[op, scale]]
 
     def _integer_tensors(self, config: QuantConfig) -> set[str]:
-        graph, found = self.graph, set[str]()
+        graph, origin, found = self.graph, self.graph.origin, {g.PIXELS}
         for op in graph.ops:
             if isinstance(op, g.Conv) and op.name not in config.in_float:
                 source = graph.by_name.get(op.inputs[0])
                 looked_up = source.inputs if isinstance(source, g.Basis) else ()
-                found.update([op.name, *op.inputs, *looked_up])
-        found = {self._origin(name) for name in found}
+                found.update(map(origin, [op.name, *op.inputs, *looked_up]))
         for op in graph.ops:
-            maps = [name for name in op.inputs if not isinstance(graph.by_name.get(name), g.Mean)]
-            whole = all(self._origin(name) in found for name in maps)
+            maps = op.inputs[:1] if isinstance(op, g.Excite | g.Mul) else op.inputs
             feeds_float = all(reader.always_float for reader in graph.readers[op.name])
-            joins = isinstance(op, g.Add | g.Concat | g.Relu) and not feeds_float
-            if whole and (joins or isinstance(op, g.Excite)):
+            joins = isinstance(op, g.Add | g.Concat | g.Relu | g.Activation | g.Mul)
+            if found.issuperset(map(origin, maps)) and (
+                (joins and not feeds_float) or isinstance(op, g.Excite)
+            ):
                 found.add(op.name)
-        return {op.name for op in graph.ops if self._origin(op.name) in found}
+        for op in reversed(graph.ops):
+            # One input in float would take all the others there, and back.
+            mostly = isinstance(op, g.Concat | g.Mul) and found & {*map(origin, op.inputs)}
+            if op.name in found and mostly:
+                found.update(map(origin, op.inputs))
+        return {op.name for op in graph.ops if origin(op.name) in found}
 
     @torch.no_grad()
     def convert(self, config: QuantConfig) -> g.Graph:
@@ -119,8 +113,20 @@ class Quantizer:
         ops = (graph.by_name[name] for name in self._integer_tensors(config))
         return graph.swapped([replace(op, quant=self._quant(op.name, config)) for op in ops])
 
+    def split(self, splits: dict[str, list[g.Op]], images: Sequence[Rgb]) -> "Quantizer":
+        """With each of these convolutions as a narrow and a wide one. It shares the tables."""
+        graph, known = with_splits(self.graph, splits), self.calibration
+        narrow = {parts[0].name: name for name, parts in splits.items()}
+        graph = equalize(graph, graph.affordable(images, 8, 16), only=narrow.keys())
+        moments = {name: seen for name, seen in known.moments.items() if name not in splits}
+        moments |= {name: known.moments[whole] for name, whole in narrow.items()}
+        images = graph.affordable(images, 24, 48)
+        other = Quantizer(graph, calibrate(graph, images, replace(known, moments=moments)))
+        other._factors, other._tables, other._rounded = self._factors, self._tables, self._rounded
+        return other
+
 
 def prepare(graph: g.Graph, images: Sequence[Rgb]) -> Quantizer:
     """Equalize the channels, then observe every tensor."""
-    graph = equalize(graph, subsample(images, _EQUALIZED))
-    return Quantizer(graph, calibrate(graph, images))
+    graph = equalize(graph, graph.affordable(images, 8, 24, share=0.25))
+    return Quantizer(graph, calibrate(graph, graph.affordable(images, 32, len(images))))

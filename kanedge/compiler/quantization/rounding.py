@@ -23,6 +23,8 @@ def round_weights(op: g.Conv, moments: Tensor, input_scale: float) -> g.Conv:
     step = torch.maximum(step, op.bias.abs() / (input_scale * _BIAS_LIMIT))
     step = step.clamp(min=1e-30 / input_scale).clamp(min=1e-30)
     exact = (op.weight.flatten(1) / step[:, None]).unflatten(0, (op.groups, -1))
+    # (blocks, outputs, inputs), as the moments are.
+    exact = exact.unflatten(2, (-1, moments.shape[1] - 1)).transpose(1, 2).flatten(0, 1)
 
     mean = moments[:, -1:, :-1].double()
     covariance = moments[:, :-1, :-1].double() - mean.mT @ mean
@@ -44,6 +46,9 @@ def round_weights(op: g.Conv, moments: Tensor, input_scale: float) -> g.Conv:
             weight[:, i:end] -= absorb[:, i, i:end, None] * errors[-1][:, None]
         weight[:, end:] -= absorb[:, start:end, end:].mT @ torch.stack(errors, 1)
     whole = weight.mT.round().clamp(-limit, limit)
-    bias = op.bias + ((exact - whole) * mean.float()).sum(2).flatten() * step
-    weights = (whole.flatten(0, 1) * step[:, None]).view(op.weight.shape)
+    whole, lost = (
+        values.unflatten(0, (op.groups, -1)).transpose(1, 2).reshape(len(step), -1) * step[:, None]
+        for values in (whole, (exact - whole) * mean.float())
+    )
+    weights, bias = whole.view(op.weight.shape), op.bias + lost.sum(1)
     return replace(op, weight=weights, bias=bias, step=step)

@@ -9,13 +9,19 @@ from typing import Any
 import numpy as np
 import onnx
 import torch
-from onnx import helper, numpy_helper
+from onnx import helper, numpy_helper, version_converter
 from torch import Tensor, nn
 
 from kanedge.arrays import Array
 
 OPSET = 17
 _IR_VERSION = 8
+
+
+class OnnxModule(nn.Module):
+    """A part of a network that exists only as ONNX. Every graph holds it as it is."""
+
+    onnx: onnx.ModelProto
 
 
 def torch_to_onnx(module: nn.Module, inputs: tuple[Tensor, ...]) -> onnx.ModelProto:
@@ -34,7 +40,8 @@ def torch_to_onnx(module: nn.Module, inputs: tuple[Tensor, ...]) -> onnx.ModelPr
 
 
 class OnnxWriter:
-    def __init__(self) -> None:
+    def __init__(self, opset: int = OPSET) -> None:
+        self._opset = opset
         self._nodes: list[onnx.NodeProto] = []
         self._constants: list[onnx.TensorProto] = []
         self._numbers = count()
@@ -59,15 +66,19 @@ class OnnxWriter:
 
     def node(self, kind: str, *inputs: str | Tensor | Array | np.generic, **attributes: Any) -> str:
         """Add a node, and give its output's name. An input that is not a name is a constant."""
+        if kind.startswith("Reduce") and "axes" in attributes and self._opset >= 18:
+            inputs = (*inputs, np.array(attributes.pop("axes")))
         names = [item if isinstance(item, str) else self.constant(item) for item in inputs]
         name = self._name(kind)
         self._nodes.append(helper.make_node(kind, names, [name], name, **attributes))
         return name
 
-    def module(self, module: nn.Module, inputs: list[str], examples: tuple[Tensor, ...]) -> str:
-        """Add a torch module's own export."""
+    def part(self, model: onnx.ModelProto, inputs: list[str]) -> str:
+        """Add another model's nodes. Its inputs are called input0, input1 and so on."""
         prefix = self._name("torch") + "/"
-        part = onnx.compose.add_prefix(torch_to_onnx(module, examples), prefix).graph
+        if model.opset_import[0].version != self._opset:
+            model = version_converter.convert_version(model, self._opset)
+        part = onnx.compose.add_prefix(model, prefix).graph
         for index, name in enumerate(inputs):
             self._nodes.append(helper.make_node("Identity", [name], [f"{prefix}input{index}"]))
         self._nodes += part.node
@@ -98,8 +109,8 @@ class OnnxWriter:
         constants = [constant for constant in self._constants if constant.name in needed]
         model = helper.make_model(
             helper.make_graph(nodes, "kanedge", [given], outputs, constants),
-            opset_imports=[helper.make_opsetid("", OPSET)],
-            ir_version=_IR_VERSION,
+            opset_imports=[helper.make_opsetid("", self._opset)],
+            ir_version=_IR_VERSION if self._opset == OPSET else _IR_VERSION + 2,
             producer_name="kanedge",
         )
         return bytes(model.SerializeToString())

@@ -1,10 +1,10 @@
 """The target for onnxruntime, which keeps uint8 channels-last from end to end."""
 
 from dataclasses import replace
-from functools import reduce
 from math import prod
 
 import numpy as np
+import torch
 from onnx import TensorProto
 from torch import Tensor
 
@@ -19,11 +19,13 @@ _GATES = g.QuantParams.over(0, 1)
 class OnnxRuntimeEmitter(TableEmitter):
     def look_up(self, op: g.Basis, table: Tensor) -> str:
         node, (_, rows, columns) = self.out.node, table.shape
-        if rows > g.LEVELS or self.examples[op.name].shape[2:-1] != (1,):
+        if rows > g.LEVELS or self.shapes[op.name][2:-1] != (1,):
             # Gather would call memcpy for every byte, and take five times as long.
             flat, indices = self.flat_table(op, table)
             indices = node("Reshape", indices, np.array([-1]))
-            return self.channels_first(op, node("GatherElements", flat, indices))
+            _, width, *sides = self.shapes[op.name]
+            found = node("GatherElements", flat, indices)
+            return self.to_first(node("Reshape", found, np.array([1, *sides, width])))
         # For an input of one row, starting a node costs more than running it.
         levels = self.to_last(self.stored[op.inputs[0]])
         if columns > 1:
@@ -32,10 +34,26 @@ class OnnxRuntimeEmitter(TableEmitter):
         indices = node("Cast", levels, to=TensorProto.INT32)
         return self.to_first(node("GatherElements", table, indices, axis=2))
 
+    def _activation_table(self, op: g.Activation, before: g.QuantParams) -> str:
+        assert op.quant is not None
+        node, (_, channels, *sides) = self.out.node, self.shapes[op.name]
+        table = op.quant.levels(op.curves(before.values())).byte().T.flatten()
+        rows = node("Cast", self.to_last(self.stored[op.inputs[0]]), to=TensorProto.INT32)
+        if op.channels > 1:
+            rows = node("Add", rows, g.LEVELS * torch.arange(channels, dtype=torch.int32))
+        found = node("GatherElements", table, node("Reshape", rows, np.array([-1])))
+        return self.to_first(node("Reshape", found, np.array([1, *sides, channels])))
+
+    def emit(self, op: g.Op) -> str:
+        before = self.graph.quant_of(op.inputs[0])
+        if isinstance(op, g.Activation) and op.quant and before:
+            return self._activation_table(op, before)
+        return super().emit(op)
+
     def _slices(self, op: g.Conv, quant: g.QuantParams) -> str:
         """(D, H, W, k * C): for each slice of the output, the k that its kernel reads."""
-        node, (_, channels, _, *sides) = self.out.node, self.examples[op.inputs[0]].shape
-        depth, reach = self.examples[op.name].shape[2], op.weight.shape[2]
+        node, (_, channels, _, *sides) = self.out.node, self.shapes[op.inputs[0]]
+        depth, reach = self.shapes[op.name][2], op.weight.shape[2]
         value = self.to_last(self.stored[op.inputs[0]])
         value = node("Reshape", value, np.array([-1, prod(sides) * channels]))
         value = node("Pad", value, np.array([op.padding[0], 0] * 2), np.uint8(quant.zero))
@@ -49,7 +67,7 @@ class OnnxRuntimeEmitter(TableEmitter):
         quant = self.graph.quant_of(op.inputs[0])
         if op.axes == 2 or op.step is None or op.groups > 1 or op.pointwise or not quant:
             return super().conv(op)
-        node, (_, outputs, *sides) = self.out.node, self.examples[op.name].shape
+        node, (_, outputs, *sides) = self.out.node, self.shapes[op.name]
         flat = replace(
             op,
             weight=op.weight.transpose(1, 2).flatten(1, 2),
@@ -62,59 +80,59 @@ class OnnxRuntimeEmitter(TableEmitter):
         value = node("Transpose", value, perm=[0, 2, 3, 1])
         return self.to_first(node("Reshape", value, np.array([1, *sides, outputs])))
 
-    def _repeated(self, op: g.Resize, rim: int = 0) -> str:
-        """Nearest neighbours, with `rim` more on each side. Gather copies whole pixels."""
-        value = self.to_last(self.stored[op.inputs[0]])
-        for axis in range(self.axes, 0, -1):
-            old, new = self.examples[op.inputs[0]].shape[1 + axis], op.sides[axis - 1]
-            repeats = (np.arange(-rim, new + rim) * old // new).clip(0, old - 1)
-            value = self.out.node("Gather", value, repeats, axis=axis)
-        return self.to_first(value)
-
-    def _doubled(self, op: g.Resize, quant: g.QuantParams) -> str:
-        """Linear doubling as repeated pixels under a 1-2-1 blur, which is exactly that.
-
-        onnxruntime's own uint8 Resize is slower, and rounds down, which biases severity.
-        """
-        node, channels = self.out.node, self.examples[op.name].shape[1]
-        blur = reduce(np.multiply.outer, [[1, 2, 1]] * self.axes, np.ones((channels, 1)))
-        value = node("DequantizeLinear", self._repeated(op, 1), *self.parameters(quant))
-        step = np.float32(4**-self.axes)
-        weight = node("DequantizeLinear", blur.astype(np.int8), step, np.int8(0))
-        value = node("Conv", value, weight, kernel_shape=blur.shape[2:], group=channels)
-        return self.requantized(op, value)
+    def padded_input(self, op: g.Resize, quant: g.QuantParams) -> str:
+        value = self.to_first(self.repeated(op, 1))
+        return self.out.node("DequantizeLinear", value, *self.parameters(quant))
 
     def moved(self, op: g.Move) -> str:
-        if op.quant and isinstance(op, g.Resize):
-            if op.mode == "nearest":
-                return self._repeated(op)
-            twice = tuple(2 * side for side in self.examples[op.inputs[0]].shape[2:])
-            if op.sides == twice and not op.align_corners:
-                return self._doubled(op, op.quant)
-            return self.requantized(op, self.move(op, self.dequantized(op.inputs[0])))
-        return self.move(op, self.stored[op.inputs[0]])
+        value, shape = self.stored[op.inputs[0]], self.shapes[op.name]
+        match op, op.quant:
+            case g.Resize(mode="nearest") as resize, g.QuantParams():
+                return self.to_first(self.repeated(resize))
+            case g.Resize() as resize, g.QuantParams() as quant:
+                return self.doubled(resize, quant) if self.doubles(resize) else super().moved(op)
+            case g.Shuffle() as shuffle, g.QuantParams():
+                return self.shuffled(shuffle, value)
+            case g.Pick() as pick, g.QuantParams():
+                return self.to_first(self.picked(pick, self.to_last(value), 1 + self.axes))
+            case g.Pad() as pad, g.QuantParams(zero=zero):
+                return self.padded(pad, value, np.uint8(zero))
+            case g.Reshape(), g.QuantParams() if shape[1] == self.shapes[op.inputs[0]][1]:
+                last = np.array([1, *shape[2:], shape[1]])
+                return self.to_first(self.out.node("Reshape", self.to_last(value), last))
+        return self.move(op, value)
 
     def means(self, op: g.Mean) -> str:
         """From exact integer sums, so that the map itself is never made float."""
         if not (quant := self.graph.quant_of(op.inputs[0])):
             return super().means(op)
-        node, (_, channels, *sides) = self.out.node, self.examples[op.inputs[0]].shape
+        node, (_, channels, *sides) = self.out.node, self.shapes[op.inputs[0]]
         rows = node("Reshape", self.to_last(self.stored[op.inputs[0]]), np.array([-1, channels]))
         ones, zeros = np.ones((1, prod(sides)), np.uint8), (np.uint8(0), np.uint8(quant.zero))
         sums = node("Cast", node("MatMulInteger", ones, rows, *zeros), to=TensorProto.FLOAT)
         return node("Mul", sums, np.float32(quant.scale / prod(sides)))
 
-    def gates(self, op: g.Excite) -> str:
-        node, value = self.out.node, super().gates(op)
-        if not op.quant:
-            return value
-        # Repeated along a row, so that the integer product is not started afresh at each pixel.
-        _, channels, *sides = self.examples[op.name].shape
-        value = node("QuantizeLinear", value, *self.parameters(_GATES))
-        value = node("Reshape", value, np.array([1, channels]))
+    def _along_a_row(self, op: g.Op, gates: str, quant: g.QuantParams) -> str:
+        """uint8 gates repeated, so that the integer product is not started afresh at each pixel."""
+        node, (_, channels, *sides) = self.out.node, self.shapes[op.name]
+        value = node("Reshape", gates, np.array([1, channels]))
         value = node("Tile", value, np.array([sides[-1], 1]))
         value = node("Reshape", value, np.array([*[1] * self.axes, sides[-1], channels]))
-        return node("DequantizeLinear", self.to_first(value), *self.parameters(_GATES))
+        return node("DequantizeLinear", self.to_first(value), *self.parameters(quant))
+
+    def gates(self, op: g.Excite) -> str:
+        value = super().gates(op)
+        if not op.quant:
+            return value
+        value = self.out.node("QuantizeLinear", value, *self.parameters(_GATES))
+        return self._along_a_row(op, value, _GATES)
+
+    def product(self, op: g.Mul) -> str:
+        first, second = op.inputs
+        if not (quant := self.graph.quant_of(second)) or self.shapes[second][2:].numel() > 1:
+            return super().product(op)
+        gates = self._along_a_row(op, self.stored[second], quant)
+        return self.out.node("Mul", self.dequantized(first), gates)
 
 
 class OnnxRuntimeTarget(Target):

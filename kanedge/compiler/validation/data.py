@@ -1,5 +1,6 @@
 """The inputs that an export is calibrated and validated on."""
 
+import hashlib
 from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import cached_property, lru_cache
@@ -39,6 +40,14 @@ class CalibrationData:
     sets: list[ValidationSet]
     headroom: float | None = None
     """For inputs too few to show the extremes: ranges clip nothing, and are this much wider."""
+
+    @cached_property
+    def digest(self) -> str:
+        digest = hashlib.sha256()
+        for held_out in (ValidationSet("", self.calibration), *self.sets):
+            for array in (*held_out.images, *(held_out.truths or ())):
+                digest.update(np.ascontiguousarray(array).data)
+        return digest.hexdigest()
 
 
 @lru_cache(2)

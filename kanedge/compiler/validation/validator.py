@@ -17,6 +17,7 @@ from kanedge.compiler.validation.gate import AccuracyGate, Limits, Score, tolera
 from kanedge.errors import CheckFailed
 from kanedge.models.checkpoint import Checkpoint
 from kanedge.models.forward import TorchBackend
+from kanedge.progress import working
 from kanedge.runtime.backends.base import Backend
 from kanedge.runtime.spec import Spec
 
@@ -65,7 +66,8 @@ class Validator:
     @cached_property
     def gate(self) -> AccuracyGate:
         sets = self.data.sets if self.data else [self.synthetic]
-        return self.gate_against(self.reference, sets)
+        with working("running the original network"):
+            return self.gate_against(self.reference, sets)
 
     def evaluate(self, target: Target, graph: g.Graph, repairs: Sequence[str] = ()) -> Compiled:
         """Emit the graph, and score that file on the runtime."""
@@ -75,7 +77,9 @@ class Validator:
             samples += subsample(data.calibration, 8)
             judged_by = "unlabelled images" if data.sets[0].truths is None else "labelled images"
         onnx, notes = target.emit(graph, samples)
-        scores = self.gate.evaluate(target.load(onnx, torch.get_num_threads()))
+        gate = self.gate
+        with working("running the gate"):
+            scores = gate.evaluate(target.load(onnx, torch.get_num_threads()))
         return Compiled(target, graph, onnx, judged_by, scores, [*repairs, *notes])
 
     def ratio(self, scores: Sequence[Score]) -> float:

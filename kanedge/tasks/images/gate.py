@@ -17,6 +17,7 @@ from kanedge.tasks.images.result import Result
 from kanedge.tasks.images.spec import ImageSpec
 
 _RARE = 1e-3  # A class is taken to cover at least this share, so a few pixels do not decide.
+_NEAR_LIMIT = 0.5  # An out-of-distribution score so near its limit may fall on either side.
 _DISAGREEMENT = 10  # allowed, as a multiple of the Dice allowance
 
 
@@ -30,6 +31,8 @@ class SetScore(Score):
     agreement: dict[str, float]
     """Dice between the checkpoint's masks and the bundle's."""
     severity_drift: float | None
+    unfamiliar_flip: float | None = None
+    """Of the images whose `unfamiliar` mark changed: how far from its limit a score had been."""
 
     @property
     def dice_drop(self) -> dict[str, float]:
@@ -49,6 +52,8 @@ class SetScore(Score):
             found[f"severity drifts by {self.severity_drift:.2f}"] = (
                 self.severity_drift / limits.severity
             )
+        if flip := self.unfamiliar_flip:
+            found[f"an unfamiliar mark changes, {flip:.2f} from its limit"] = flip / _NEAR_LIMIT
         return found
 
     def summary(self) -> dict[str, str | float | None]:
@@ -64,6 +69,23 @@ class _Outcome:
     logits: list[Array]
     severities: list[float | None]
     dice: dict[str, float] | None
+    ood_margins: list[float]
+    """Each out-of-distribution score less its limit. Empty if the model gives none."""
+
+
+class _Watched(Backend):
+    """Notes the mean of the last plane of all that another back end gives."""
+
+    def __init__(self, backend: Backend) -> None:
+        self._backend, self.means = backend, list[float]()
+
+    def segment(self, pixels: Rgb) -> tuple[Array, Mask | None]:
+        logits, mask = self._backend.segment(pixels)
+        self.means.append(float(logits[-1].mean()))
+        return logits, mask
+
+    def logits(self, pixels: Rgb) -> Array:
+        return self.segment(pixels)[0]
 
 
 class SegmentationGate(AccuracyGate):
@@ -87,21 +109,23 @@ class SegmentationGate(AccuracyGate):
 
     def _outcome(self, backend: Backend, judged: ValidationSet) -> _Outcome:
         match, names = judged.match, judged.match.names if judged.match else self._spec.classes
-        logits, severities, overlaps = [], [], []
+        logits, severities, overlaps, watched = [], [], [], _Watched(backend)
         for index, pixels in enumerate(judged.images):
             truth = judged.truths[index] if judged.truths else None
-            seen, mask, severity = self._seen(backend, pixels, truth)
+            seen, mask, severity = self._seen(watched, pixels, truth)
             logits.append(seen)
             severities.append(severity)
             if truth is not None:
                 overlaps.append(
                     match.overlap(truth, mask) if match else overlap(truth, mask, len(names))
                 )
+        limit = self._spec.unfamiliar_above if isinstance(self._spec, ImageSpec) else None
+        margins = [] if limit is None else [mean - limit for mean in watched.means]
         if not overlaps:
-            return _Outcome(logits, severities, None)
+            return _Outcome(logits, severities, None, margins)
         pooled = dice(np.sum(overlaps, 0)).tolist()
         scores = {name: pooled[i] for i, name in enumerate(names) if i in judged.present}
-        return _Outcome(logits, severities, scores)
+        return _Outcome(logits, severities, scores, margins)
 
     def require_informative(self) -> None:
         """Images on which the model finds nothing would pass any bundle."""
@@ -139,6 +163,8 @@ class SegmentationGate(AccuracyGate):
         for judged, expected in zip(self.sets, self._expected, strict=True):
             got = self._outcome(backend, judged)
             weighed, changed = self._changes(expected.logits, got.logits)
+            margins = list(zip(expected.ood_margins, got.ood_margins, strict=True))
+            flips = [abs(was) for was, now in margins if (was > 0) != (now > 0)]
             score = SetScore(
                 name=judged.name,
                 images=len(judged.images),
@@ -149,6 +175,7 @@ class SegmentationGate(AccuracyGate):
                 severity_drift=severity_error(
                     list(zip(expected.severities, got.severities, strict=True))
                 ),
+                unfamiliar_flip=max(flips, default=0.0) if margins else None,
             )
             scores.append(score)
         return scores

@@ -13,6 +13,7 @@ import numpy as np
 
 from kanedge import shipped, tasks
 from kanedge.arrays import Array, Rgb, Size, subsample
+from kanedge.compiler.choices import Choices, stored_verdict
 from kanedge.compiler.validation.data import calibration_data_for, synthetic_for
 from kanedge.errors import InputError
 from kanedge.exporting import export
@@ -114,7 +115,7 @@ def _routes(
     if data or calibration:
         found = calibration_data_for(checkpoint.spec, [data] if data else [], calibration)
         images = subsample(found.sets[0].images, _BASELINE_CALIBRATION)
-    if bundle is None and checkpoint.choices:
+    if bundle is None and isinstance(stored_verdict(checkpoint), Choices):
         bundle = export(path, scratch / "int8", int8=True, target=target).folder
     elif bundle is None and (data or calibration):
         bundle = export(

@@ -9,7 +9,7 @@ from torch import Tensor
 
 from kanedge.arrays import Rgb
 from kanedge.compiler import graph as g
-from kanedge.compiler.targets.emitter import Emitter
+from kanedge.compiler.targets.emitter import NATIVE_ACTIVATIONS, Emitter
 
 _FLOAT, _HALF = TensorProto.FLOAT, TensorProto.FLOAT16
 _HALF_REACH = 65504 / 32  # Other images, and sums on their way, go further than what was seen.
@@ -56,7 +56,7 @@ class TensorRTEmitter(Emitter):
             coarse = self.varies_little(own, op.threshold)
             offset = node("Where", coarse, g.with_axes(op.coarse_offset, self.axes), offset)
         lines = node("Add", node("Mul", x, g.with_axes(op.slope, self.axes)), offset)
-        return self.requantized(op, node("Reshape", lines, np.array(self.examples[op.name].shape)))
+        return self.requantized(op, node("Reshape", lines, np.array(self.shapes[op.name])))
 
     def emit(self, op: g.Op) -> str:
         return self._ramps(op) if isinstance(op, g.Ramps) else super().emit(op)
@@ -98,12 +98,17 @@ def beyond_fp16(graph: g.Graph, images: Sequence[Rgb]) -> frozenset[str]:
     return frozenset(op.name for op in graph.ops if not fits(op))
 
 
+def _from_torch(op: g.Op) -> bool:
+    unusual = isinstance(op, g.Activation) and not isinstance(op.function, NATIVE_ACTIVATIONS)
+    return unusual or isinstance(op, g.Basis)
+
+
 class Fp16Emitter(TensorRTEmitter):
     """A float graph in FP16. LayerNorm, bases, float fallbacks and `wide` ones stay FP32."""
 
     def __init__(self, graph: g.Graph, wide: frozenset[str] = frozenset()) -> None:
         super().__init__(graph)
-        safe = (op for op in graph.ops if not op.always_float and not isinstance(op, g.Basis))
+        safe = (op for op in graph.ops if not op.always_float and not _from_torch(op))
         self._halves = {op.name for op in safe} - wide
         self._in_half = False
         """Whether the operation that is being written works in FP16."""

@@ -12,7 +12,7 @@ from torch import Tensor
 
 from kanedge.compiler import graph as g
 from kanedge.compiler.quantization.calibrate import Histogram
-from kanedge.compiler.quantization.tables import UNSEEN
+from kanedge.compiler.quantization.tables import UNSEEN, as_mixing, by_input
 from kanedge.layers import CoarseToFineKAN
 
 _COUNTS = (2, 3, 4, 6, 8, 12, 16)
@@ -24,8 +24,7 @@ _RISE = g.LEVELS - 1
 
 def _shares(histogram: Histogram, quant: g.QuantParams) -> Tensor:
     """How often each level occurs."""
-    edges = torch.linspace(histogram.low, histogram.high, len(histogram.counts) + 1)
-    levels = quant.levels((edges[1:] + edges[:-1]) / 2).long()
+    levels = quant.levels(histogram.centres).long()
     share = torch.bincount(levels, histogram.counts.double(), g.LEVELS)
     return (share / share.sum().clamp(min=1) + UNSEEN / g.LEVELS) / (1 + UNSEEN)
 
@@ -91,8 +90,8 @@ def as_ramps(
     """The table and its convolution, for an input from which `shift` has been taken."""
     assert basis.table is not None and basis.input_quant is not None and mixing.step is not None
     quant, share = basis.input_quant, _shares(histogram, basis.input_quant)
-    weight = (mixing.integer_weight().flatten(1) * mixing.step[:, None]).double()
-    weight = weight.view(len(weight), -1, len(basis.unit)).permute(2, 1, 0)
+    mixing = replace(mixing, weight=mixing.rounded_weight(), for_gpu=True)
+    weight = by_input(mixing.weight.double(), len(basis.unit))
     tables = (basis.table.double() - g.TABLE_QUANT.zero).split(g.LEVELS, 1)  # fine, then coarse
     knots, rises = zip(*(_fit(table, weight, share, loss) for table in tables), strict=True)
 
@@ -103,8 +102,11 @@ def as_ramps(
             for table, k, r in zip(tables, knots, rises, strict=True)
         ]
 
-    jump = (feet(rises)[-1] - feet(rises)[0]).abs() / len(weight)
-    largest = torch.maximum(torch.cat(rises, 1).abs().amax((0, 1)), jump)
+    padded, jump = any(mixing.padding), feet(rises)[-1] - feet(rises)[0]
+    if padded:
+        jump = 2 * (feet(rises)[0] + rises[0].sum((0, 1)) / 2)
+    largest = torch.maximum(torch.cat(rises, 1).abs().amax((0, 1)), jump.abs() / len(weight))
+    largest = largest.view(-1, mixing.taps).amax(1).repeat_interleave(mixing.taps)
     step = (largest / (mixing.weight_limit - 2)).clamp(min=1e-25)
     rounded = [_rounded(part, step, 1) for part in rises]
     bias = feet(rounded)
@@ -122,6 +124,13 @@ def as_ramps(
         offsets = [fine, off.expand_as(coarse), off]
         coarse_offset = torch.cat([off.expand_as(fine), coarse, -off], 1).T.float()
         threshold = basis.layer.threshold
+    constant = bias[0] + torch.cat(rounded, 1).sum((0, 1)) * g.TABLE_QUANT.zero / _RISE
+    if padded:
+        # A tap in the padding adds nothing, so a ramp that is always on carries what it would.
+        on, top = torch.full_like(offsets[0][:, :1], -_OFF), _RISE - g.TABLE_QUANT.zero
+        carried = (constant * _RISE / top / len(weight)).expand(len(weight), 1, -1)
+        rounded, constant = [*rounded, _rounded(carried, step, 0)], 0 * constant
+        slopes, offsets = [*slopes, 0 * on], [*offsets, on]
     ramps = g.Ramps(
         name=basis.name,
         inputs=basis.inputs,
@@ -133,10 +142,9 @@ def as_ramps(
         shift=shift,
         threshold=threshold,
     )
-    flat = (torch.cat(rounded, 1) / _RISE).permute(2, 1, 0).flatten(1)
     return ramps, replace(
         mixing,
-        weight=g.with_axes(flat.float(), mixing.axes),
-        bias=mixing.bias + (bias[0] + g.TABLE_QUANT.zero * flat.sum(1)).float(),
-        step=(step / _RISE).float(),
+        weight=as_mixing(torch.cat(rounded, 1) / _RISE, mixing),
+        bias=mixing.bias + constant.view(-1, mixing.taps).sum(1).float(),
+        step=(step[:: mixing.taps] / _RISE).float(),
     )

@@ -1,6 +1,7 @@
 """An integer graph made symmetric, because TensorRT takes no zero points. It needs no images."""
 
 from dataclasses import replace
+from typing import TypeGuard
 
 import torch
 
@@ -28,6 +29,11 @@ def _takes_shift(op: g.Op | None) -> bool:
     if isinstance(op, g.Basis):
         return op.table is not None
     return isinstance(op, g.Conv) and not any(op.padding)
+
+
+def _may_shift(op: g.Op, sharing: list[g.Op]) -> TypeGuard[g.Conv | g.Norm]:
+    padded = any(isinstance(other, g.Pad) and other.mode == "constant" for other in sharing)
+    return isinstance(op, g.Conv | g.Norm) and not padded
 
 
 def _fuses_with_add(graph: g.Graph, op: g.Op) -> bool:
@@ -62,14 +68,15 @@ def symmetric(graph: g.Graph, histograms: dict[str, Histogram], loss: float) -> 
         quant: g.QuantParams | None = g.QuantParams(scale * wider, _MIDDLE)
         dense = not isinstance(op, g.Conv) or op.groups == 1
         in_float = all(user is None or user.always_float for user in users)
-        if (dense and in_float) or _fuses_with_add(graph, op):
+        if (dense and in_float) or _fuses_with_add(graph, op) or graph.feeds_activation(op):
             quant = None
-        elif isinstance(op, g.Conv | g.Norm) and all(map(_takes_shift, users)):
+        elif _may_shift(op, sharing) and all(map(_takes_shift, users)):
             # Biases can centre the range, which keeps all 8 bits. Its lower end is then the ReLU.
             quant, shift = g.QuantParams(scale, _MIDDLE), (_MIDDLE - zero) * scale
             ops[op.name] = replace(op, bias=op.bias - shift)
             if isinstance(op, g.Conv):
-                ops[op.name] = replace(op, bias=op.bias - shift, relu=False)
+                ceiling = None if op.ceiling is None else op.ceiling - shift
+                ops[op.name] = replace(op, bias=op.bias - shift, relu=False, ceiling=ceiling)
         for other in sharing:
             ops[other.name], shifts[other.name] = replace(ops[other.name], quant=quant), shift
 
