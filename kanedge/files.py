@@ -9,8 +9,8 @@ from contextlib import contextmanager
 from pathlib import Path
 
 # What systems and tools leave in a folder. None of it is a user's own.
-_CLUTTER = re.compile(
-    r"__MACOSX|@eaDir|\$RECYCLE\.BIN|System Volume Information|(?i:Thumbs\.db|desktop\.ini)"
+CLUTTER = re.compile(
+    r"__MACOSX|@eaDir|\$RECYCLE\.BIN|System Volume Information|[Tt]humbs\.db|[Dd]esktop\.ini"
     r"|\.(_.*|DS_Store|ipynb_checkpoints|git.*|Trash.*|Spotlight-V100|fseventsd|kanedge-.*)"
 )
 
@@ -68,7 +68,7 @@ def _natural(name: str) -> list[str]:
 
 
 def _own(names: list[str]) -> list[str]:
-    return sorted((name for name in names if not _CLUTTER.fullmatch(name)), key=_natural)
+    return sorted((name for name in names if not CLUTTER.fullmatch(name)), key=_natural)
 
 
 def walk(folder: Path) -> tuple[list[Path], list[Path]]:

@@ -10,7 +10,8 @@ from kanedge.errors import InputError, require_extra
 def studio(
     model: options.Model = "leaf",
     host: Annotated[
-        str, typer.Option(metavar="ADDRESS", help="Off loopback, the page needs the printed token.")
+        str,
+        typer.Option(metavar="ADDRESS", help="0.0.0.0 lets other devices open the printed link."),
     ] = "127.0.0.1",
     port: Annotated[
         int | None, typer.Option(min=0, max=65535, help="By default 8080, or else a free one.")

@@ -25,6 +25,7 @@ PHOTO_SUFFIXES = frozenset(
 )
 # Most are TIFFs, in which Pillow would find the preview and take it for the photo.
 RAW_SUFFIXES = frozenset({".dng", ".cr2", ".cr3", ".nef", ".arw", ".raf", ".orf", ".rw2"})
+RAW_REFUSAL = "a camera's raw file is not read. Export it as JPEG or TIFF."
 OWN_MARK = "made by kanedge:"
 """Starts the comment in each image file that we write."""
 _FORMATS = ("JPEG", "PNG", "TIFF", tiff.OtherTiff.format, "WEBP", "BMP", "PPM", "AVIF", "HEIF")
@@ -48,7 +49,7 @@ def open_image(source: Path | bytes) -> Iterator[Image.Image]:
     path = source if isinstance(source, Path) else "image"
     too_large = f"{path}: larger than the limit of {MAX_PIXELS // 10**6} megapixels"
     if isinstance(source, Path) and source.suffix.lower() in RAW_SUFFIXES:
-        raise InputError(f"{path}: a camera's raw file is not read. Export it as JPEG or TIFF.")
+        raise InputError(f"{path}: {RAW_REFUSAL}")
     try:
         # Our own limit, below, is stricter than the one at which Pillow refuses.
         warnings.filterwarnings("ignore", category=Image.DecompressionBombWarning)

@@ -22,14 +22,14 @@ from kanedge.io.photos import (
 )
 
 # Photos that we cannot decode are listed too, so that they fail by name and are not missed.
-_SUFFIXES = PHOTO_SUFFIXES | {".jxl", ".gif", ".jp2", ".exr", ".psd"} | RAW_SUFFIXES
+STILL_SUFFIXES = PHOTO_SUFFIXES | {".jxl", ".gif", ".jp2", ".exr", ".psd"} | RAW_SUFFIXES
 _HUGE_PIXELS = 30_000_000
 _one_huge = threading.Lock()  # Photos are decoded side by side, and a huge one takes a gigabyte.
 
 
 def is_still(path: Path) -> bool:
     """By content too where there is no ending, as in a download or a recovered file."""
-    return path.suffix.lower() in _SUFFIXES or (
+    return path.suffix.lower() in STILL_SUFFIXES or (
         not path.suffix and is_photo(path) and not is_dicom(path)
     )
 

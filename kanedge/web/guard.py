@@ -35,7 +35,7 @@ class Guard:
     """Unless the server is `public`, only a loopback Host is taken."""
 
     def __init__(
-        self, app: ASGIApp, host: str, port: int, public: bool, token: str | None, limit: int
+        self, app: ASGIApp, host: str, port: int, public: bool, token: str, limit: int
     ) -> None:
         self._app, self._token, self._limit, self._public = app, token, limit, public
         own = socket.gethostname().lower()
@@ -53,7 +53,7 @@ class Guard:
             return False
 
     def _is_token(self, given: str) -> bool:
-        return secrets.compare_digest(given.encode(errors="replace"), str(self._token).encode())
+        return secrets.compare_digest(given.encode(errors="replace"), self._token.encode())
 
     def _answer(self, request: Request) -> Response | None:
         """None lets the request in."""
@@ -66,15 +66,14 @@ class Guard:
         foreign = headers.get("sec-fetch-site") in ("cross-site", "same-site") and not arriving
         if foreign or headers.get("origin", own) != own:
             return refusal(403, "Requests from other sites are refused.")
-        if self._token:
-            if arriving and self._is_token(request.query_params.get("token", "")):
-                welcome = RedirectResponse("/", 303)
-                secure = scope["scheme"] == "https"
-                welcome.set_cookie(self._cookie, self._token, httponly=True, secure=secure)
-                return welcome
-            bearer = headers.get("authorization", "").removeprefix("Bearer ")
-            if not any(map(self._is_token, (bearer, request.cookies.get(self._cookie, "")))):
-                return refusal(401, "Open the link that kanedge printed: it holds the token.")
+        if arriving and self._is_token(request.query_params.get("token", "")):
+            welcome = RedirectResponse("/", 303)
+            secure = scope["scheme"] == "https"
+            welcome.set_cookie(self._cookie, self._token, httponly=True, secure=secure)
+            return welcome
+        bearer = headers.get("authorization", "").removeprefix("Bearer ")
+        if not any(map(self._is_token, (bearer, request.cookies.get(self._cookie, "")))):
+            return refusal(401, "Open the link that kanedge printed: it holds the token.")
         if "transfer-encoding" in headers:
             return refusal(411, "An upload must state its length.")
         if int(headers.get("content-length", 0)) > self._limit:

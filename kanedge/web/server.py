@@ -22,6 +22,7 @@ from starlette.routing import BaseRoute, Mount, Route, Router
 from starlette.staticfiles import StaticFiles
 
 from kanedge.errors import InputError, KanedgeError
+from kanedge.web.addresses import reachable
 from kanedge.web.guard import Guard, refusal, too_large
 
 PAGES = Path(__file__).with_name("page")
@@ -92,6 +93,11 @@ def _listen_for_page(host: str, port: int | None) -> socket.socket:
     return listen(host, port or 0, "the page")
 
 
+def _own_address(family: socket.AddressFamily) -> str:
+    """A phone can seldom look up a machine's name."""
+    return next(iter(reachable(family)), "::1" if family == socket.AF_INET6 else "127.0.0.1")
+
+
 @contextmanager
 def until_signal() -> Iterator[None]:
     """Run the block, and then wait for Ctrl+C or SIGTERM."""
@@ -117,7 +123,7 @@ def serving(
     tls: tuple[str | Path, str | Path] | None = None,
     token: str | None = None,
 ) -> Iterator[str]:
-    """Yields the page's URL, with its token. Off loopback it makes one, if none is given.
+    """Yields the page's URL, with its token: other users of the machine can reach loopback too.
 
     With no `port` it takes 8080, or else a free one. `tls` is a certificate and its key.
     """
@@ -132,7 +138,7 @@ def serving(
         bound, port = listener.getsockname()[:2]
         address = ipaddress.ip_address(bound)
         public = not address.is_loopback
-        token = token or (new_token() if public else None)
+        token = token or new_token()
         config = uvicorn.Config(
             Guard(app, host, port, public, token, upload_limit),
             lifespan="off",
@@ -153,10 +159,10 @@ def serving(
         server = uvicorn.Server(config)
         thread = threading.Thread(target=server.run, args=([listener],), daemon=True)
         thread.start()
-        name = socket.gethostname() if address.is_unspecified else host
+        name = _own_address(listener.family) if address.is_unspecified else host
         origin = f"http{'s' if tls else ''}://{f'[{name}]' if ':' in name else name}:{port}/"
         try:
-            yield f"{origin}?token={token}" if token else origin
+            yield f"{origin}?token={token}"
         finally:
             server.should_exit = True
             thread.join()

@@ -1,6 +1,7 @@
 import csv
 import io
 import zipfile
+from contextlib import ExitStack
 from pathlib import Path
 
 import numpy as np
@@ -48,7 +49,7 @@ def test_a_folder_is_measured_shown_and_downloaded(browser, leaf, device):
     rgb, markup = leaf_photo()[0], "<img src=x onerror=alert(1)> and a long name to follow it.png"
     save(Path("row", "2.png"), rgb)
     save(Path("row", "deeper", markup), leaf_photo(severities=())[0])
-    for name in ("10.jpg", "._2.png", "Thumbs.db"):
+    for name in ("10.jpg", "._2.png", "Thumbs.db", ".3.png", "film.mp4", "notes.txt"):
         Path("row", name).write_text("no photo")
     with Path("row", "huge.tif").open("wb") as file:
         file.truncate(64_000_001)
@@ -58,6 +59,9 @@ def test_a_folder_is_measured_shown_and_downloaded(browser, leaf, device):
         expect(page.locator("#count")).to_have_text("4 photos")
         expect(page.locator("#photos div span")).to_have_text(
             ["2.png", "10.jpg", markup, "huge.tif"]
+        )
+        expect(page.locator("nav .passed")).to_have_text(
+            "Passed over 3 files: 1 hidden (.3.png); 2 not named as a photo (film.mp4, notes.txt)."
         )
         expect(page.locator(".figure")).to_contain_text(f"{leaf.predict(rgb).severity_pct:.1f} %")
         assert pink_pixels(page) > 100 and not overflows(page)
@@ -76,6 +80,7 @@ def test_a_folder_is_measured_shown_and_downloaded(browser, leaf, device):
         expect(page.locator("#count")).to_have_text("3 photos")
         names = zipfile.ZipFile(io.BytesIO(downloaded(page, "LabelMe"))).namelist()
         assert names == ["classes.txt", "row/2.png", "row/2.json"]
+        expect(page.get_by_role("alert")).to_have_text("Left out 2 photos that were not measured.")
 
 
 def test_a_dropped_folder_is_read_whole(browser, leaf):
@@ -91,6 +96,25 @@ def test_a_dropped_folder_is_read_whole(browser, leaf):
             )
         expect(page.locator("#count")).to_have_text("2 photos")
         assert [row["source"] for row in rows(page)] == ["row/0/a.png", "row/1/a.png"]
+        page.set_input_files("#files", ["row/0/a.png", "row/1/a.png"])
+        expect(page.locator(".where:visible")).to_have_text(["row/0", "row/1", "no. 1", "no. 2"])
+
+
+def test_a_scrolled_list_stays_under_its_header_and_a_failed_download_says_so(browser, leaf):
+    with ExitStack() as server:
+        url = server.enter_context(studio(leaf, port=0))
+        for index in range(30):
+            ask(url, "POST /api/photos", b"no photo", {"X-Name": f"{index}.jpg"})
+        with visiting(browser, url) as page:
+            page.get_by_text("29.jpg").scroll_into_view_if_needed()
+            box = page.locator("#clear").bounding_box()
+            under = "([x, y]) => document.elementFromPoint(x, y).id"
+            assert page.evaluate(under, [box["x"] + 20, box["y"] + 20]) == "clear"
+            server.close()
+            page.get_by_role("button", name="CSV").click()
+            expect(page.get_by_role("alert")).to_contain_text(
+                "Nothing was downloaded: kanedge does"
+            )
 
 
 @pytest.mark.parametrize("own", [True, False], ids=["the browser's", "the server's"])
@@ -103,7 +127,7 @@ def test_a_camera_is_watched_and_a_frame_kept(browser, leaf, own):
         page.get_by_role("button", name="Watch a camera").click()
         expect(page.locator("#result .chip")).to_have_text("moderate")
         page.get_by_role("button", name="Keep this frame").click()
-        expect(page.locator("#photos small")).to_contain_text("moderate")
+        expect(page.locator("#photos small:visible")).to_contain_text("moderate")
         if own:
             page.get_by_role("button", name="Stop").click()
         else:

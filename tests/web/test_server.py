@@ -1,12 +1,14 @@
 import csv
 import io
 import signal
+import socket
 import ssl
 import subprocess
 import sys
 import urllib.request
 import zipfile
 from pathlib import Path
+from types import SimpleNamespace
 from urllib.parse import quote, urlsplit
 
 import numpy as np
@@ -37,7 +39,7 @@ def photo_file(seed=0, **options):
 
 def test_other_names_and_sites_are_refused_on_loopback(url):
     port = urlsplit(url).port
-    assert url == f"http://127.0.0.1:{port}/"
+    assert url.startswith(f"http://127.0.0.1:{port}/?token=")
     for host in (f"localhost:{port}", f"[::1]:{port}"):
         assert ask(url, "GET /", headers={"Host": host, "Origin": f"http://{host}"}).status == 200
     for headers in (
@@ -54,10 +56,23 @@ def test_other_names_and_sites_are_refused_on_loopback(url):
     assert ask(url, "GET /").headers["Cache-Control"] == "no-store"
 
 
-def test_off_loopback_everything_needs_the_token(leaf):
+def test_the_link_for_other_devices_has_the_address_of_a_real_network(leaf, monkeypatch):
+    own = {"lo": "127.0.0.1", "docker0": "172.17.0.1", "eth0": "10.0.0.2", "eth1": "192.168.1.7"}
+    entries = {name: [SimpleNamespace(family=socket.AF_INET, address=own[name])] for name in own}
+    states = {name: SimpleNamespace(isup=name != "eth0") for name in own}
+    monkeypatch.setattr("psutil.net_if_addrs", lambda: entries)
+    monkeypatch.setattr("psutil.net_if_stats", lambda: states)
     with studio(leaf, "0.0.0.0", 0) as link:
+        assert urlsplit(link).hostname == "192.168.1.7"
+        assert ask(link, "GET /", headers={"Host": urlsplit(link).netloc}).status == 200
+
+
+@pytest.mark.parametrize("host", ["127.0.0.1", "0.0.0.0"])
+def test_everything_needs_the_token(leaf, host):
+    with studio(leaf, host, 0) as link:
         url, token = link.split("?token=")
-        for line in ("GET /", "GET /?token=wrong", "GET /page/studio.js", "POST /api/photos"):
+        assert ask(url, "POST /api/photos").status == 401
+        for line in ("GET /", "GET /?token=wrong", "GET /page/studio.js", "GET /api/labels.zip"):
             assert ask(url, line).status == 401
         welcome = ask(url, f"GET /?token={token}")
         cookie = {"Cookie": welcome.headers["Set-Cookie"].split(";")[0]}
@@ -103,6 +118,8 @@ def test_downloaded_labels_train_as_the_masks_that_were_shown(url, leaf):
     for name, content in zip(names, contents, strict=True):
         upload(url, name, content)
     upload(url, "empty.jpg", b"")
+    grey = Image.fromarray(leaf_photo()[0]).convert("L")
+    assert upload(url, "grey.png", save(Path("g.png"), grey).read_bytes()).json["reading"]["reason"]
     archive = zipfile.ZipFile(io.BytesIO(ask(url, "GET /api/labels.zip").body))
     photos = [name for name in archive.namelist() if not name.endswith((".json", ".txt"))]
     assert photos == ["a/1.jpg", "a/1-2.JPEG", "b/1.jpg", "no ending.jpeg"]
@@ -111,7 +128,27 @@ def test_downloaded_labels_train_as_the_masks_that_were_shown(url, leaf):
     assert list(dataset.classes) == leaf.classes and len(dataset.examples) == 4
     for example in dataset.examples:
         shown = leaf.predict_photo(read_photo(example.image, leaf.spec.decode_size)).mask
-        assert shown.max() == 2 and np.array_equal(dataset.read(example)[1], shown)
+        assert shown.max() == 2 and np.mean(dataset.read(example)[1] == shown) > 0.99
+
+
+def labels(url):
+    return zipfile.ZipFile(io.BytesIO(ask(url, "GET /api/labels.zip").body))
+
+
+def test_a_folder_named_test_is_trained_on_unless_there_is_one_named_train(url):
+    for name in ("test/1.jpg", "test/2.jpg", "plot/Val2024/3.jpg", "contest/4.jpg"):
+        upload(url, name, photo_file())
+    labels(url).extractall("labels")
+    assert [example.split for example in open_dataset(Path("labels")).examples] == [None] * 4
+    upload(url, "train/5.jpg", photo_file())
+    assert {"test/1.jpg", "train/5.jpg", "contest/4.jpg"} < set(labels(url).namelist())
+
+
+def test_what_labelme_cannot_open_is_converted_and_nothing_measured_is_no_download(url):
+    assert "raw file" in upload(url, "a.dng", photo_file()).json["error"]
+    assert b"no photo has been measured" in ask(url, "GET /api/labels.zip").body
+    upload(url, "a.avif", save(Path("a.avif"), leaf_photo()[0], speed=10).read_bytes())
+    assert Image.open(labels(url).open("a.jpeg")).format == "JPEG"
 
 
 def test_our_own_results_in_a_folder_are_passed_over(url, cli):
@@ -131,7 +168,10 @@ def test_the_command_serves_https_logs_nothing_and_stops_cleanly():
         try:
             url = process.stdout.readline().decode().split()[1]
             context = ssl.create_default_context(cafile="c.pem")
-            with urllib.request.urlopen(url, context=context) as page:
+            opener = urllib.request.build_opener(
+                urllib.request.HTTPSHandler(context=context), urllib.request.HTTPCookieProcessor()
+            )
+            with opener.open(url) as page:
                 assert url.startswith("https://") and b"kanedge studio" in page.read()
         finally:
             process.send_signal(signal.SIGTERM)

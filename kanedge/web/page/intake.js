@@ -1,15 +1,15 @@
-// Files from a drop or a picker, as { name, file } in natural order, without a folder's clutter.
+// Files from a drop or a picker, as { name, file } in natural order.
 
-const CLUTTER = /(^|\/)(\.|__MACOSX\/|@eaDir\/|\$RECYCLE\.BIN\/)/;
-// These cannot be read, but they are photos, so they must fail by name and not be missed.
-const UNREADABLE = /\.(heic|heif|avif|jxl|dng|cr2|cr3|nef|arw|gif)$/i;
+const { compare } = new Intl.Collator("en", { numeric: true });
+const inOrder = (found) => found.sort((a, b) => compare(a.name, b.name));
 
-function photosAmong(found, suffixes) {
-  const isPhoto = (name) => UNREADABLE.test(name) || suffixes.some((end) => name.toLowerCase().endsWith(end));
-  const { compare } = new Intl.Collator("en", { numeric: true });
-  return found
-    .filter(({ name }) => !CLUTTER.test(name) && (!name.includes("/") || isPhoto(name)))
-    .sort((a, b) => compare(a.name, b.name));
+// Why a file in a folder is passed over, or null to add it. A system's clutter is not worth a word.
+export function whyPassedOver(name, { suffixes, clutter }) {
+  const parts = name.split("/").slice(1), isClutter = new RegExp(`^(${clutter})$`);
+  if (!parts.length) return isClutter.test(name) ? "" : null;
+  if (parts.some((part) => isClutter.test(part))) return "";
+  if (parts.some((part) => part.startsWith("."))) return "hidden";
+  return suffixes.some((end) => name.toLowerCase().endsWith(end)) ? null : "not named as a photo";
 }
 
 async function walk(entry, found) {
@@ -24,7 +24,7 @@ async function walk(entry, found) {
   }
 }
 
-export async function dropped(transfer, suffixes) {
+export async function dropped(transfer) {
   // The browser empties `transfer` at the first wait, so take everything from it now.
   const items = [...transfer.items].map((item) => [item.webkitGetAsEntry(), item.getAsFile()]);
   const found = [];
@@ -32,8 +32,8 @@ export async function dropped(transfer, suffixes) {
     if (entry?.isDirectory) await walk(entry, found);
     else if (file) found.push({ name: file.name, file });
   }
-  return photosAmong(found, suffixes);
+  return inOrder(found);
 }
 
-export const picked = (files, suffixes) =>
-  photosAmong([...files].map((file) => ({ name: file.webkitRelativePath || file.name, file })), suffixes);
+export const picked = (files) =>
+  inOrder([...files].map((file) => ({ name: file.webkitRelativePath || file.name, file })));

@@ -1,13 +1,15 @@
 import { browserCamera, serverCamera } from "./camera.js";
 import { $, choice, el, facts, fill, sentence, toast } from "./dom.js";
-import { dropped, picked } from "./intake.js";
-import { ask, askJson, askPacket, inTurn } from "./link.js";
+import { dropped, picked, whyPassedOver } from "./intake.js";
+import { ask, askJson, askPacket, download, inTurn } from "./link.js";
+import { fileName, forgetNames, whereabouts } from "./namesakes.js";
 import { brief, panel } from "./results.js";
 import { Viewer } from "./viewer.js";
 
 const NO_PROMPT = { boxes: [], clicks: [] };
 const studio = await askJson("GET /api/studio");
 const photos = new Map(); // id to { photo, item }
+const passedOver = new Map(); // why to names
 const viewer = new Viewer($("stage"), drawn);
 let selected = null, layer = "overlay", watching = null, waiting = 0, showing = 0;
 let uploads = Promise.resolve();
@@ -17,6 +19,7 @@ function refresh() {
   $("welcome").hidden = started;
   document.querySelector("main").hidden = $("actions").hidden = !started;
   $("watching").hidden = !watching;
+  showPassedOver();
   $("count").textContent = `${photos.size} photo${photos.size === 1 ? "" : "s"}${waiting ? `, ${waiting} to go` : ""}`;
   for (const button of document.querySelectorAll("[data-download], #clear")) button.disabled = !photos.size || waiting > 0;
 }
@@ -26,7 +29,7 @@ function list(photo) {
   const picture = photo.error
     ? el("span.blank", "!")
     : Object.assign(el("img"), { alt: "", loading: "lazy", src: `/api/photos/${photo.id}/thumbnail?${photo.revision}` });
-  const button = el("button", picture, el("div", el("span", photo.name.split("/").pop()), brief(photo)));
+  const button = el("button", picture, el("div", el("span", fileName(photo.name)), whereabouts(photo), brief(photo)));
   fill(known.item, Object.assign(button, { title: photo.name, ariaCurrent: photo.id === selected, onclick: () => select(photo.id) }));
   photos.set(photo.id, Object.assign(known, { photo }));
 }
@@ -88,10 +91,30 @@ async function upload({ name, file, prompt = NO_PROMPT }) {
   const fits = file.size <= studio.max_bytes;
   const photo = await askJson(fits ? "POST /api/photos" : "POST /api/oversized", fits ? file : null, { headers });
   if (photo) list(photo);
+  else passOver(name, "made by kanedge");
   if (photo && !selected && !watching) select(photo.id);
 }
 
-function add(files) {
+function passOver(name, why) {
+  (passedOver.get(why) ?? passedOver.set(why, []).get(why)).push(fileName(name));
+}
+
+function showPassedOver() {
+  const total = [...passedOver.values()].reduce((sum, names) => sum + names.length, 0);
+  const parts = [...passedOver].map(([why, names]) =>
+    `${names.length} ${why} (${names.slice(0, 3).join(", ")}${names.length > 3 ? ", …" : ""})`);
+  for (const note of document.querySelectorAll(".passed")) {
+    Object.assign(note, { hidden: !total, textContent: `Passed over ${total} file${total === 1 ? "" : "s"}: ${parts.join("; ")}.` });
+  }
+}
+
+function add(found) {
+  const files = found.filter(({ name }) => {
+    const why = whyPassedOver(name, studio);
+    if (why) passOver(name, why);
+    return why === null;
+  });
+  refresh();
   if (!files.length) return toast("there are no photos in that");
   waiting += files.length;
   refresh();
@@ -157,14 +180,27 @@ async function watch() {
   }
 }
 
+async function save(button) {
+  button.disabled = true;
+  try {
+    await download(button.dataset.download);
+  } catch (error) {
+    return toast(`nothing was downloaded: ${error.message}`);
+  } finally {
+    refresh();
+  }
+  const left = [...photos.values()].filter(({ photo }) => !photo.is_measured).length;
+  if (left && button.id === "labels") toast(`left out ${left} photo${left === 1 ? " that was" : "s that were"} not measured`);
+}
+
 for (const button of document.querySelectorAll("[data-pick]")) button.onclick = () => $(button.dataset.pick).click();
 for (const button of document.querySelectorAll("[data-camera]")) button.onclick = watch;
 for (const button of document.querySelectorAll("[data-download]")) {
-  button.onclick = () => Object.assign(el("a"), { href: button.dataset.download, download: "" }).click();
+  button.onclick = () => save(button);
 }
 for (const input of [$("files"), $("folder")]) {
   input.onchange = () => {
-    add(picked(input.files, studio.suffixes));
+    add(picked(input.files));
     input.value = "";
   };
 }
@@ -174,7 +210,7 @@ document.ondragover = document.ondragleave = (event) => {
 };
 document.ondrop = async (event) => {
   document.ondragleave(event);
-  add(await dropped(event.dataTransfer, studio.suffixes));
+  add(await dropped(event.dataTransfer));
 };
 document.onkeydown = (event) => {
   const step = { ArrowDown: 1, ArrowRight: 1, ArrowUp: -1, ArrowLeft: -1 }[event.key];
@@ -194,6 +230,8 @@ $("clear").onclick = async () => {
   if (!confirm("Remove every photo and result from the studio?")) return;
   await ask("DELETE /api/photos");
   photos.clear();
+  passedOver.clear();
+  forgetNames();
   fill($("photos"));
   select(null);
 };
@@ -203,7 +241,7 @@ $("model").title = `${studio.model} on ${studio.backend}`;
 $("promise").textContent = studio.prompted
   ? "Then drag a box around each lesion, to see its outline, its area and how sure the model is."
   : "Each one is outlined and measured. Download the results, or the masks to correct and train on.";
-$("limits").textContent = `JPEG, PNG, TIFF, WebP, BMP or PPM, up to ${studio.max_bytes / 1e6} MB each. Nothing is sent to the internet.`;
+$("limits").textContent = `JPEG, PNG, TIFF, HEIC, AVIF, WebP, BMP or PPM, up to ${studio.max_bytes / 1e6} MB each. Nothing is sent to the internet.`;
 $("doubt-meaning").textContent = studio.prompted
   ? "The standard deviation of each pixel's probability."
   : "The chance that the model gives to a class other than the one it chose.";

@@ -14,14 +14,15 @@ from starlette.responses import Response, StreamingResponse
 from starlette.routing import Route
 
 from kanedge.errors import InputError
-from kanedge.io.photos import PHOTO_SUFFIXES
+from kanedge.files import CLUTTER
+from kanedge.io.stills import STILL_SUFFIXES
 from kanedge.tasks.images.overlay import legend
 from kanedge.tasks.images.predictor import ImagePredictor
 from kanedge.web.guard import too_large
 from kanedge.web.prompts import Edit, Prompt
 from kanedge.web.server import PAGES, packet, route, serving
 from kanedge.web.studio.camera import Camera
-from kanedge.web.studio.labelme import write_archive
+from kanedge.web.studio.labelme import has_own_splits, write_archive
 from kanedge.web.studio.store import MAX_PHOTO_BYTES, PhotoStore
 from kanedge.web.studio.table import csv_text
 
@@ -39,6 +40,19 @@ def _download(name: str) -> dict[str, str]:
     return {"Content-Disposition": f'attachment; filename="{name}"'}
 
 
+def _labels(store: PhotoStore) -> Response:
+    if not (names := [entry.name for entry in store.entries() if entry.is_measured]):
+        raise InputError("no photo has been measured, so there are no labels")
+    classes, splits = store.model.classes, has_own_splits(names)
+    with ExitStack() as stack:
+        file = stack.enter_context(TemporaryFile())
+        write_archive(file, store.labelled(), classes, splits, store.bit_depth)
+        headers = _download("kanedge-labels.zip") | {"Content-Length": str(file.tell())}
+        file.seek(0)
+        chunks, done = iter(partial(file.read, 2**20), b""), stack.pop_all().close
+    return StreamingResponse(chunks, 200, headers, "application/zip", BackgroundTask(done))
+
+
 def _routes(store: PhotoStore, camera: Camera | None) -> list[Route]:
     model = store.model
 
@@ -51,7 +65,8 @@ def _routes(store: PhotoStore, camera: Camera | None) -> list[Route]:
             "legend": legend(model.spec),
             "camera": camera is not None,
             "max_bytes": MAX_PHOTO_BYTES,
-            "suffixes": sorted(PHOTO_SUFFIXES),
+            "suffixes": sorted(STILL_SUFFIXES),
+            "clutter": CLUTTER.pattern,
             "photos": [entry.facts() for entry in store.entries()],
         }
 
@@ -87,15 +102,6 @@ def _routes(store: PhotoStore, camera: Camera | None) -> list[Route]:
         text = csv_text(store.entries(), model.spec).encode("utf-8-sig")
         return Response(text, headers=_download("kanedge-results.csv"), media_type="text/csv")
 
-    def labels(*_: object) -> Response:
-        with ExitStack() as stack:
-            file = stack.enter_context(TemporaryFile())
-            write_archive(file, store.labelled(), model.classes)
-            headers = _download("kanedge-labels.zip") | {"Content-Length": str(file.tell())}
-            file.seek(0)
-            chunks, done = iter(partial(file.read, 2**20), b""), stack.pop_all().close
-        return StreamingResponse(chunks, 200, headers, "application/zip", BackgroundTask(done))
-
     return [
         route("GET /api/studio", overview),
         route("POST /api/photos", add, upload=True),
@@ -108,7 +114,7 @@ def _routes(store: PhotoStore, camera: Camera | None) -> list[Route]:
         route("POST /api/glance/{layer}", glance, upload=True),
         route("GET /api/camera", newest),
         route("GET /api/results.csv", table),
-        route("GET /api/labels.zip", labels),
+        route("GET /api/labels.zip", lambda *_: _labels(store)),
     ]
 
 

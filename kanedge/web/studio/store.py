@@ -5,13 +5,14 @@ import sqlite3
 import threading
 from collections.abc import Iterator
 from dataclasses import dataclass, field, replace
+from pathlib import PurePath
 from typing import Any
 
-from kanedge.arrays import Mask
 from kanedge.errors import InputError
-from kanedge.io.photos import is_our_output
+from kanedge.io.photos import RAW_REFUSAL, RAW_SUFFIXES, is_our_output
 from kanedge.tasks.images.predictor import ImagePredictor
 from kanedge.web.prompts import Edit, Prompt, PromptHistory
+from kanedge.web.studio.labelme import Labelled
 from kanedge.web.studio.viewing import Outcome, Viewing
 
 MAX_PHOTO_BYTES = 64 * 10**6
@@ -31,10 +32,16 @@ class Entry:
     history: PromptHistory = field(default_factory=PromptHistory)
     id: str = field(default_factory=lambda: secrets.token_hex(8))
 
+    @property
+    def is_measured(self) -> bool:
+        """Otherwise its mask says nothing, and least of all that the photo is clear."""
+        return bool(self.outcome and self.outcome.reading and not self.outcome.reading.reason)
+
     def facts(self) -> dict[str, Any]:
         known = self.outcome.facts() if self.outcome else {}
         known["can_undo"] = self.history.is_edited
-        return known | {key: getattr(self, key) for key in ("id", "name", "error", "revision")}
+        shown = "id", "name", "error", "revision", "is_measured"
+        return known | {key: getattr(self, key) for key in shown}
 
 
 def _file_store() -> sqlite3.Connection:
@@ -48,7 +55,7 @@ class PhotoStore:
     """One photo is decoded at a time, which bounds memory however many pages are open."""
 
     def __init__(self, model: ImagePredictor, bit_depth: int | None = None) -> None:
-        self.model, self._bit_depth, self._lock = model, bit_depth, threading.RLock()
+        self.model, self.bit_depth, self._lock = model, bit_depth, threading.RLock()
         self._entries: dict[str, Entry] = {}
         self._last: tuple[Entry, Viewing] | None = None
         self._held = 0
@@ -68,7 +75,7 @@ class PhotoStore:
         return self._files.execute(query, (entry.id,)).fetchone()[0]
 
     def _view(self, name: str, content: bytes, prompt: Prompt) -> Viewing:
-        return Viewing(self.model, name, content, prompt, self._bit_depth)
+        return Viewing(self.model, name, content, prompt, self.bit_depth)
 
     def _viewing(self, entry: Entry) -> Viewing:
         if not entry.outcome:
@@ -98,6 +105,8 @@ class PhotoStore:
         """A file that cannot be read is listed as failed. Our own output in a folder gives None."""
         with self._lock:
             self._check_room(name, len(content))
+            if PurePath(name).suffix.lower() in RAW_SUFFIXES:
+                return self.add_failure(name, RAW_REFUSAL)
             try:
                 if "/" in name and is_our_output(content):
                     return None
@@ -137,16 +146,16 @@ class PhotoStore:
             viewing = self._view("camera", content, prompt)
             return viewing.outcome, viewing.picture(layer, _CAMERA)
 
-    def labelled(self) -> Iterator[tuple[str, bytes, Mask]]:
-        """Name, file and mask. A photo that got no box is left out: it is not known to be clear."""
+    def labelled(self) -> Iterator[Labelled]:
         for id in [entry.id for entry in self.entries()]:
             with self._lock:
                 entry = self._entries.get(id)
-                if not (entry and entry.outcome and entry.outcome.reading):
+                if not (entry and entry.is_measured):
                     continue
                 result = self._viewing(entry).result
                 assert result is not None
-                found = entry.name, self._content(entry), result.mask
+                coarseness = result.mask.size / result.network_mask.size
+                found = Labelled(entry.name, self._content(entry), result.mask, coarseness)
             yield found
 
     def remove(self, id: str) -> None:
