@@ -8,14 +8,15 @@ from importlib.util import find_spec
 from pathlib import Path
 
 _TRAIN = ["torch", "onnx", "safetensors", "matplotlib", "scipy"]
+_STUDIO = ["starlette", "uvicorn", "psutil"]
 _EXTRAS = {
-    "volumes": ["scipy", "SimpleITK"],
+    "volumes": ["scipy", "SimpleITK", "pydicom"],
     "ecg": ["edfio", "wfdb"],
     "train": _TRAIN,
     "sam": [*_TRAIN, "transformers"],
     "teacher": [*_TRAIN, "transformers"],
-    "studio": ["starlette", "uvicorn"],
-    "cart": ["starlette", "uvicorn", "pydicom", "pynetdicom", "highdicom", "pyigtl"],
+    "studio": _STUDIO,
+    "cart": [*_STUDIO, "pydicom", "pynetdicom", "highdicom", "pyigtl"],
     "bags": ["rosbags"],
     "demo": [*_TRAIN, "amqtt"],
     "bench": [*_TRAIN, "psutil", "openvino", "nncf"],
