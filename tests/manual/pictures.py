@@ -230,7 +230,7 @@ def node():
 
 
 def fallback():
-    names = "bundle", "TensorRT INT8", "TensorRT FP16", "CPU"
+    names = "bundle", "fastest engine", "other engine", "CPU"
     boxes = {name: (x, 0.5) for name, x in zip(names, (0.06, 0.3, 0.64, 0.94), strict=True)}
     return _diagram(boxes, [(0, 1, "load"), (1, 2, "if it fails"), (2, 3, "if it fails")], 0.8)
 
