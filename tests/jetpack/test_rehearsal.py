@@ -68,6 +68,14 @@ def test_a_plain_pip_install_leaves_numpy_and_opencv_alone(jetson):
     assert not planned["install"]
 
 
+def test_ubuntus_own_pip_builds_it_beside_the_systems_packaging(root):
+    """As in the ROS guide, where no script upgrades pip first."""
+    script = f"""set -e; "$SYSTEM_PYTHON" -m venv --system-site-packages ros
+        ros/bin/pip --version; ros/bin/pip wheel --quiet --no-deps '{CHECKOUT}'"""
+    said = subprocess.check_output([root / "run", "sh", "-c", script], text=True)
+    assert said.startswith("pip 22.0.2 ") and list(Path().glob("kanedge-*.whl"))
+
+
 def test_the_gpu_and_the_cpu_give_this_machines_result(jetson, leaf):
     rgb = leaf_photo((640, 480))[0]
     expected, photo = leaf.predict(rgb), save(Path("a.png"), rgb)
