@@ -38,8 +38,11 @@ $(MODELS): $(INSTALLED)
 	cp runs/$@.safetensors kanedge/shipped/$@/
 
 $(INSTALLED): EXTRAS := dev
+# The compiler's tests use it. It asks for torchvision, which it never imports.
+$(INSTALLED): WITHOUT_DEPENDENCIES := convkan
 $(FOR_DEMO): EXTRAS := demo,cart
 $(INSTALLED) $(FOR_DEMO): pyproject.toml constraints.txt
 	$(PYTHON) -m venv .venv
 	$(BIN)/pip install --quiet --disable-pip-version-check -c constraints.txt -e '.[$(EXTRAS)]'
+	$(if $(WITHOUT_DEPENDENCIES),$(BIN)/pip install --quiet -c constraints.txt --no-deps $(WITHOUT_DEPENDENCIES))
 	touch $@
