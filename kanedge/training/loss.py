@@ -70,9 +70,9 @@ class SegmentationLoss(nn.Module):
         truth = (allowed * (options == 1))[:, 1:]
         chance, judged = chance[:, 1:], 1 - allowed[:, 1:] + truth
         sums = torch.stack([2 * (chance * truth).mean(2), (chance * judged + truth).mean(2)])
-        # Pooled per source, so that a set of small lesions is not drowned by one of large ones.
+        # Each image gets its source's Dice, so that large lesions do not drown a set of small ones.
         groups = sources.where(self.pooled[sources], -1 - torch.arange(len(sources)).to(sources))
-        pooled = (groups.unique()[:, None] == groups).to(sums) @ sums + _DICE_SMOOTHING
+        pooled = (groups[:, None] == groups).to(sums) @ sums + _DICE_SMOOTHING
         return entropy + (1 - pooled[0] / pooled[1]).mean()
 
 

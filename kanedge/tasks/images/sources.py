@@ -4,6 +4,7 @@ from collections.abc import Callable, Sequence
 from dataclasses import replace
 from functools import partial
 
+import cv2
 import numpy as np
 from numpy.random import Generator
 
@@ -59,6 +60,25 @@ class Frames:
 def any_of(sources: Sequence[Source], rng: Generator) -> tuple[Rgb, Mask]:
     source = sources[int(rng.integers(len(sources)))]
     return source.read(int(rng.integers(source.count)), rng)
+
+
+def in_parts(scenes: Source, least: float) -> Source:
+    """A few hundred scenes are soon known by heart. Parts of them, in other colours, are not.
+
+    Each side of a part is at `least` that share of the scene's.
+    """
+
+    def read(index: int, rng: Generator) -> tuple[Rgb, Mask]:
+        rgb, labels = scenes.read(index, rng)
+        side = (labels.shape * np.exp(rng.uniform(np.log(least), 0.2, 2)).clip(0, 1)).astype(int)
+        top, left = ((labels.shape - side) * rng.random(2)).astype(int)
+        part = np.s_[top : top + side[0], left : left + side[1]]
+        rgb = np.ascontiguousarray(rgb[part])
+        if rng.random() < 0.5:
+            rgb = cv2.transform(rgb, np.diag(np.exp(rng.normal((0, 0, -0.15), 0.12))))
+        return rgb, labels[part]
+
+    return replace(scenes, read=read)
 
 
 def _tiles(frames: Source, size: Size) -> Source:

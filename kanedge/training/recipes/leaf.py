@@ -7,7 +7,7 @@ from kanedge.data.folders import PhotoFolder, PhotoFolders
 from kanedge.models.checkpoint import Checkpoint
 from kanedge.tasks.images.dataset import open_dataset
 from kanedge.tasks.images.folders import folder_frames, outliers
-from kanedge.tasks.images.sources import frames_of
+from kanedge.tasks.images.sources import Frames, Reader, frames_of, in_parts
 from kanedge.tasks.images.spec import ImageSpec
 from kanedge.tasks.images.training import TrainingData, training_task_on
 from kanedge.training.job import fit, labels_path
@@ -23,17 +23,17 @@ DESIGN = ModelConfig("upkan", settings={"size": (320, 256), "resize": "supersamp
 CROPS = ("bean", "blackgram", "plantvillage")
 _SHARES = {
     # In the teacher's batches, and in the student's.
-    "coffee": (9, 17),
-    "potato": (13, 17),
-    "plantdoc": (17, 14),
-    "bean healthy": (8, 4),
-    "blackgram healthy": (6, 3),
+    "coffee": (9, 22),
+    "potato": (13, 21),
+    "plantdoc": (17, 17),
+    "bean healthy": (8, 4.5),
+    "blackgram healthy": (6, 4),
     "plantvillage healthy": (5, 3),
-    "bean diseased": (10, 5),
+    "bean diseased": (10, 4),
     "blackgram diseased": (10, 5),
-    "plantvillage diseased": (8, 4),
+    "plantvillage diseased": (8, 3),
     "canopy": (7, 4),
-    "scenes": (6, 3.5),
+    "scenes": (6, 5),
 }
 
 
@@ -68,6 +68,8 @@ def real_photos(data: TrainingData, names: list[str], spec: ImageSpec) -> dict[s
 
 def student_sources(photos: dict[str, Source], spec: ImageSpec) -> list[Source]:
     """From the real photos, once they are model-labelled."""
+    photos = {n: made.in_other_greens(s) if "healthy" in n else s for n, s in photos.items()}
+    photos["scenes"] = in_parts(photos["scenes"], 0.4)
     coffee, potato, plantdoc = masked = [photos[n] for n in ("coffee", "potato", "plantdoc")]
     healthy = [source for name, source in photos.items() if "healthy" in name]
     diseased = [source for name, source in photos.items() if "diseased" in name]
@@ -94,6 +96,11 @@ def student_sources(photos: dict[str, Source], spec: ImageSpec) -> list[Source]:
     ]
 
 
+def _in_detail(read: Reader) -> Frames:
+    """Coffee's lesions are a few pixels wide, and a second resampling would soften them."""
+    return Frames(read, None, lambda _: (640, 512))
+
+
 def leaf_task(
     data: Path,
     labels: Path,
@@ -112,6 +119,7 @@ def leaf_task(
     lesion = spec.indices(spec.lesion)
     labelled = model_labelled([*taught.values()], lesion, TeacherConfig(labels), seed)
     photos |= dict(zip(taught, labelled, strict=True))
+    photos["coffee"] = frames_of(found.datasets[0], spec, _in_detail)
     shown = {name: source for name, source in photos.items() if name.split()[0] != left_out}
     return training_task_on(model, found, student_sources(shown, spec))
 

@@ -20,6 +20,7 @@ from kanedge.tasks.images.sources import any_of
 from kanedge.training.sources import Source, allowed_classes
 
 _SIZE: Size = (256, 256)
+_PHOTO: Size = (320, 320)
 _EXACT = allowed_classes([0, LEAF, LESION], 3)
 _SYNTHETIC = 400
 
@@ -81,6 +82,31 @@ def vary_in_field(rgb: Rgb, labels: Mask, size: Size, rng: Generator) -> tuple[R
         dark = rng.uniform(0.3, 0.6) * np.array([1, 0.97, rng.uniform(0.8, 1)])
         rgb = developed(rgb * (np.float32(rng.uniform(1, 1.3)) - shade * dark.astype(np.float32)))
     return rgb, labels
+
+
+def in_other_greens(healthy: Source) -> Source:
+    """Another crop's healthy leaves: olive, pale, bluish or glossy, and never evenly so."""
+
+    def read(index: int, rng: Generator) -> tuple[Rgb, Mask]:
+        rgb, labels = healthy.read(index, rng)
+        if rng.random() < 0.4:
+            return rgb, labels
+        rgb, labels = squash(rgb, _PHOTO), squash_labels(labels, _PHOTO)
+        hue, saturation, value = cv2.split(cv2.cvtColor(rgb, cv2.COLOR_RGB2HSV).astype(np.float32))
+        green = cv2.blur(cv2.inRange(hue, np.array(28), np.array(90)), (5, 5)) / np.float32(255)
+        drift, gloss = (noise(_PHOTO, rng.uniform(50, 200), rng) for _ in range(2))
+        wanted = (rng.triangular(27, 34, 75) + rng.uniform(0, 6) * drift).clip(25, 85)
+        hue += green * rng.uniform(0.4, 0.9) * (wanted - hue)
+        # Light that a leaf reflects follows its folds, and has no colour.
+        sheen = green * (rng.uniform(0, 0.25) * gloss * (value / (value.mean() + 1)) ** 2).clip(
+            0, 0.5
+        )
+        saturation *= (1 - sheen) * (1 + green * rng.uniform(-0.5, 0.25))
+        value *= (1 + sheen / 2) * (1 + green * rng.uniform(-0.35, 0.25))
+        hsv = developed(np.dstack([hue, saturation, value]))
+        return cv2.cvtColor(hsv, cv2.COLOR_HSV2RGB), labels
+
+    return replace(healthy, read=read)
 
 
 def bare_ground(share: float) -> Source:

@@ -28,7 +28,7 @@ _SETTINGS = {
     "needs_colour": False,
     "lesion": ("pitting",),
     # In such a frame, the first pits cover 0.006%.
-    "grade_limits": (0.002, 0.5, 2.0),
+    "grade_limits": (0.001, 0.5, 2.0),
 }
 _DESIGN = ModelConfig("upkan", settings=_SETTINGS, tile_scale=0.54)
 _RING = np.ones((9, 9), np.uint8)
@@ -58,7 +58,7 @@ def with_first_pits(frames: Source) -> Source:
             if not (donor := any_of([frames], rng))[1].any():
                 continue
             shading, cover = _shading(*donor, (width, height))
-            shading *= min(1, rng.uniform(0.55, 0.85) / shading.mean())
+            shading *= rng.uniform(0.62, 0.92) / shading.mean()
             patch = np.s_[y : y + height, x : x + width]
             rgb[patch] = developed(rgb[patch] * (1 + (shading - 1) * cover[..., None]))
             labels[patch] |= cover > 0.3

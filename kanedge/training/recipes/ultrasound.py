@@ -17,7 +17,7 @@ from kanedge.tasks.images.calibration import gather_from
 from kanedge.tasks.images.dataset import Dataset, open_dataset
 from kanedge.tasks.images.folders import folder_frames, outliers
 from kanedge.tasks.images.resize import as_grey
-from kanedge.tasks.images.sources import frames_of
+from kanedge.tasks.images.sources import frames_of, in_parts
 from kanedge.tasks.images.training import TrainingData, training_task_on
 from kanedge.tasks.prompted import training as prompted
 from kanedge.tasks.prompted.augment import Changes
@@ -107,12 +107,14 @@ def finder_task(data: Path, start: Checkpoint | None, seed: int) -> TrainingTask
     scans = [
         replace(busi, share=49),
         replace(uclm, share=22),
-        replace(normal, share=8),
-        transplanted([busi, uclm], normal, share=12),
+        replace(normal, share=17, diseased=False),
+        transplanted([busi, uclm], normal, share=6),
         synthetic_scans(share=1),
     ]
     others = [
-        replace(folder_frames(other_photos(data), model.spec), share=7, diseased=None),
+        replace(
+            in_parts(folder_frames(other_photos(data), model.spec), 0.12), share=12, diseased=None
+        ),
         outliers(model.spec, [], share=1),
     ]
     sources = [replace(source, vary=_SCANNERS.frame, pooled=False) for source in scans]
