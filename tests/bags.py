@@ -70,8 +70,10 @@ class Bag:
         fields = height, width, "rgb8", 0, 3 * width, rgb.flatten()
         self._write("/camera", "sensor_msgs/Image", seconds, *fields)
 
-    def jpeg(self, seconds, topic, rgb=None):
-        data = cv2.imencode(".jpg", (leaf_photo()[0] if rgb is None else rgb)[..., ::-1])[1].ravel()
+    def jpeg(self, seconds, topic):
+        self.compressed(seconds, topic, cv2.imencode(".jpg", leaf_photo()[0][..., ::-1])[1].ravel())
+
+    def compressed(self, seconds, topic, data):
         self._write(topic, "sensor_msgs/CompressedImage", seconds, "jpeg", data)
 
     def fix(self, seconds, lat, status=0, **options):

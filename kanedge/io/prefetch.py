@@ -66,16 +66,19 @@ def read_ahead(
 
 
 def side_by_side(
-    work: Callable[[T], U], items: Iterable[T], threads: int
+    work: Callable[[T], U], items: Iterable[T], threads: int, ahead: int = 1
 ) -> Generator[U, None, None]:
-    """`map`, in order, on several threads. Codecs and networks leave Python's lock free."""
+    """`map`, in order, with `ahead` items waiting for each of several threads.
+
+    Codecs and networks leave Python's lock free.
+    """
     if threads < 2:
         yield from map(work, items)
         return
     pool = ThreadPoolExecutor(threads)
     try:
         started = (pool.submit(work, item) for item in items)
-        with closing(read_ahead(started, threads)) as futures:
+        with closing(read_ahead(started, ahead * threads)) as futures:
             for future in futures:
                 yield future.result()
     finally:

@@ -131,8 +131,9 @@ class Sources:
             return work(wanted.reduced(frame)) if isinstance(frame, Frame) else frame
 
         # Frames that stay at full size are too large to hold many of.
-        threads = min(cores(), _MOST_THREADS if wanted.at_least else 2)
-        with closing(side_by_side(done, self._file_frames(wanted), threads)) as results:
+        threads, ahead = (_MOST_THREADS, 3) if wanted.at_least else (2, 1)
+        items = self._file_frames(wanted)
+        with closing(side_by_side(done, items, min(cores(), threads), ahead)) as results:
             yield from (result for result in results if result is not None)
         if self._live:
             source, kind = self._live

@@ -29,6 +29,7 @@ _SUFFIX = re.compile(
     re.IGNORECASE,
 )
 _STREAM = re.compile(r"(rtsps?|https?)://", re.IGNORECASE)
+_MOST_DAMAGED = 600  # frames in a row
 _CAMERA = re.compile(r"(?:/dev/video)?(\d{1,3})")
 
 
@@ -75,13 +76,14 @@ def _stream_photos(url: str) -> Iterator[Photo]:
     """Damaged frames are dropped, as late ones are."""
     from kanedge.io.ffmpeg.reader import stream_pictures
 
-    sound = True
+    damaged = 0
     for picture in stream_pictures(url):
-        if not picture.fault:
+        if not (damaged := damaged + 1 if picture.fault else 0):
             yield picture.photo()
-        elif sound:
+        elif damaged == 1:
             logging.getLogger("kanedge").warning("Dropping a stream's damaged frames")
-        sound = not picture.fault
+        elif damaged > _MOST_DAMAGED:
+            raise InputError("it was damaged, and has sent no key frame to recover from")
 
 
 def _camera_photos(capture: cv2.VideoCapture) -> Iterator[Photo]:

@@ -47,19 +47,19 @@ class Database:
         self.start_ns = self._rows[0][0] if self._rows else 0
 
     def _scan(self) -> Iterator[tuple[int, int, int]]:
-        """A row at a time, since Python reads ahead and would lose the one before a fault."""
-        query = "SELECT id, topic_id, timestamp FROM messages WHERE id >= ? ORDER BY id LIMIT 1"
-        wanted, lost = 0, 0
+        """After a fault it goes a row at a time, so as to lose none that is near it."""
+        query = "SELECT id, topic_id, timestamp FROM messages WHERE id >= ? ORDER BY id LIMIT ?"
+        wanted, lost, batch = 0, 0, 1000
         while lost < _MOST_LOST:
             try:
-                if not (row := self._database.execute(query, (wanted,)).fetchone()):
+                if not (rows := self._database.execute(query, (wanted, batch)).fetchall()):
                     return
             except sqlite3.DatabaseError:
                 self.faults = self.faults or ["cut short or damaged, and messages are missing"]
-                wanted, lost = wanted + 1, lost + 1
+                wanted, lost, batch = wanted + (batch == 1), lost + 1, 1
             else:
-                wanted, lost = max(wanted, row[0]) + 1, 0
-                yield row
+                wanted, lost = max(wanted, rows[-1][0]) + 1, 0
+                yield from rows
 
     def _stored(self, key: int) -> bytes | None:
         try:

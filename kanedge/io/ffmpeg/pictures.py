@@ -17,6 +17,7 @@ from kanedge.io.photos import MAX_PIXELS, Photo
 
 _MOST_REORDERED = 16  # frames, by H.264 and HEVC
 _THREADED = av.codec.Capabilities.frame_threads | av.codec.Capabilities.auto_threads
+_OVERDUE = 8 * _MOST_REORDERED
 _LONGEST_GAP = 100_000  # frames. A longer one is a damaged time.
 _DAMAGED = "this frame, or one that it is decoded from, is damaged or missing"
 _TURNS = {90: cv2.ROTATE_90_COUNTERCLOCKWISE, 180: cv2.ROTATE_180, 270: cv2.ROTATE_90_CLOCKWISE}
@@ -119,6 +120,17 @@ class _Timeline:
         if key:
             self._key = packet.order
 
+    def overdue(self, packet: Packet) -> Iterator[Picture]:
+        """Damage is told as it goes on, since a stream may never send another key frame."""
+        if self._unshown and (oldest := self._unshown[0]).order < packet.order - _OVERDUE:
+            yield from self._give_up(
+                [
+                    p
+                    for p in self._unshown
+                    if p.time <= oldest.time and p.order < packet.order - _OVERDUE // 2
+                ]
+            )
+
     def finish(self) -> Iterator[Picture]:
         return self._give_up(self._unshown)
 
@@ -156,6 +168,7 @@ class Decoder:
             if first and not (first is self._key and self._leads(packet)):
                 self._feed(packet)
                 yield from self._release(_MOST_REORDERED)
+                yield from self._timeline.overdue(packet)
         if self._demuxer.ends_in_loss:
             self._blame_last()
         if self._demuxer.cut:

@@ -66,9 +66,10 @@ def _decoded(path: Path, threads: int) -> Iterator[Picture]:
 
 def file_pictures(path: Path) -> Iterator[Picture]:
     """Raises `InputError` after the last one, if the file was cut short."""
-    given = 0
+    # One more than there are cores, since a frame's thread waits for the frames that it needs.
+    given, threads = 0, min(cores() + 1, _MOST_THREADS) if cores() > 1 else 1
     try:
-        for picture in _decoded(path, min(cores(), _MOST_THREADS)):
+        for picture in _decoded(path, threads):
             yield picture
             given += 1
     except Unplaced:

@@ -9,8 +9,8 @@ import numpy as np
 from kanedge.arrays import Array, Box, Mask
 from kanedge.io.resize import part
 
-_TOLERANCE_PX = 1.0
-_TOLERANCE_OF_SIDE = 0.05  # A small shape would lose much of its area to a whole pixel.
+_TOLERANCE_PX = 1.5
+_TOLERANCE_OF_SIDE = 0.04  # A small shape would lose much of its area to a whole pixel.
 
 
 def _runs(mask: Mask) -> tuple[Array, Array]:
