@@ -38,3 +38,41 @@ def write_recording(path, beats=20, rate=250):
 
     soundfile.write(path, joined(drawn_beats(beats, 200, 3)[1], [200] * beats) / 2, rate)
     return path
+
+
+def drawn_recording(count, rate=250, seed=0, early=(), wide=()):
+    """Samples on a wandering baseline, and their R peaks. `early` beats have a normal shape."""
+    rng, size = np.random.default_rng(seed), round(0.7 * rate)
+    intervals = 0.8 * rate * rng.normal(1, 0.02, count)
+    intervals[list(early)] *= 0.72
+    starts = intervals.cumsum().round().astype(int) - rate // 2
+    samples = 0.2 * np.sin(np.arange(starts[-1] + size + rate // 10) / rate)
+    for index, start in enumerate(starts):
+        samples[start : start + size] += draw_beat(size, rng, index in wide)
+    return samples, starts + round(0.3 * size)
+
+
+def write_wfdb(path, leads, rate, fmt="16", peaks=None, symbols=None):
+    """`leads` maps names to millivolts."""
+    import wfdb
+
+    path.parent.mkdir(parents=True, exist_ok=True)
+    count, place = len(leads), {"write_dir": str(path.parent)}
+    scale = {"fmt": [fmt] * count, "adc_gain": [200] * count, "baseline": [0] * count}
+    samples = np.column_stack(list(leads.values()))
+    wfdb.wrsamp(path.stem, rate, ["mV"] * count, list(leads), samples, **scale, **place)
+    if symbols:
+        wfdb.wrann(path.stem, "atr", np.asarray(peaks), symbols, **place)
+    return path.with_suffix(".hea")
+
+
+def write_edf(path, leads, rate):
+    """Whole seconds of them."""
+    import edfio
+
+    whole, signal = (
+        (edfio.Bdf, edfio.BdfSignal) if path.suffix == ".bdf" else (edfio.Edf, edfio.EdfSignal)
+    )
+    signals = [signal(v[: len(v) // rate * rate], rate, label=name) for name, v in leads.items()]
+    whole(signals, annotations=[edfio.EdfAnnotation(0, None, "start")]).write(path)
+    return path

@@ -16,6 +16,7 @@ def check(
     ] = None,
     host: options.Host = None,
     lesion: options.Lesion = None,
+    lead: options.Lead = None,
     json: options.Json = False,
 ) -> None:
     """Audit a data set before training on it."""
@@ -24,7 +25,8 @@ def check(
     from kanedge.tasks.interface import CheckRequest
 
     page = page_path(out, "check") if out else None
-    request = CheckRequest(data, page, options.size(size), *map(options.names, (host, lesion)))
+    roles = options.names(host), options.names(lesion)
+    request = CheckRequest(data, page, options.size(size), *roles, lead)
     for task in reversed(TASKS.values()):
         if task.has("audit") and (summary := task.module("audit").summarize(request)):
             tables.present(summary, json, page)

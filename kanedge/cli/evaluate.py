@@ -30,6 +30,7 @@ def evaluate(
     held_out: Annotated[
         bool, typer.Option("--held-out", help="With no val split: score what training held out.")
     ] = False,
+    lead: options.Lead = None,
     json: options.Json = False,
     threads: options.Threads = None,
     backend: options.Backend = None,
@@ -50,7 +51,7 @@ def evaluate(
     if folders and not task.has("folder_report"):
         raise InputError(f"{model} is scored only on a labelled set")
     if data:
-        request = EvalRequest(data, held_out, repeats, margin, folders)
+        request = EvalRequest(data, held_out, repeats, margin, folders, lead=lead)
         summary = task.module("report").summarize(predictor, request)
     else:
         summary = task.module("folder_report").summarize(predictor, folders)

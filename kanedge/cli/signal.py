@@ -25,13 +25,14 @@ def signal(
         str, typer.Argument(metavar="MODEL", help="An autoencoder's checkpoint or bundle.")
     ],
     source: Annotated[
-        Path | None, typer.Argument(help="Beats or a recording: CSV, UCR text, NumPy or WAV.")
+        Path | None, typer.Argument(help="Beats or a recording: text, NumPy, WAV, WFDB or EDF.")
     ] = None,
     out: Annotated[
         Path | None, typer.Option(help="A new .csv, .npy or .wav file. By default, CSV is printed.")
     ] = None,
     count: Annotated[int, typer.Option(min=1, max=10_000, help="How many to generate.")] = 10,
     seed: Annotated[int, typer.Option(min=0, help="A seed repeats what is generated.")] = 0,
+    lead: options.Lead = None,
     threads: options.Threads = None,
     backend: options.Backend = None,
 ) -> None:
@@ -48,7 +49,7 @@ def signal(
     predictor: Any = load(model, threads, backend, brief=True)
     predictor.spec.as_kind(SignalSpec)
     if source and task is not SignalOperation.generate:
-        made = processing.restored_file(predictor, task.value, source)
+        made = processing.restored_file(predictor, task.value, source, lead)
     else:
         made = processing.SignalOutput(predictor.generate(count, seed))
     if out:

@@ -77,6 +77,10 @@ def train(
     host: options.Host = None,
     lesion: options.Lesion = None,
     grade_limits: options.GradeLimits = None,
+    lead: options.Lead = None,
+    sliding: Annotated[
+        bool, typer.Option("--sliding", help="Slide a window along recordings, and seek no beats.")
+    ] = False,
     threads: options.Threads = None,
 ) -> None:
     """Train or fine-tune a model. Repeat the command to resume it."""
@@ -102,6 +106,8 @@ def train(
         "host": options.names(host),
         "lesion": options.names(lesion),
         "grade_limits": options.three_numbers(grade_limits, "--grade-limits"),
+        "lead": lead,
+        "aligned": False if sliding else None,
     }
     starts = [shipped.locate(start, want_checkpoint=True)] if start else []
     check_destination(out, starts)

@@ -10,7 +10,8 @@ import re
 import unicodedata
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
-from itertools import chain, islice
+from dataclasses import dataclass
+from itertools import islice
 from pathlib import Path
 from typing import Any, TextIO
 
@@ -21,6 +22,7 @@ SAMPLED_LINES = 400
 """How much of a table is read to find its delimiter and its header."""
 Row = tuple[int, list[str]]
 """A line number, from 1, and that line's cells."""
+_BLOCK_BYTES = 1 << 19
 _BOM = "\ufeff"  # Files that were joined have one at each seam.
 _PADDING = f" \n\0\x1a\xa0{_BOM}"
 
@@ -66,34 +68,62 @@ def find_delimiter(lines: list[str]) -> str:
     return next((d for d in "\t;|" if mostly(unquoted, re.compile(f"[{d}]").search)), ",")
 
 
-def iter_rows(
+def _cleaned(lines: list[str]) -> Iterator[str]:
+    stripped = (line.strip(_PADDING) for line in lines)
+    return ("" if line.startswith(("# ", "```")) else line for line in stripped)
+
+
+@dataclass(frozen=True)
+class Block:
+    """Some lines of a table, as they are in the file."""
+
+    path: Path
+    delimiter: str
+    before: int
+    """How many lines came earlier."""
+    lines: list[str]
+
+    def rows(self) -> Iterator[Row]:
+        """Without blank rows and `# comments`."""
+        reader = csv.reader(
+            _cleaned(self.lines), delimiter=self.delimiter, skipinitialspace=True, strict=True
+        )
+        try:
+            # A lone "" is how pandas writes a missing value in a table of one column.
+            yield from ((self.before + reader.line_num, r) for r in reader if any(r) or r == [""])
+        except csv.Error as error:
+            line = self.before + reader.line_num
+            raise InputError(f"{self.path}, line {line}: not valid CSV ({error})") from None
+
+
+def iter_blocks(
     path: Path, delimiter_of: Callable[[list[str]], str] = find_delimiter, errors: str = "strict"
-) -> Iterator[Row]:
-    """Stream a table, without its blank rows and `# comments`.
+) -> Iterator[Block]:
+    """Stream a table.
 
     A first line such as `sep=;` gives the delimiter, as it does in Excel. Otherwise `delimiter_of`
     is given the first lines. `errors` is as for `bytes.decode`.
     """
     with _open_text(path, errors) as file:
-        stripped = (line.strip(_PADDING) for line in file)
-        lines = ("" if line.startswith(("# ", "```")) else line for line in stripped)
-        start = list(islice(lines, SAMPLED_LINES))
+        lines, before = list(islice(file, SAMPLED_LINES)), 0
+        start = list(_cleaned(lines))
         if stated := re.fullmatch(r'sep=([^"])', "".join(start[:1])):
-            start[0] = ""
+            lines[0] = ""
         delimiter = stated[1] if stated else delimiter_of([s for s in start if s.strip("\t;,")])
-        reader = csv.reader(
-            chain(start, lines), delimiter=delimiter, skipinitialspace=True, strict=True
-        )
-        try:
-            # A lone "" is how pandas writes a missing value in a table of one column.
-            yield from ((reader.line_num, row) for row in reader if any(row) or row == [""])
-        except csv.Error as error:
-            raise InputError(f"{path}, line {reader.line_num}: not valid CSV ({error})") from None
+        while lines := lines + file.readlines(_BLOCK_BYTES):
+            if "".join(lines).count('"') % 2:  # A quoted cell runs on to a later line.
+                for line in islice(file, SAMPLED_LINES):
+                    lines.append(line)
+                    if line.count('"') % 2:
+                        break
+            yield Block(path, delimiter, before, lines)
+            lines, before = [], before + len(lines)
 
 
 def read_table(path: Path) -> list[Row]:
     """A small table of text, with every row padded to the same number of cells."""
-    rows = [(number, [cell.strip() for cell in cells]) for number, cells in iter_rows(path)]
+    found = (row for block in iter_blocks(path) for row in block.rows())
+    rows = [(number, [cell.strip() for cell in cells]) for number, cells in found]
     width = max((len(cells) for _, cells in rows), default=0)
     if width > MAX_COLUMNS:
         raise InputError(f"{path}: more than the limit of {MAX_COLUMNS} columns")

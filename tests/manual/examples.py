@@ -27,7 +27,11 @@ _SHORTER = {
     "cart": "--dicom-port 0 --page-port 0",
     "studio": "--port 0",
 }
-_SMALLER = {"hippocampus": "--option widths=8,8,8 --option kan_layers=1", "ecg5000": ""}
+_SMALLER = {
+    "hippocampus": "--option widths=8,8,8 --option kan_layers=1",
+    "ecg5000": "",
+    "baseline.edf": "",
+}
 """By the name of the data. Any other is of images."""
 _DROPPED = "--minutes", "--epochs"
 

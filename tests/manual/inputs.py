@@ -15,7 +15,7 @@ from tests import scanner
 from tests.io.test_bags import Bag
 from tests.models.test_published_ukan import Published
 from tests.samples import leaf_photo, save, write_scans, write_set, write_video
-from tests.signals import write_beats, write_recording, write_signals
+from tests.signals import drawn_recording, write_beats, write_edf, write_recording, write_signals
 from tests.volumes import write_volumes
 
 STORED = Path(__file__).parents[1] / "stored"
@@ -46,6 +46,9 @@ def write_inputs(folder, state):
     write_signals(folder / "ecg5000")
     write_beats(folder / "beats.csv")
     write_recording(folder / "recording.wav")
+    for name in ("baseline", "night"):
+        trace = drawn_recording(90)[0]
+        write_edf(folder / f"{name}.edf", {"I": trace / 2, "II": trace}, 250)
     write_scans(folder / "scans", 12)
     for name, copies in _COPIES.items():
         for copy in copies:

@@ -14,11 +14,11 @@ from kanedge.tasks.signals.dataset import (
     KINDS,
     SignalSet,
     open_signals,
-    signal_files,
 )
+from kanedge.tasks.signals.files import TEXT_SUFFIXES, signal_files
 
 
-def _open(data: Path) -> SignalSet | None:
+def _open(data: Path, lead: str | None) -> SignalSet | None:
     """Sets of images have text files too, as labels and lists."""
     if not data.exists() or not (files := signal_files(data)):
         return None
@@ -26,9 +26,9 @@ def _open(data: Path) -> SignalSet | None:
     if len(photos) > 3:
         return None
     try:
-        return open_signals(data)
+        return open_signals(data, lead=lead)
     except InputError:
-        if photos or not any(file.stat().st_size > 1000 for file in files):
+        if photos or all(f.suffix in TEXT_SUFFIXES and f.stat().st_size <= 1000 for f in files):
             return None
         raise
 
@@ -55,20 +55,20 @@ def _findings(found: SignalSet) -> Iterator[Issue]:
 
 
 def summarize(request: CheckRequest) -> Summary | None:
-    if not (found := _open(request.data)):
+    if not (found := _open(request.data, request.lead)):
         return None
     counts: dict[str, dict[str, int]] = {}
     for example in found.examples:
         kinds = counts.setdefault(example.split or "train", dict.fromkeys(KINDS.values(), 0))
         kinds[KINDS[example.abnormal]] += 1
-    form, windows = "beats" if found.aligned else "sliding windows", len(found.examples)
+    form, windows = "beats" if found.spec.aligned else "sliding windows", len(found.examples)
     rows = [table_row(split, (*kinds.values(),)) for split, kinds in counts.items()]
     return Summary.of_audit(
         request.data,
         list(_findings(found)),
-        {"format": form, "windows": windows, "length": found.length, "splits": counts},
+        {"format": form, "windows": windows, "length": found.spec.length, "splits": counts},
         [
-            f"{request.data}: {windows} {form} of {found.length} samples",
+            f"{request.data}: {windows} {form} of {found.spec.length} samples",
             Table("", ["split", *KINDS.values()], rows),
         ],
         [f"{request.page} was not written: signals have no contact sheet"] if request.page else [],

@@ -37,8 +37,9 @@ def _other_tasks(spec: SignalSpec, examples: list[SignalWindow], seed: int) -> l
     return inputs
 
 
-def _validation_set(name: str, examples: list[SignalWindow]) -> ValidationSet:
-    examples = subsample(examples, _MOST_VALIDATED)
+def _validation_set(spec: SignalSpec, name: str, examples: list[SignalWindow]) -> ValidationSet:
+    # The gate judges the network, which is told nothing of a beat's timing.
+    examples = subsample([e for e in examples if not e.is_early(spec)], _MOST_VALIDATED)
     labelled = all(example.abnormal is not None for example in examples)
     truths = [np.full((1, 1), bool(e.abnormal), np.uint8) for e in examples] if labelled else None
     return ValidationSet(name, [encoded(example.z) for example in examples], truths)
@@ -67,7 +68,8 @@ def from_sets(
             f"beside those held out, and has {different}"
         )
     judged = [
-        _validation_set(s.folder.resolve().name, p[1]) for s, p in zip(sets, parts, strict=True)
+        _validation_set(spec, s.folder.resolve().name, p[1])
+        for s, p in zip(sets, parts, strict=True)
     ]
     others = ValidationSet("noise, gaps and generation", _other_tasks(spec, parts[0][1], 1))
     return CalibrationData(calibration + _other_tasks(spec, given, 0), [*judged, others])

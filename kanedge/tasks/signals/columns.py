@@ -6,19 +6,24 @@ from pathlib import Path
 
 import numpy as np
 
+from kanedge.arrays import Array
 from kanedge.errors import InputError
-from kanedge.tasks.signals.spec import SHORTEST
-from kanedge.tasks.signals.text import MOST_OTHER_COLUMNS, Table
+from kanedge.tasks.signals.leads import LeadChoice
+from kanedge.tasks.signals.text import MOST_OTHER_COLUMNS, NumberTable
 
 _MOST_LABELS = 16
 _LABEL = re.compile(r"labels?|class|target|category|annotation|diagnosis|y")
 _INDEX = re.compile(r"|unnamed: 0|index|(.*[ _])?id|patient|subject|record|name|date|time(stamp)?")
 _MARKER = re.compile(r"labels?|class|annotations?|markers?|events?|(patient|subject)([ _]?id)?")
+_TIME = re.compile(
+    r"(elapsed |phone |sensor )?(t|time|timestamp|seconds|sample ?#|index)\b.*|time_.*"
+)
 
 
 class Column:
-    def __init__(self, table: Table, index: int) -> None:
-        self.index, self.name = index, table.header[index] if table.header else "?"
+    def __init__(self, table: NumberTable, index: int) -> None:
+        self.index, self.title = index, table.header[index] if table.header else ""
+        self.name = self.title.casefold() if table.header else "?"
         self.named_as_index = bool(_INDEX.fullmatch(self.name))
         self.values, self.words = table.values[:, index], table.words.get(index, {})
         self.numbers = self.values[np.isfinite(self.values)]
@@ -36,23 +41,47 @@ class Column:
         return len(codes) <= _MOST_LABELS and not (codes % 1).any() and abs(codes).max() < 100
 
 
-def recording_columns(path: Path, table: Table) -> tuple[Column, list[Column]]:
-    """The column of samples, and those of times. The rest are notes, markers and rare events."""
+def recording_columns(
+    table: NumberTable, choice: LeadChoice
+) -> tuple[Column, str | None, list[Column]]:
+    """The column of samples, its name if it is one of several, and the columns of times.
+
+    The rest are notes, markers and rare events.
+    """
     columns = [c for i in range(table.values.shape[1]) if (c := Column(table, i)).is_numeric]
     columns = [c for c in columns if not _MARKER.fullmatch(c.name)] or columns
     times = [c for c in columns if c.rises()]
     leads = [c for c in columns if c not in times and 10 * len(c.numbers) > len(c.values)]
+    leads = [c for c in leads if not _TIME.fullmatch(c.name)]
     if not leads:
-        raise InputError(f"{path}: it holds no signal, but only text or numbers that keep rising")
-    if len(leads) > 1:
-        raise InputError(
-            f"{path}, row {table.rows[0]}: it has {len(leads)} columns of numbers. Keep one for a "
-            f"recording, or write a beat of at least {SHORTEST} samples in each row."
-        )
-    return leads[0], times
+        raise InputError("it holds no signal, but only text, times or numbers that keep rising")
+    index = choice.among([column.title for column in leads])
+    return leads[index], leads[index].title or str(index + 1) if leads[1:] else None, times
 
 
-def beat_columns(path: Path, table: Table, length: int | None) -> tuple[range, int | None]:
+def _is_stranger(column: Column, beside: Column, others: Array) -> bool:
+    """Whether a column at the end of the samples is unlike them, as an id, a time or a label is."""
+    if not len(known := others[np.isfinite(others)]) or not column.numbers.any():
+        return False
+    low, high = known.min(), known.max()
+    far = (column.numbers < 2 * low - high) | (column.numbers > 2 * high - low)
+    # Beats that were scaled to a range may all begin at its limit.
+    whole = not (column.numbers % 1).any() and not np.isin(column.numbers, (0, low, high)).all()
+    rises = len(column.numbers) >= 8 and column.rises() and not beside.rises()
+    return bool(far.mean() > 0.5 or rises or (whole and np.mean(known % 1 != 0) > 0.9))
+
+
+def _refuse_strangers(path: Path, table: NumberTable, samples: range) -> None:
+    inner = table.values[:1000, samples.start + 2 : samples.stop - 2]
+    for end, beside in ((samples[0], samples[1]), (samples[-1], samples[-2])):
+        if _is_stranger(Column(table, end), Column(table, beside), inner):
+            raise InputError(
+                f"{path}: column {end + 1} is unlike the samples beside it. Add a header row that "
+                "calls it label, id or time, and the samples s1, s2 and so on."
+            )
+
+
+def beat_columns(path: Path, table: NumberTable, length: int | None) -> tuple[range, int | None]:
     """The columns of samples, and that of the labels. `length` is a beat's, if it is known."""
     width = table.values.shape[1]
     middle = Column(table, width // 2).name
@@ -93,4 +122,6 @@ def beat_columns(path: Path, table: Table, length: int | None) -> tuple[range, i
             "Add a header row that calls one of them label."
         )
     start, stop = samples.start + (samples[0] in labels), samples.stop - (samples[-1] in labels)
+    if not table.header and stop - start == (length or stop - start):
+        _refuse_strangers(path, table, range(start, stop))
     return range(start, stop), labels[0] if labels else None

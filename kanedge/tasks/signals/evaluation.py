@@ -79,7 +79,7 @@ def detection_scores(
 
 def scored(predictor: SignalPredictor, examples: list[SignalWindow]) -> tuple[Array, Array]:
     """Each window's score and latent."""
-    results = [predictor.predict(example.z) for example in examples]
+    results = [predictor.predict(example.z, example.interval) for example in examples]
     return np.array([r.score for r in results]), np.array([r.latent for r in results])
 
 

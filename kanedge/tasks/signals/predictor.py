@@ -12,11 +12,13 @@ from numpy.typing import ArrayLike
 from kanedge.arrays import Array
 from kanedge.errors import CheckFailed, InputError
 from kanedge.runtime.backends.base import Backend
+from kanedge.tasks.signals.cutting import Cutter
 from kanedge.tasks.signals.encoding import blank, encoded, standardised
 from kanedge.tasks.signals.errors import MissingSamples, WindowError
-from kanedge.tasks.signals.restoration import bridged, interpolated, without_noise
+from kanedge.tasks.signals.restoration import bridged, without_gaps, without_noise
+from kanedge.tasks.signals.samples import LazySamples
 from kanedge.tasks.signals.spec import NormalStats, SignalSpec, padded
-from kanedge.tasks.signals.windows import MOST_MISSING, SLIVER, Span, cut, resampled
+from kanedge.tasks.signals.windows import MOST_MISSING, Span, levelled, require_usable, resampled
 
 Restoration = Literal["reconstruct", "denoise", "fill"]
 
@@ -24,7 +26,7 @@ Restoration = Literal["reconstruct", "denoise", "fill"]
 @dataclass(slots=True)
 class SignalResult:
     score: float
-    """The error, times the latent's `latent_distance`."""
+    """The error, times the latent's `latent_distance`. For an early beat, see `earliness`."""
     anomaly: bool
     error: float
     """The mean squared error of the rebuilt window, as a share of the window's variance."""
@@ -37,16 +39,6 @@ class SignalResult:
     def reconstruction(self) -> Array:
         """The normal window that is most like the input, in the input's units."""
         return self._rebuilt * self._spread + self._mean
-
-
-def _require_usable(samples: Array, span: Span) -> None:
-    """Gaps come first, or a long one would be called a pause."""
-    if not (known := np.isfinite(samples[span.start : span.end])).all():
-        raise MissingSamples(
-            f"sample {span.start + known.argmin() + 1} is missing, NaN or infinite"
-        )
-    if span.error:
-        raise span.error
 
 
 class SignalPredictor:
@@ -94,14 +86,26 @@ class SignalPredictor:
         away = self._whitener.dot(latent - self._centre)
         return (1 + float(away.dot(away))) / 2
 
-    def predict(self, window: ArrayLike) -> SignalResult:
-        """Score one window of shape (L,), where L is `spec.length`."""
+    def earliness(self, interval: float) -> float:
+        """A score for a beat's timing, which reaches the threshold at the earliest normal one.
+
+        A premature beat from the atria has a normal shape, so no autoencoder could tell it.
+        """
+        return self.threshold * (max(0, 1 - interval) / (1 - self.spec.earliest)) ** 2
+
+    def predict(self, window: ArrayLike, interval: float | None = None) -> SignalResult:
+        """Score one window of shape (L,), where L is `spec.length`.
+
+        `interval` is the time since the beat before, as a share of the usual time, if it is known.
+        """
         z, mean, spread = standardised(self._checked(window))
         rebuilt, latent = self.run(encoded(z))
         z -= rebuilt
         error = float(z.dot(z)) / self._length
         if not math.isfinite(score := error * self.latent_distance(latent)):
             raise CheckFailed("the network gave NaN or infinite values")
+        if interval is not None:
+            score = max(score, self.earliness(interval))
         return SignalResult(score, score > self.threshold, error, latent, rebuilt, mean, spread)
 
     def expected(self, window: ArrayLike) -> Array:
@@ -139,30 +143,35 @@ class SignalPredictor:
         return np.array([self.decode(mean + root @ draw) for draw in draws])
 
     def predict_recording(
-        self, samples: ArrayLike, rate_hz: int | None = None
+        self, samples: ArrayLike | LazySamples, rate_hz: int | None = None
     ) -> Iterator[tuple[Span, SignalResult | None]]:
         """Cut a recording of shape (n,) into windows or beats, and score each in turn.
 
-        A window that cannot be scored has no result, and its span's `fault` says why. A `rate_hz`
-        other than that of the training recordings is refused.
+        A window that cannot be scored has no result, and its span's `fault` says why. A recording
+        that the model does not fit is an InputError.
         """
-        samples = np.asarray(samples, np.float64)
-        for span in cut(self, samples, rate_hz):
+        given = samples if isinstance(samples, LazySamples) else np.asarray(samples, np.float64)
+        cutter = Cutter(self, given, rate_hz)
+        for span in cutter.spans():
             try:
-                _require_usable(samples, span)
-                result = self.predict(resampled(samples[span.start : span.end], self._length))
+                result = cutter.result(span)
             except WindowError as error:
                 yield replace(span, error=error), None
             else:
                 yield span, result
 
-    def _restored(self, task: Restoration, samples: Array, span: Span) -> Array:
-        window = samples[span.start : span.end]
+    def _restored(self, task: Restoration, samples: Array, span: Span, end: int) -> Array:
+        """Up to `end`. Between beats, the guess is a level line."""
+        window = samples[span.start : end]
         if task == "fill" and np.isfinite(window).all():
             return window
         if span.error or task != "fill":
-            _require_usable(samples, span)
-        guess = resampled(self.expected(resampled(window, self._length)), len(window))
+            require_usable(samples, replace(span, end=end))
+        beat = resampled(samples[span.start : span.end], self._length)
+        whole = without_gaps(beat)
+        baseline = whole - levelled(whole) if self.spec.cut else 0
+        guess = resampled(self.expected(beat - baseline) + baseline, span.end - span.start)
+        guess = np.pad(guess, (0, end - span.end), "edge")
         if task == "fill":
             return bridged(window, guess, self.normal.usual_error)
         return without_noise(window, guess) if task == "denoise" else guess
@@ -178,27 +187,20 @@ class SignalPredictor:
             raise InputError(f"no task '{task}'. Choose from: {', '.join(get_args(Restoration))}")
         samples = np.asarray(samples, np.float64)
         total, weight = np.zeros((2, len(samples)))
-        failed, slivers, end = [], [], None
-        for span in cut(self, samples, rate_hz):
-            size = span.end - span.start
+        failed, spans = [], list(Cutter(self, samples, rate_hz).spans())
+        for span, following in zip(spans, [*spans[1:], spans[-1]], strict=True):
+            end = max(span.end, following.start)
             try:
-                window = self._restored(task, samples, span)
+                window = self._restored(task, samples, span, end)
             except WindowError as error:
-                failed.append(replace(span, error=error))
+                failed.append(replace(span, end=end, error=error))
                 continue
-            fade = np.bartlett(size + 2)[1:-1]
-            total[span.start : span.end] += fade * window
-            weight[span.start : span.end] += fade
-            if end is not None and 0 < span.start - end <= 3 * SLIVER * size:
-                slivers.append(slice(end, span.start))
-            end = span.end
+            fade = np.bartlett(len(window) + 2)[1:-1]
+            total[span.start : end] += fade * window
+            weight[span.start : end] += fade
         change = (weight > 0) & ~(np.isfinite(samples) & (task == "fill"))
         done = np.divide(total, weight, out=samples.copy(), where=change)
-        if task == "fill":
-            lines = interpolated(done) if slivers else done
-            for sliver in slivers:
-                done[sliver] = lines[sliver]
-            if not failed and len(left := np.flatnonzero(~np.isfinite(done))):
-                outside = MissingSamples(f"{len(left)} missing samples lie in no whole beat")
-                failed.append(Span(int(left[0]), int(left[-1]) + 1, outside))
+        if task == "fill" and not failed and len(left := np.flatnonzero(~np.isfinite(done))):
+            outside = MissingSamples(f"{len(left)} missing samples lie in no whole beat")
+            failed.append(Span(int(left[0]), int(left[-1]) + 1, outside))
         return done, failed

@@ -13,6 +13,7 @@ from kanedge.errors import InputError
 from kanedge.files import write_whole
 from kanedge.io.writers import inert
 from kanedge.tasks.signals.files import read_signals
+from kanedge.tasks.signals.leads import LeadChoice
 from kanedge.tasks.signals.predictor import Restoration, SignalPredictor
 
 _WRITTEN = (".csv", ".npy", ".wav")
@@ -33,23 +34,26 @@ def _beat(model: SignalPredictor, task: Restoration, beat: Array) -> Array:
     return model.fill(beat) if task == "fill" else model.denoise(beat)
 
 
-def restored_file(model: SignalPredictor, task: Restoration, path: Path) -> SignalOutput:
+def restored_file(
+    model: SignalPredictor, task: Restoration, path: Path, lead: str | None = None
+) -> SignalOutput:
     """A beat that fails becomes a row of NaN, so that the others keep their places."""
-    signals = read_signals(path, model.spec.length)
+    signals = read_signals(path, model.spec.length, LeadChoice(lead, model.spec.lead))
     if signals.samples.ndim == 1:
         try:
-            samples, failed = model.restore_recording(task, signals.samples, signals.rate_hz)
+            samples, failed = model.restore_recording(
+                task, np.asarray(signals.samples), signals.rate_hz
+            )
         except InputError as error:
             raise InputError(f"{path}: {error}") from None
         faults = [f"{path}, samples {s.start}-{s.end} are unchanged: {s.fault}" for s in failed]
         return SignalOutput(samples, None, signals.rate_hz, faults)
-    assert signals.rows is not None
-    beats, faults = np.full((len(signals.rows), model.spec.length), np.nan), []
-    for index, row in enumerate(signals.rows):
+    beats, faults = np.full((len(signals.samples), model.spec.length), np.nan), []
+    for index, (row, beat, fault) in enumerate(signals.beats()):
         try:
-            if index in signals.faults:
-                raise InputError(signals.faults[index])
-            beats[index] = _beat(model, task, signals.samples[index])
+            if fault:
+                raise InputError(fault)
+            beats[index] = _beat(model, task, beat)
         except InputError as error:
             faults.append(f"{path}, row {row}: {error}")
     if len(faults) == len(beats):
@@ -86,5 +90,7 @@ def write_output(made: SignalOutput, out: Path) -> None:
 
         soundfile.write(content, made.samples, made.rate_hz, "FLOAT", format="WAV")
     else:
-        raise InputError(f"{out}: only a WAV file has the sample rate that one needs. Use .csv.")
+        raise InputError(
+            f"{out}: the source gives no sample rate, which a WAV file needs. Use .csv."
+        )
     write_whole(out, content.getvalue())

@@ -124,7 +124,7 @@ def summarize(model: SignalPredictor, request: EvalRequest) -> Summary:
         raise InputError(
             "--repeats and --held-out are for images. Put the signals to score in val/."
         )
-    found = open_signals(data := request.data, model.spec)
+    found = open_signals(data := request.data, model, request.lead)
     split, examples = found.scored()
     result = evaluate_signals(model, examples)
     facts = {

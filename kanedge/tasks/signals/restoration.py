@@ -19,6 +19,13 @@ def interpolated(samples: Array) -> Array:
     return np.interp(np.arange(len(samples)), known, samples[known])
 
 
+def without_gaps(samples: Array) -> Array:
+    """As `interpolated`, for samples that may have no gap, or nothing else."""
+    if (known := np.isfinite(samples)).all():
+        return samples
+    return interpolated(samples) if known.any() else np.zeros(len(samples))
+
+
 def bridged(samples: Array, guess: Array, usual_error: float) -> Array:
     """Gaps follow the guess, shifted so that it meets the samples on either side."""
     known = np.isfinite(samples)

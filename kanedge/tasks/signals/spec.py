@@ -14,6 +14,8 @@ from kanedge.runtime.spec import MAX_SIDE, MID_GREY, Record, Spec
 LEVELS_PER_UNIT = 16
 """So that 8 bits span 8 standard deviations each way."""
 SHORTEST, BLOCK = 32, 8
+EARLIEST = 0.8
+"""Of the usual interval. It is the common rule for a premature beat, where none was fitted."""
 
 
 def padded(length: int) -> int:
@@ -41,6 +43,18 @@ class NormalStats(Record):
         return self
 
 
+class BeatCut(Record):
+    """How beats are cut from a recording: a window of one duration around each peak."""
+
+    samples: float = Field(ge=8, le=1 << 20)
+    """The window's length in the recording, before it is resampled to the network's."""
+    peak: float = Field(ge=0, le=1)
+    """The peak's place in it."""
+    polarity: int = Field(ge=-1, le=1)
+    earliest: float = Field(default=EARLIEST, gt=0, lt=1)
+    """A beat that comes sooner than this share of the usual interval is an anomaly."""
+
+
 class SignalSpec(Spec):
     takes: Literal["signals"] = "signals"
     size: tuple[Annotated[int, Field(ge=SHORTEST, le=MAX_SIDE)], Literal[1]]
@@ -48,12 +62,20 @@ class SignalSpec(Spec):
     aligned: bool = True
     """It learned from whole beats, each cut at the same point. Otherwise from sliding windows."""
     rate_hz: int | None = Field(default=None, gt=0)
-    """Of the recordings that its sliding windows came from, where their files said."""
+    """Of the recordings that it learned from, where their files said."""
+    cut: BeatCut | None = None
+    """Where it learned from beats that were cut from recordings, at `rate_hz`."""
+    lead: str | None = None
+    """The one to take from a recording of several."""
     normal: NormalStats | None = None
 
     @property
     def length(self) -> int:
         return self.size[0]
+
+    @property
+    def earliest(self) -> float:
+        return self.cut.earliest if self.cut else EARLIEST
 
     @property
     def scaling(self) -> tuple[tuple[float, ...], tuple[float, ...]]:

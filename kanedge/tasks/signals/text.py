@@ -5,6 +5,7 @@ import re
 import unicodedata
 from array import array
 from collections import Counter, defaultdict
+from collections.abc import Iterable, Iterator
 from dataclasses import dataclass, field
 from functools import lru_cache, partial
 from itertools import chain, islice, zip_longest
@@ -14,10 +15,11 @@ import numpy as np
 
 from kanedge.arrays import Array
 from kanedge.errors import InputError
-from kanedge.io.text_files import SAMPLED_LINES, find_delimiter, iter_rows, mostly
+from kanedge.io.text_files import SAMPLED_LINES, Block, Row, find_delimiter, iter_blocks, mostly
 from kanedge.tasks.signals.spec import SHORTEST
 
 MAX_TEXT_BYTES = 256 << 20
+"""Of a table of beats, which is read whole."""
 MOST_OTHER_COLUMNS = 3
 """Beside a beat's samples: a label, an index and the like."""
 _MISSING = re.compile(r"|n/?a|null|none|[-?]|#n/[a-z]|#nv|#\S+[!?]|##+|err:\d+", re.IGNORECASE)
@@ -29,7 +31,7 @@ _THOUSANDS = re.compile(r"-?[1-9]\d{0,2}([., '])\d{3}(\1\d{3})*((?!\1)[.,]\d+|(?
 
 
 @dataclass(frozen=True)
-class Table:
+class NumberTable:
     values: Array
     """float64 (rows, columns), NaN where a cell is missing or is text."""
     rows: Array
@@ -121,52 +123,111 @@ def _split_preamble(sample: list[list[str]]) -> tuple[int, str]:
     return count, usual
 
 
-def read_numbers(path: Path, length: int | None) -> Table:
+class NumberReader:
     """The rows of data, without those above and below. `length` is a beat's, if it is known."""
-    if path.stat().st_size > MAX_TEXT_BYTES:
-        raise InputError(f"{path}: text is limited to {MAX_TEXT_BYTES >> 20} MiB. Use .npy or WAV.")
-    # Excel's plain CSV is in the local code page, but its numbers are ASCII in all of them.
-    stream = iter_rows(path, partial(_delimiter, path), errors="replace")
-    if not (start := list(islice(stream, SAMPLED_LINES))):
-        raise InputError(f"{path}: the file is empty")
-    first, usual = _split_preamble([cells[:SAMPLED_LINES] for _, cells in start])
-    if first == len(start):
-        raise InputError(f"{path}: it holds no numbers")
-    decimal = _decimal_mark(path, [cells[:SHORTEST] for _, cells in start[first:]])
-    preamble = [cells for _, cells in start[:first] if cells not in ([""], ["-"])]
-    flat, rows, widths, end = array("d"), array("q"), array("q"), 0
-    words: dict[int, dict[int, str]] = defaultdict(dict)
-    for number, cells in chain(start[first:], stream):
-        if cells in preamble:  # As where files were joined.
-            continue
+
+    def __init__(self, path: Path, length: int | None) -> None:
+        # Excel's plain CSV is in the local code page, but its numbers are ASCII in all of them.
+        self._blocks = iter_blocks(path, partial(_delimiter, path), errors="replace")
+        rows = next(self._blocks, Block(path, ",", 0, [])).rows()
+        if not (start := list(islice(rows, SAMPLED_LINES))):
+            raise InputError(f"{path}: the file is empty")
+        first, self._usual = _split_preamble([cells[:SAMPLED_LINES] for _, cells in start])
+        if first == len(start):
+            raise InputError(f"{path}: it holds no numbers")
+        self._path, self._rows = path, [*start[first:], *rows]
+        self._decimal = _decimal_mark(path, [cells[:SHORTEST] for _, cells in start[first:]])
+        self._preamble = [cells for _, cells in start[:first] if cells not in ([""], ["-"])]
+        counts = Counter(len(cells) for _, cells in self._rows)
+        fitting = range(length, length + MOST_OTHER_COLUMNS + 1) if length else ()
+        self.width = max(counts, key=lambda width: (width in fitting, counts[width]))
+        self._header = self._find_header()
+        self._next = next(self._blocks, None)
+
+    def _find_header(self) -> list[str]:
+        # A padded title is mostly empty, and units and settings have fewer different words.
+        full = [row for row in self._preamble if len(row) <= 2 * sum(map(bool, row))]
+        fitting = [row for row in full if len(row) == self.width]
+        if not fitting and 1 < self.width < SHORTEST:
+            # Loggers leave out a row's last cells where they are empty, or add one that always is.
+            least = self.width - all(not cells[-1] for _, cells in self._rows)
+            fitting = [row + [""] * (self.width - len(row)) for row in full if len(row) >= least]
+        best = max(
+            fitting, key=lambda row: len({c for c in row if _parse(c)[1] == "w"}), default=[]
+        )
+        return [cell.strip().strip("'") for cell in best]
+
+    def _values(self, cells: list[str]) -> tuple[list[float], dict[int, str], bool]:
+        """A row's numbers, its text by column, and whether it is data."""
         try:
-            plain = cells if decimal == "." else [cell.replace(",", ".") for cell in cells]
-            values, is_data = list(map(float, plain)), True
+            plain = cells if self._decimal == "." else [cell.replace(",", ".") for cell in cells]
+            return list(map(float, plain)), {}, True
         except ValueError:
-            values, types = [], ""
-            for column, cell in enumerate(cells):
-                value, kind = _parse(cell, decimal)
-                values.append(value)
-                types += kind
-                if kind in "tw":
-                    words[column][len(rows)] = cell.strip()
-            is_data = _is_data(types, usual)
-        flat.fromlist(values if is_data else [math.nan] * len(cells))
-        rows.append(number)
-        widths.append(len(cells))
-        end = len(rows) if is_data or not end else end
-    counts = Counter(widths)
-    fitting = range(length, length + MOST_OTHER_COLUMNS + 1) if length else ()
-    width = max(counts, key=lambda w: (w in fitting, counts[w]))
-    if len(rows) * width > 4 * len(flat) + 100_000:
-        raise InputError(f"{path}: its rows differ too much in length to be one table")
-    whole = np.equal(widths, width)
-    table = np.full((len(rows), width), np.nan)
-    table[whole] = np.asarray(flat)[whole.repeat(widths)].reshape(-1, width)
-    # A padded title is mostly empty, and units and settings have fewer different words than names.
-    full = [row for row in preamble if len(row) == width <= 2 * sum(map(bool, row))]
-    header = max(full, key=lambda row: len({c for c in row if _parse(c)[1] == "w"}), default=[])
-    header = [cell.strip().casefold() for cell in header]
-    odd = {row: widths[row] for row in np.flatnonzero(~whole[:end]).tolist()}
-    kept = {column: {r: w for r, w in by.items() if r < end} for column, by in words.items()}
-    return Table(table[:end], np.asarray(rows[:end]), header, kept, odd)
+            values, types = zip(*(_parse(cell, self._decimal) for cell in cells), strict=True)
+        words = {at: cells[at].strip() for at, kind in enumerate(types) if kind in "tw"}
+        is_data = _is_data("".join(types), self._usual)
+        return list(values) if is_data else [math.nan] * len(cells), words, is_data
+
+    def _table(self, given: Iterable[Row], is_last: bool) -> NumberTable:
+        flat, rows, widths, end, width = array("d"), array("q"), array("q"), 0, self.width
+        words: dict[int, dict[int, str]] = defaultdict(dict)
+        named = len(self._header) if width < SHORTEST else 0
+        for number, cells in given:
+            if cells in self._preamble:  # As where files were joined.
+                continue
+            if width != len(cells) <= named:
+                cells = (cells + [""] * width)[:width]
+            values, text, is_data = self._values(cells)
+            for column, word in text.items():
+                words[column][len(rows)] = word
+            flat.fromlist(values)
+            rows.append(number)
+            widths.append(len(cells))
+            end = len(rows) if is_data or not is_last else end
+        if len(rows) * width > 4 * len(flat) + 100_000:
+            raise InputError(f"{self._path}: its rows differ too much in length to be one table")
+        whole = np.equal(widths, width)
+        table = np.full((len(rows), width), np.nan)
+        table[whole] = np.asarray(flat)[whole.repeat(widths)].reshape(-1, width)
+        odd = {row: widths[row] for row in np.flatnonzero(~whole[:end]).tolist()}
+        kept = {column: {r: w for r, w in by.items() if r < end} for column, by in words.items()}
+        return NumberTable(table[:end], np.asarray(rows[:end]), self._header[:width], kept, odd)
+
+    def _later(self) -> Iterator[Block]:
+        while block := self._next:
+            self._next = next(self._blocks, None)
+            yield block
+
+    def whole(self) -> NumberTable:
+        if self._path.stat().st_size > MAX_TEXT_BYTES:
+            raise InputError(
+                f"{self._path}: beats are limited to {MAX_TEXT_BYTES >> 20} MiB of text"
+            )
+        return self._table(chain(self._rows, *(block.rows() for block in self._later())), True)
+
+    def first(self) -> NumberTable:
+        """Its first rows, which show what each column holds."""
+        return self._table(self._rows, self._next is None)
+
+    def _plain(self, block: Block, columns: list[int]) -> NumberTable | None:
+        """Ten times as fast, for lines that are all alike, with a number in each of `columns`."""
+        lines, text = block.lines, "".join(block.lines)
+        if not self._header and text.count(block.delimiter) != len(lines) * (self.width - 1):
+            return None
+        if self._decimal == "," != block.delimiter:
+            lines = text.replace(",", ".").splitlines()
+        values = np.full((len(block.lines), self.width), np.nan)
+        try:
+            found = np.loadtxt(lines, float, None, block.delimiter, usecols=columns, ndmin=2)
+        except ValueError:
+            return None
+        if len(found) != len(values):
+            return None
+        values[:, columns] = found
+        return NumberTable(values, block.before + 1 + np.arange(len(values)))
+
+    def rest(self, columns: list[int]) -> Iterator[NumberTable]:
+        """The rows after `first`, a part at a time. Only `columns` need be filled."""
+        for block in self._later():
+            plain = self._plain(block, columns) if block.lines[0].strip() else None
+            yield plain or self._table(block.rows(), self._next is None)

@@ -33,6 +33,11 @@ _HELD_OUT, _FALSE_ALARMS = 0.2, 0.05  # shares of the normal windows
 _MOST_FITTED, _MOST_VALIDATED = 2000, 300
 _WARP = np.array([0.005, 0.015, 0.015, 0.005])  # of a window, at its ends and between
 _LEAST_SPREAD = 0.15  # of a latent. In a narrower direction, rounding would sway the score.
+_MARGIN = 3
+"""Times the score that nine in ten held-out beats of a recording stay under. Those follow the
+training beats in time, so they show little of how a normal beat drifts, and a few may be abnormal.
+"""
+_EARLY_SPREADS, _EARLIEST = 4, (0.6, 0.9)  # robust standard deviations, and shares of an interval
 _POOR = 0.5  # The error of a model that has learned too little.
 _PRIOR = 0.1  # Twice the variance of the noise that a variational decoder assumes.
 
@@ -69,26 +74,44 @@ def _source(examples: list[SignalWindow], spec: SignalSpec) -> Source:
     return Source(len(examples), read, np.ones((256, 0), bool), 1.0, vary)
 
 
-def _parted(sets: list[SignalSet], seed: int) -> tuple[list[SignalWindow], list[SignalWindow]]:
+def _with_timing(spec: SignalSpec, train: list[SignalWindow]) -> SignalSpec:
+    """How early a normal beat may be follows from how much the normal intervals vary."""
+    intervals = np.array([e.interval for e in train if e.interval is not None and not e.abnormal])
+    if not spec.cut or not len(intervals):
+        return spec
+    spread = 1.4826 * np.median(abs(intervals - np.median(intervals)))
+    earliest = float(np.clip(1 - _EARLY_SPREADS * spread, *_EARLIEST))
+    return spec.updated(cut=spec.cut.model_dump() | {"earliest": earliest})
+
+
+def _parted(
+    spec: SignalSpec, sets: list[SignalSet], seed: int
+) -> tuple[list[SignalWindow], list[SignalWindow]]:
     """The normal windows that train the weights, and those held out to set the threshold."""
     train = [example for found in sets for example in found.train]
     # A copy on both sides would set the threshold too low.
-    normal = list({e.key: e for e in train if not e.abnormal}.values())
+    normal = list({e.key: e for e in train if not e.abnormal and not e.is_early(spec)}.values())
     if len(normal) < FEWEST_NORMAL:
         raise InputError(
             f"{sets[0].folder}: training needs {FEWEST_NORMAL} different normal windows outside "
             f"val/, and has {len(normal)}. A normal beat's label is 1, or the word normal."
         )
-    if sets[0].aligned:
+    if spec.aligned and not spec.cut:
         normal = [normal[at] for at in np.random.default_rng(seed).permutation(len(normal))]
     held = min(round(_HELD_OUT * len(normal)), _MOST_FITTED)
-    kept = normal[: -held - (0 if sets[0].aligned else 3)]  # Neighbouring windows share samples.
+    kept = normal[: -held - (0 if spec.aligned else 3)]  # Neighbouring windows share samples.
     say(
-        f"Learning from {len(kept)} normal {'beats' if sets[0].aligned else 'sliding windows'} of "
-        f"{sets[0].length} samples. {held} more set the threshold."
+        f"Learning from {len(kept)} normal {'beats' if spec.aligned else 'sliding windows'} of "
+        f"{spec.length} samples. {held} more set the threshold."
     )
-    if unlabelled := sum(example.abnormal is None for example in train):
+    if unlabelled := sum(example.abnormal is None for example in normal):
         say(f"{unlabelled} windows have no label, and are taken to be normal.")
+    if spec.cut:
+        early = sum(example.is_early(spec) for example in train)
+        say(
+            f"A beat that comes before {spec.earliest:.0%} of the usual interval is early, and "
+            f"will be flagged. {early} such were left out."
+        )
     return kept, normal[-held:]
 
 
@@ -105,7 +128,8 @@ def _fitted(
     # A score needs the latents' spread, and the threshold needs scores.
     unlimited = model.spec.updated(normal=normal | {"threshold": 1, "usual_error": 1})
     results = list(map(SignalPredictor(unlimited, model.backend).predict, stacked(held)))
-    limit = np.quantile([result.score for result in results], 1 - _FALSE_ALARMS, method="higher")
+    share, margin = (0.9, _MARGIN) if model.spec.cut else (1 - _FALSE_ALARMS, 1)
+    limit = margin * np.quantile([result.score for result in results], share, method="higher")
     usual = np.median([result.error for result in results])
     return model.spec.updated(normal=normal | {"threshold": limit, "usual_error": usual})
 
@@ -117,10 +141,15 @@ def _opened(config: ModelConfig, folders: Sequence[Path]) -> tuple[SignalSpec, l
     start = config.start.spec.as_kind(SignalSpec) if config.start else None
     if start and size[0] not in (None, start.length):
         raise InputError(f"--from keeps its model's window of {start.length} samples")
-    first = open_signals(folders[0], start or size[0])
-    values = {"size": (first.length, 1), "aligned": first.aligned, "rate_hz": first.rate_hz}
-    spec = SignalSpec.checked(str(folders[0]), values)
-    return spec, [first, *(open_signals(folder, spec) for folder in folders[1:])]
+    lead, slide = config.given.get("lead"), config.given.get("aligned") is False
+    if start and start.aligned and slide:
+        raise InputError("--from keeps its model's beats, so it takes no --sliding")
+    # Beats are cut anew for a new patient or lead, but sliding windows keep their rate.
+    model = size[0] if not start else start.length if start.aligned else start
+    first = open_signals(folders[0], model, lead or (start.lead if start else None), slide)
+    spec = first.spec.model_copy(update={"normal": None})
+    sets = [first, *(open_signals(folder, spec, lead) for folder in folders[1:])]
+    return _with_timing(spec, [example for found in sets for example in found.train]), sets
 
 
 def training_task(config: ModelConfig, folders: Sequence[Path], seed: int) -> TrainingTask:
@@ -130,7 +159,7 @@ def training_task(config: ModelConfig, folders: Sequence[Path], seed: int) -> Tr
         say(f"Left out: {fault}")
     if left_out[10:]:
         say(f"and {len(left_out) - 10} more. `kanedge check` lists them.")
-    kept, held = _parted(sets, seed)
+    kept, held = _parted(spec, sets, seed)
     model = config.built(spec, seed)
     torch.manual_seed(seed)
     done = [spec]

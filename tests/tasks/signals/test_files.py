@@ -171,6 +171,21 @@ def test_blank_rows_within_a_column_are_mentioned(tmp_path, capsys):
     assert np.array_equal(read.samples, TRACE) and "row 51: blank" in capsys.readouterr().err
 
 
+@pytest.mark.parametrize(
+    "rows",
+    [
+        [[i, label, *beat] for i, (label, beat) in enumerate(zip(LABELS, BEATS, strict=True))],
+        [[i, *beat] for i, beat in enumerate(BEATS, 1)],
+        [[1234, *beat] for beat in BEATS],
+        [[0.81 * i + 12.5, *beat] for i, beat in enumerate(BEATS)],
+        [[*beat, 1, 2] for beat in BEATS],
+    ],
+)
+def test_an_unnamed_index_id_or_time_beside_a_few_beats_is_never_learned_from(tmp_path, rows):
+    with pytest.raises(InputError, match=r"[Hh]ead"):
+        open_signals(saved(tmp_path, lines(rows)))
+
+
 def test_whole_counts_are_samples_and_not_labels(tmp_path):
     counts = (BEATS * 20).astype(int)
     assert np.array_equal(read_signals(saved(tmp_path, lines(counts)), 40).samples, counts)
@@ -201,12 +216,15 @@ def test_a_label_never_stands_in_for_a_lost_sample(tmp_path):
         ([], "empty"),
         (["just a note"], "no numbers"),
         (["512,498", "510,497", "514,499"], "one number or two.*sep=;"),
-        (["sep=,", "512,498", "510,497", "514,499"], "2 columns"),
+        (["sep=,", "512,498", "510,497", "514,499"], "2 leads.*--lead"),
         (["0,1;987", "0,2;1.024", "0,3;1.100"], "thousands"),
         (["0.1", '"0.2', "0.3"], "not valid CSV"),
         (lines([1, *beat, "ok"] for beat in BEATS), "column 1 or column 42.*header"),
         (["987", "1.024", "1.100"], "thousands"),
-        (["0.0,0.1,0.5", "0.1,0.7,0.2", "0.2,0.3,0.4", "0.3,0.1,0.1"], "2 columns"),
+        (["0.0,0.1,0.5", "0.1,0.7,0.2", "0.2,0.3,0.4", "0.3,0.1,0.1"], "2 leads.*--lead"),
+        (["360", *lines(TRACE[:, None])], "row 1: 360 is far from the samples"),
+        (lines([i, *beat[1:]] for i, beat in enumerate(BEATS, 120)), "column 1 is unlike"),
+        (lines([*beat[1:], 1234] for beat in BEATS), "column 40 is unlike"),
         ([f"{t},0.{t % 7}" for t in (1, 2, 3, 4, 9, 10)], "row 5: the time jumps"),
     ],
 )
