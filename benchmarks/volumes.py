@@ -31,7 +31,7 @@ def trained(folder: Path, quick: bool) -> dict[str, Path]:
     """The default network, with the window that large scans get. Quick, it has random weights."""
     out = folder / "model.safetensors"
     if quick:
-        from kanedge.io.nifti.modalities import SEQUENCES
+        from kanedge.io.volumes.modalities import SEQUENCES
         from kanedge.models.checkpoint import save_checkpoint
         from kanedge.tasks.volumes.spec import VolumeSpec
         from kanedge.training.task import ModelConfig

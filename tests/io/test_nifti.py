@@ -7,8 +7,8 @@ import numpy as np
 import pytest
 
 from kanedge import InputError
-from kanedge.io.nifti.files import packed, read_nifti
-from kanedge.io.nifti.modalities import SEQUENCES
+from kanedge.io.volumes.modalities import SEQUENCES
+from kanedge.io.volumes.nifti import packed, read_nifti
 from tests.volumes import NEW_NAMES, OLD_NAMES, banded, heads, save, turned, write_decathlon
 
 EYE = np.eye(4)

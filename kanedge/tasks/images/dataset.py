@@ -18,8 +18,8 @@ from kanedge.data.masks import MaskCoding
 from kanedge.data.splits import hold_out
 from kanedge.data.validation import resolve_coding, shape_classes, validate_example
 from kanedge.errors import InputError
-from kanedge.io.nifti.search import nifti_files
 from kanedge.io.photos import Photo, open_image, read_photo, upright_size
+from kanedge.io.volumes.search import volume_files
 from kanedge.metrics.segmentation import IGNORE
 from kanedge.progress import say, tracked
 
@@ -57,7 +57,7 @@ class Dataset:
 
     @property
     def why_empty(self) -> str:
-        if not self.faults and nifti_files(self.folder):
+        if not self.faults and volume_files(self.folder):
             return f"{self.folder} holds volumes and no images. Use a model such as ukan-se-3d."
         if not self.faults:
             return ". ".join([f"{self.folder}: no images found", *self.notes])

@@ -10,7 +10,7 @@ import numpy as np
 
 from kanedge.data.audit import LEVELS, Issue, abridged, passes
 from kanedge.data.listing import Listing
-from kanedge.io.nifti.search import labelled_case, nifti_files
+from kanedge.io.volumes.search import labelled_case, volume_files
 from kanedge.reports import write_page
 from kanedge.reports.pictures import data_uri
 from kanedge.reports.tables import Table, table_row
@@ -44,10 +44,12 @@ class VolumeAudit:
 
 
 def holds_volumes(folder: Path) -> bool:
-    """A set of photos may hold a stray NIfTI file, and a set of volumes some previews."""
-    if not folder.is_dir() or not (paths := nifti_files(folder)):
+    """A set of photos may hold a stray volume, and a set of volumes some previews."""
+    if not folder.is_dir():
         return False
-    return any(labelled_case(p, folder) is not None for p in paths) or not Listing(folder).photos
+    if any(labelled_case(p, folder) is not None for p in volume_files(folder, series=False)):
+        return True
+    return not Listing(folder).photos and bool(volume_files(folder))
 
 
 def _presence(value: int, splits: dict[str, list[VolumeInfo]]) -> ClassPresence:

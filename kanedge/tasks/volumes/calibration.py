@@ -11,8 +11,8 @@ from kanedge.arrays import Array, Mask, subsample
 from kanedge.compiler.validation.data import FEWEST_CALIBRATED, CalibrationData, ValidationSet
 from kanedge.data.synthetic.volumes import draw_head
 from kanedge.errors import Failure, InputError
-from kanedge.io.nifti.modalities import read_scan
-from kanedge.io.nifti.search import find_scans
+from kanedge.io.volumes.modalities import read_scan
+from kanedge.io.volumes.search import find_scans
 from kanedge.metrics.segmentation import IGNORE
 from kanedge.progress import say
 from kanedge.tasks.images.gate import SegmentationGate

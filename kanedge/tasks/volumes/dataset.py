@@ -15,10 +15,11 @@ from kanedge.data.group_table import find_table, read_groups
 from kanedge.data.listing import Listing
 from kanedge.data.splits import held_out
 from kanedge.errors import InputError
-from kanedge.io.nifti.dataset_json import dataset_json_near, read_dataset_json
-from kanedge.io.nifti.grid import VoxelGrid
-from kanedge.io.nifti.modalities import plain_modalities, read_scan, stem
-from kanedge.io.nifti.scan import Volume
+from kanedge.io.volumes.dataset_json import dataset_json_near, read_dataset_json
+from kanedge.io.volumes.formats import stem
+from kanedge.io.volumes.grid import VoxelGrid
+from kanedge.io.volumes.modalities import plain_modalities, read_scan
+from kanedge.io.volumes.scan import Volume
 from kanedge.progress import say, tracked
 from kanedge.tasks.volumes.labels import (
     HOW_TO_NAME,
@@ -215,7 +216,7 @@ def index_volumes(folder: Path, splits: Collection[str | None] | None) -> Volume
 
 
 def open_volumes(folder: Path, splits: Collection[str | None] | None = LEARNED) -> VolumeSet:
-    """As `survey`, naming what was left out, and refusing a set with nothing left."""
+    """As `index_volumes`, naming what was left out, and refusing a set with nothing left."""
     dataset = index_volumes(folder, splits)
     messages = [fault.message for fault in dataset.faults]
     if not dataset.volumes:

@@ -6,7 +6,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from kanedge.arrays import Array, Mask
-from kanedge.io.nifti.scan import Volume
+from kanedge.io.volumes.scan import Volume
 from kanedge.metrics.segmentation import ClassScore, class_score, mean_known, overlap
 from kanedge.tasks.volumes.dataset import VolumeInfo, VolumeSet
 from kanedge.tasks.volumes.predictor import VolumePredictor

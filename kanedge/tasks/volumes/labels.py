@@ -10,9 +10,9 @@ from kanedge.arrays import Array, Mask
 from kanedge.data.class_list import find_class_list
 from kanedge.data.listing import Listing
 from kanedge.errors import InputError
-from kanedge.io.nifti.dataset_json import dataset_json_near, read_dataset_json
-from kanedge.io.nifti.files import read_nifti
-from kanedge.io.nifti.scan import Volume
+from kanedge.io.volumes.dataset_json import dataset_json_near, read_dataset_json
+from kanedge.io.volumes.formats import read_volume
+from kanedge.io.volumes.scan import Volume
 from kanedge.metrics.segmentation import IGNORE
 from kanedge.runtime.spec import MAX_CLASSES, class_name
 from kanedge.tasks.volumes.spec import MAX_LABEL
@@ -38,9 +38,12 @@ class LabelScheme:
 
 def read_label(path: Path, scan: Volume) -> Array:
     """Its values as unsigned integers, stored as the scan is."""
-    label = read_nifti(path)
+    label = read_volume(path)
     if len(label.channels) > 1:
-        raise InputError(f"{path}: a label has three axes, with one value in each voxel")
+        raise InputError(
+            f"{path}: a label has three axes, with one value in each voxel. "
+            "In 3D Slicer, export the segments as a labelmap."
+        )
     if how := label.grid.differs_from(scan.grid):
         raise InputError(f"{path} is not on the grid of {scan.name}: {how}")
     values = label.channels[0]

@@ -8,13 +8,14 @@ from pathlib import Path
 from kanedge.data.example import Fault
 from kanedge.data.layout import plain_folders, sibling_splits, split_named
 from kanedge.errors import InputError
-from kanedge.io.nifti.files import is_our_mask
-from kanedge.io.nifti.modalities import ScanFiles, scan_files, split_name, stem
-from kanedge.io.nifti.search import case_beside, labelled_case, nifti_files
+from kanedge.io.volumes.formats import format_name, stem
+from kanedge.io.volumes.modalities import ScanFiles, scan_files, split_name
+from kanedge.io.volumes.nifti import is_our_mask
+from kanedge.io.volumes.search import case_beside, labelled_case, volume_files
 
 _DECATHLON = re.compile(r"(?:images|labels|masks)(tr|ts|va|val)", re.IGNORECASE)
-_ROLE_FOLDER = re.compile(r"(?:seg|segmentation|volume|scan)s?", re.IGNORECASE)
-_SCAN_WORDS = "image|img|imaging|volume|vol|scan"
+_ROLE_FOLDER = re.compile(r"(?:seg|segmentation|volume|scan|dicom)s?", re.IGNORECASE)
+_SCAN_WORDS = "image|img|imaging|volume|vol|scan|dicom"
 _BRATS_PART = re.compile(r"brats.*(validation)[_-]?data", re.IGNORECASE)
 _SPLITS = {"tr": "images", "ts": "test", "va": "val", "val": "val", "validation": "val"}
 _PATIENT = re.compile(
@@ -47,7 +48,9 @@ def layout_name(cases: list[VolumeCase]) -> str:
     if any(_DECATHLON.fullmatch(case.label.parent.name) for case in cases):
         return "Decathlon"
     by_sequence = (isinstance(split_name(case.files.paths[0])[1], str) for case in cases)
-    return "BraTS" if any(by_sequence) else "NIfTI"
+    return (
+        "BraTS" if any(by_sequence) else format_name(cases[0].files.paths[0]) if cases else "NIfTI"
+    )
 
 
 def _possible_cases(path: Path, is_alone: bool) -> list[str]:
@@ -68,7 +71,7 @@ def find_cases(
     labels: dict[tuple[tuple[str, ...], str], list[Path]] = defaultdict(list)
     scans: dict[tuple[tuple[str, ...], str], list[Path]] = defaultdict(list)
     places = {}
-    for path in nifti_files(folder):
+    for path in volume_files(folder):
         if (case := labelled_case(path, folder)) is not None:
             labels[_place(path, folder), case.casefold()].append(path)
         elif not is_our_mask(path):

@@ -11,9 +11,9 @@ import numpy as np
 
 from kanedge.arrays import Array, Mask
 from kanedge.errors import InputError
-from kanedge.io.nifti.modalities import read_scan
-from kanedge.io.nifti.scan import Volume, scan_of
-from kanedge.io.nifti.search import one_scan
+from kanedge.io.volumes.modalities import read_scan
+from kanedge.io.volumes.scan import Volume, scan_of
+from kanedge.io.volumes.search import one_scan
 from kanedge.runtime.backends.base import Backend
 from kanedge.tasks.volumes.spec import VolumeSpec
 from kanedge.tasks.volumes.view import VolumeView, view_of
@@ -65,7 +65,7 @@ class VolumeResult:
 
     def to_nifti(self) -> Any:
         """A nibabel image, placed as the scan is, with the label values of the training set."""
-        from kanedge.io.nifti.files import label_image
+        from kanedge.io.volumes.nifti import label_image
 
         values = list(self.spec.labels.values())
         return label_image(np.array(values, np.min_scalar_type(max(values)))[self.mask], self.scan)
@@ -80,7 +80,7 @@ class VolumePredictor:
         return list(self.spec.classes)
 
     def predict(self, volume: Any, affine: Array | None = None) -> VolumeResult:
-        """Segment a NIfTI file, one case's files or folder, a nibabel image, or an array.
+        """Segment a volume's file, one case's files or folder, a nibabel image, or an array.
 
         An array is (i, j, k), or (i, j, k, modalities) in the model's order. It needs its 4x4
         `affine`, from voxels to millimetres towards the right, front and head, as nibabel has it.
@@ -96,7 +96,7 @@ class VolumePredictor:
         if paths and all(isinstance(path, str | os.PathLike) for path in paths):
             files = one_scan([Path(path) for path in paths], self.spec.modalities)
             return self.predict_scan(read_scan(files, self.spec.modalities))
-        from kanedge.io.nifti.files import from_image
+        from kanedge.io.volumes.nifti import from_image
 
         return self.predict_scan(from_image(volume))
 

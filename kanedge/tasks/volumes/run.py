@@ -1,7 +1,8 @@
-"""Segmenting NIfTI files one after another: a line for each scan, with its mask and its picture."""
+"""Segmenting volumes one after another: a line for each scan, with its mask and its picture."""
 
 import io
 import re
+import secrets
 import sys
 from collections import Counter, defaultdict
 from collections.abc import Iterable, Iterator, Sequence
@@ -14,11 +15,14 @@ from typing import Any
 from PIL import Image
 
 from kanedge.errors import Failure, InputError
-from kanedge.io.nifti.files import packed
-from kanedge.io.nifti.modalities import ScanFiles, read_scan, split_name, stem
-from kanedge.io.nifti.search import find_scans
 from kanedge.io.outputs import MARK, OutputFolder
+from kanedge.io.passed_over import PassedOver
+from kanedge.io.volumes.formats import is_series, stem
+from kanedge.io.volumes.modalities import ScanFiles, read_scan, split_name
+from kanedge.io.volumes.nifti import packed
+from kanedge.io.volumes.search import find_scans
 from kanedge.io.writers import Layout
+from kanedge.progress import say
 from kanedge.tasks.interface import Failures, RunRequest
 from kanedge.tasks.volumes.predictor import VolumePredictor, VolumeResult
 from kanedge.tasks.volumes.slices import slices, with_key
@@ -69,7 +73,8 @@ def _names(scans: Sequence[ScanFiles]) -> dict[ScanFiles, str]:
         for files, parts in folders.items():
             own = [*compress(parts, apart), name]
             names[files] = "_".join(filter(None, own)) or "".join(parts[-1:]) or "mask"
-    return names
+    # As for any DICOM file, whose folders are often named after the patient.
+    return names | {f: f"dicom-{secrets.token_hex(6)}" for f in scans if is_series(f.paths[0])}
 
 
 def _reading(
@@ -105,11 +110,13 @@ def segmented(
 ) -> Iterator[VolumeReading | Failure]:
     """A scan that cannot be used is named, and the others go on."""
     if any("://" in source for source in sources):  # Not repeated, since it may hold a password.
-        raise InputError("this model takes NIfTI files and folders, not a stream")
+        raise InputError("this model takes volumes in files and folders, not a stream")
     paths = [Path(source) for source in sources]
     if not any(path.exists() for path in paths):
         raise InputError(f"{paths[0]}: no such file or folder")
-    found = list(find_scans(paths, model.spec.modalities))
+    found = list(find_scans(paths, model.spec.modalities, passed := PassedOver()))
+    if summary := passed.summary():
+        say(summary)
     names = _names([files for files in found if isinstance(files, ScanFiles)])
     folder = OutputFolder(out) if out else None
 

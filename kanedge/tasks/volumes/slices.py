@@ -6,7 +6,7 @@ import cv2
 import numpy as np
 
 from kanedge.arrays import Array, Mask, Rgb
-from kanedge.io.nifti.scan import Volume
+from kanedge.io.volumes.scan import Volume
 from kanedge.tasks.images.overlay import legend, overlay
 from kanedge.tasks.images.spec import ImageSpec
 from kanedge.tasks.volumes.intensity import intensity_stats, to_levels

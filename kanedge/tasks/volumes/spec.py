@@ -5,7 +5,7 @@ from typing import Annotated, Literal
 
 from pydantic import Field, model_validator
 
-from kanedge.io.nifti.scan import MAX_MODALITIES
+from kanedge.io.volumes.scan import MAX_MODALITIES
 from kanedge.runtime.spec import MAX_CLASSES, MID_GREY, Spec
 
 MIDDLE, LEVELS_PER_DEVIATION = 128, 32

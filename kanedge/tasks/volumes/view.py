@@ -12,8 +12,8 @@ import numpy as np
 
 from kanedge.arrays import Array, Bounds, Mask, bounds
 from kanedge.errors import InputError
-from kanedge.io.nifti.grid import VoxelGrid
-from kanedge.io.nifti.scan import MAX_VALUES, Volume
+from kanedge.io.volumes.grid import VoxelGrid
+from kanedge.io.volumes.scan import MAX_VALUES, Volume
 from kanedge.runtime.masks import class_mask
 from kanedge.tasks.volumes.intensity import IntensityStats, intensity_stats, to_levels
 from kanedge.tasks.volumes.spec import VolumeSpec

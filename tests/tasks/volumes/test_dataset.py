@@ -7,7 +7,7 @@ import numpy as np
 import pytest
 
 from kanedge import InputError
-from kanedge.io.nifti.modalities import SEQUENCES
+from kanedge.io.volumes.modalities import SEQUENCES
 from kanedge.tasks.volumes.audit import audit_volumes, holds_volumes
 from kanedge.tasks.volumes.augment import VolumeAugmentation, safe_flips
 from kanedge.tasks.volumes.dataset import open_scored_volumes, open_volumes

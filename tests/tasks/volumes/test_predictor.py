@@ -7,7 +7,7 @@ from scipy import ndimage
 from scipy.spatial.transform import Rotation
 
 from kanedge import InputError
-from kanedge.io.nifti.scan import scan_of
+from kanedge.io.volumes.scan import scan_of
 from kanedge.tasks.volumes.view import view_of
 from kanedge.tasks.volumes.windows import blended_slabs
 from tests.volumes import banded, heads, turned

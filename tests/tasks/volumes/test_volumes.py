@@ -12,8 +12,8 @@ from monai.metrics import compute_dice
 from PIL import Image
 
 import kanedge
-from kanedge.io.nifti.modalities import SEQUENCES
-from kanedge.io.nifti.scan import scan_of
+from kanedge.io.volumes.modalities import SEQUENCES
+from kanedge.io.volumes.scan import scan_of
 from kanedge.models.architecture import OptimizerConfig
 from kanedge.models.checkpoint import load_checkpoint, save_checkpoint
 from kanedge.tasks.volumes import calibration

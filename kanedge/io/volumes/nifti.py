@@ -17,8 +17,8 @@ from nibabel.wrapstruct import WrapStructError
 
 from kanedge.arrays import Array
 from kanedge.errors import InputError
-from kanedge.io.nifti.scan import Volume, checked_shape, scan_of
 from kanedge.io.photos import OWN_MARK
+from kanedge.io.volumes.scan import Volume, checked_shape, scan_of
 
 _MM_PER_UNIT = {1: 1000.0, 2: 1.0, 3: 0.001}  # By the low three bits of xyzt_units.
 _MARK = f"{OWN_MARK} mask".encode()
@@ -43,7 +43,9 @@ def _header(file: io.BufferedIOBase) -> Any:
     for kind, at in ((nibabel.Nifti1Header, 344), (nibabel.Nifti2Header, 4)):
         if block[at : at + 3] == kind.single_magic and len(block) >= kind.sizeof_hdr:
             return kind(block[: kind.sizeof_hdr], check=False)
-    raise InputError("not a NIfTI file (.nii or .nii.gz)" if block else "the file is empty")
+    raise InputError(
+        "not a NIfTI file, nor named as NRRD, MetaImage or DICOM" if block else "the file is empty"
+    )
 
 
 def _voxels(file: io.BufferedIOBase, header: Any) -> Array:
@@ -152,7 +154,7 @@ def label_image(labels: Array, scan: Volume) -> Any:
     if scan.header is None:
         header.set_qform(scan.grid.affine, "aligned")
         header.set_sform(scan.grid.affine, "aligned")
-        header.set_xyzt_units("mm")
+        header.set_xyzt_units("mm" if scan.grid.mm_per_unit else "unknown")
     else:
         for field in _PLACING:
             header[field] = scan.header[field]

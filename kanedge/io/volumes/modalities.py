@@ -6,7 +6,8 @@ from dataclasses import dataclass, replace
 from pathlib import Path
 
 from kanedge.errors import InputError
-from kanedge.io.nifti.scan import Volume
+from kanedge.io.volumes.formats import read_volume, stem
+from kanedge.io.volumes.scan import Volume
 
 SEQUENCES = ("t1", "t1ce", "t2", "flair")
 _ALIASES = {
@@ -17,15 +18,6 @@ _ALIASES = {
 }
 _NAMED = re.compile(rf"(?:(.*)[_-])?({'|'.join(_ALIASES)})", re.IGNORECASE)
 _NUMBERED = re.compile(r"(.+)_(00[01]\d)")
-_SUFFIX = re.compile(r"\.nii(\.gz)?$", re.IGNORECASE)
-
-
-def is_nifti(path: Path) -> bool:
-    return bool(_SUFFIX.search(path.name))
-
-
-def stem(path: Path) -> str:
-    return _SUFFIX.sub("", path.name)
 
 
 def modality_name(typed: str) -> str:
@@ -63,7 +55,7 @@ class ScanFiles:
 
 def scan_files(paths: Sequence[Path], declared: tuple[str, ...] | None = None) -> ScanFiles:
     """One case's files. `declared` are the modalities that its set lists."""
-    from kanedge.io.nifti.files import holds_several
+    from kanedge.io.volumes.nifti import holds_several
 
     given = ScanFiles(tuple(paths), declared)
     marks = [split_name(path)[1] for path in paths]
@@ -112,15 +104,13 @@ def _joined(name: str, parts: list[Volume]) -> Volume:
 
 def read_scan(files: ScanFiles, wanted: Sequence[str] | None = None) -> Volume:
     """With the `wanted` modalities in their order, or else with all."""
-    from kanedge.io.nifti.files import read_nifti
-
     have = files.modalities
     order = channel_order(files.name, have, wanted) if wanted else None
     if order and have and len(order) < len(have) == len(files.paths):
         # The others need not be sound, nor on the same grid.
         paths, names = zip(*((files.paths[at], have[at]) for at in sorted(order)), strict=True)
         return read_scan(ScanFiles(paths, names), wanted)
-    scan = _joined(files.name, [read_nifti(path) for path in files.paths])
+    scan = _joined(files.name, [read_volume(path) for path in files.paths])
     if have and len(have) != len(scan.channels):
         raise InputError(
             f"{scan.name}: it holds {len(scan.channels)} modalities, and should hold "

@@ -8,8 +8,10 @@ import numpy as np
 
 from kanedge.arrays import Array
 from kanedge.errors import InputError
-from kanedge.io.nifti.grid import VoxelGrid
+from kanedge.io.volumes.grid import VoxelGrid
 
+LPS_TO_RAS = np.diag([-1.0, -1, 1, 1])
+"""DICOM and ITK count towards the left and the back."""
 MAX_MODALITIES = 16
 MAX_VALUES = 1 << 29
 """Over all modalities, both as stored and as resampled."""

@@ -5,8 +5,8 @@ from pathlib import Path
 from pydantic import AliasChoices, Field
 
 from kanedge.errors import InputError
-from kanedge.io.nifti.modalities import modality_name
 from kanedge.io.text_files import read_text
+from kanedge.io.volumes.modalities import modality_name
 from kanedge.runtime.spec import Record
 
 _MOST_BYTES = 1 << 26

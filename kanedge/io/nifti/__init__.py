@@ -1,1 +1,0 @@
-"""NIfTI scans: finding, reading and writing them."""
