@@ -1,7 +1,7 @@
 """classes.txt: a class per line, in order or numbered, and perhaps with its mask colour."""
 
 import re
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 
 from kanedge.data.example import UNLABELLED, label_name
@@ -27,6 +27,9 @@ _HEADING = re.compile(
 _TABLE_ROW = re.compile(r"^[\d.]+\s*[,;\t]|[,;\t]\s*(\(?[\d.]+\)?|#\w{6})$")
 _COMMENT_OR_QUOTE = re.compile(r"""^#.*|\s#(?![0-9a-fA-F]{6}$|\d+$).*|["\u201c\u201d]""")
 _LONGEST_LINE = 200
+_UNORDERED = ("labelmap.txt", "label_colors.txt", "class_dict.csv", "codes.txt")
+"""The lists of CVAT, CamVid and Cityscapes, where the background may be anywhere, or be void."""
+_VOID = ("void", "unlabeled", "unlabelled")
 
 
 @dataclass(frozen=True)
@@ -34,6 +37,8 @@ class ClassList:
     names: tuple[str, ...]
     colours: tuple[Colour, ...] | None = None
     background_implied: bool = False
+    owners: tuple[int, ...] | None = None
+    """The class of each colour, where a class has several."""
 
 
 @dataclass(frozen=True)
@@ -61,10 +66,15 @@ def _entry(text: str, indexed: bool) -> Entry:
     return Entry(label_name(name), int(number) if number else None, colour)
 
 
+def _colour_last(text: str) -> str:
+    """label_colors.txt, of CamVid and Cityscapes, has lines of R G B NAME."""
+    return re.sub(r"^(\d+)\s+(\d+)\s+(\d+)\s+(\D.*)", r"\4 = \1,\2,\3", text)
+
+
 def read_entries(path: Path) -> list[Entry]:
     """In the order of their numbers, if they have them. Every line must have the same form."""
     lines = [(n, _COMMENT_OR_QUOTE.sub("", line).strip()) for n, line in read_lines(path)]
-    lines = [(number, text) for number, text in lines if text]
+    lines = [(number, _colour_last(text)) for number, text in lines if text]
     if len(lines) > 1 and _HEADING.fullmatch(lines[0][1].lower()):
         del lines[0]
     if path.suffix.lower() == ".csv":  # Above the first numbered row are titles and column names.
@@ -87,19 +97,28 @@ def read_entries(path: Path) -> list[Entry]:
 
 def find_class_list(listing: Listing, deep: bool = True) -> ClassList | None:
     names = "classes.txt", "classes.csv", "class_names.txt", "label_names.txt"
-    path = listing.find_sidecar(*names, "labelmap.txt", "_classes.csv", deep=deep)
+    path = listing.find_sidecar(*names, *_UNORDERED, "_classes.csv", deep=deep)
     # Many tools write a labels.txt. Only LabelMe's starts like this.
     if not path and (path := listing.find_sidecar("labels.txt", deep=False)):
         path = path if read_text(path, "replace").startswith((UNLABELLED, "_background_")) else None
     return read_class_list(path) if path else None
 
 
+def _background_first(path: Path, entries: list[Entry]) -> list[Entry]:
+    if path.name.casefold() in _UNORDERED:
+        entries = [replace(e, name="background") if e.name in _VOID else e for e in entries]
+        colours, names = {entry.colour for entry in entries}, [entry.name for entry in entries]
+        if "background" not in names and not colours & {None, (0, 0, 0)}:
+            entries.append(Entry("background", None, (0, 0, 0)))
+        if "background" in names[1:] and colours == {None} and entries[0].number is None:
+            entries = [replace(entry, number=line) for line, entry in enumerate(entries)]
+    elif not any(entry.name == "background" and entry.number == 255 for entry in entries):
+        return entries  # Only on white paper is the background the highest level.
+    return sorted(entries, key=lambda entry: entry.name != "background")
+
+
 def read_class_list(path: Path) -> ClassList:
-    entries = [entry for entry in read_entries(path) if entry.name != UNLABELLED]
-    # On white paper the background is the highest level, and CVAT sorts it among the others.
-    on_white = any(entry.name == "background" and entry.number == 255 for entry in entries)
-    if on_white or path.name.casefold() == "labelmap.txt":
-        entries.sort(key=lambda entry: entry.name != "background")
+    entries = _background_first(path, [e for e in read_entries(path) if e.name != UNLABELLED])
     names, colours = [e.name for e in entries], [e.colour for e in entries if e.colour]
     # Some tools list only the objects. Whether the masks fit that is checked against them.
     implied = names[:1] != ["background"]
@@ -109,9 +128,13 @@ def read_class_list(path: Path) -> ClassList:
             names, numbers, implied = ["background", *names], [0, *numbers], False
         if max(numbers) > 255:
             raise InputError(f"{path}: a class's number is its value in the masks, 0 to 255")
-        colours = [(n, n, n) for n in numbers] if max(numbers) >= len(numbers) else []
+        colours = [(n, n, n) for n in numbers] if numbers != list(range(len(numbers))) else []
     if colours and len(set(colours)) != len(names):
         raise InputError(f"{path}: give every class a colour of its own, or give none")
+    owners = None
+    if colours and len(set(names)) < len(names):  # CVAT adds its background to a user's Background.
+        names, each = list(dict.fromkeys(names)), names
+        owners = tuple(map(names.index, each))
     if "background" in names[1:] or (colours and implied):
         raise InputError(f"{path}: background must be the first class")
     names = ["background", *names] if implied else names
@@ -119,4 +142,4 @@ def read_class_list(path: Path) -> ClassList:
         raise InputError(
             f"{path}: list 2 to {MAX_CLASSES} different classes in index order, background first"
         )
-    return ClassList(tuple(names), tuple(colours) or None, implied)
+    return ClassList(tuple(names), tuple(colours) or None, implied, owners)

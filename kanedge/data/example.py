@@ -4,12 +4,15 @@ import re
 from collections.abc import Mapping
 from dataclasses import dataclass, field
 from pathlib import Path
-from typing import Any, Literal, Protocol
+from typing import TYPE_CHECKING, Any, Literal, Protocol
 
 from kanedge.arrays import Array, Box, Mask, Size
 from kanedge.errors import InputError
 from kanedge.io.text_files import folded
 from kanedge.runtime.spec import class_name
+
+if TYPE_CHECKING:
+    from kanedge.data.class_list import ClassList
 
 UNLABELLED = "__ignore__"
 """LabelMe's name for a region that nobody labelled."""
@@ -80,6 +83,8 @@ class Labels:
     declared: list[str] = field(default_factory=list)
     """Class names that the format lists, in its order, used or not."""
     named: bool = True
+    listed: "ClassList | None" = None
+    """What the values of its mask files mean, where the format itself fixes that."""
     notes: list[str] = field(default_factory=list)
 
 

@@ -12,7 +12,15 @@ _ROLES = {
     **dict.fromkeys(["images", "image", "imgs", "img", "photos", "jpegimages"], "image"),
     **dict.fromkeys(["masks", "mask", "labels", "label", "gt", "groundtruth"], "label"),
     **dict.fromkeys(["annotations", "annotation", "ann", "anns", "segmentationclass"], "label"),
+    "annot": "label",
 }
+_ROLE_FOLDERS = {
+    "image": re.compile(r"(leftimg8bit|imgsfine)(_\w+)?|701_stillsraw_full"),
+    "label": re.compile(r"gt(fine|coarse)(_\w+)?|labeledapproved_full"),
+}
+"""Those of Cityscapes and CamVid."""
+_ANNOT = re.compile(r"(.+?)[_-]?annot")
+"""CamVid keeps the masks of NAME/ in NAMEannot/."""
 _SPLITS = {
     **dict.fromkeys(["train", "training"], "train"),
     **dict.fromkeys(["val", "valid", "validation"], "val"),
@@ -40,9 +48,14 @@ def _known_words(name: str) -> list[str]:
     return words if "".join(words) == letters else []
 
 
+@lru_cache(4096)
 def role_named(name: str) -> str | None:
     """image or label: what a folder of this name holds."""
-    return max((_ROLES[word] for word in _known_words(name) if word in _ROLES), default=None)
+    own = [role for role, folders in _ROLE_FOLDERS.items() if folders.fullmatch(name.casefold())]
+    own += ["label"] * bool(_ANNOT.fullmatch(name.casefold()))
+    return max(
+        (*own, *(_ROLES[word] for word in _known_words(name) if word in _ROLES)), default=None
+    )
 
 
 def split_named(name: str) -> str | None:
@@ -57,6 +70,7 @@ def split_mentioned(stem: str) -> str | None:
 
 def plain_folders(names: Iterable[str], people: Collection[str] = ()) -> tuple[str, ...]:
     """Without those that only tell images from labels, and with one name for each split."""
+    names = (annot[1] if (annot := _ANNOT.fullmatch(n.casefold())) else n for n in names)
     kept = (n for n in names if split_named(n) or not role_named(n) or n.casefold() in people)
     return tuple(split_named(name) or folded(name) for name in kept)
 

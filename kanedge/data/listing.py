@@ -8,7 +8,14 @@ from functools import cache, cached_property
 from itertools import product
 from pathlib import Path, PureWindowsPath
 
-from kanedge.data.layout import mask_stem, plain_folders, role_named, sibling_splits, split_named
+from kanedge.data.layout import (
+    mask_stem,
+    plain_folders,
+    role_named,
+    sibling_splits,
+    split_mentioned,
+    split_named,
+)
 from kanedge.data.masks import looks_like_mask
 from kanedge.errors import InputError
 from kanedge.files import list_files
@@ -16,7 +23,7 @@ from kanedge.io.photos import PHOTO_SUFFIXES
 from kanedge.io.text_files import folded
 
 _LABEL_SUFFIXES = {".json", ".txt", ".yaml", ".yml", ".csv", ".tsv", ".xml"}
-FOREIGN_SUFFIXES = (".heic", ".heif", ".avif", ".gif", ".jp2", ".jxl")
+FOREIGN_SUFFIXES = tuple({".heic", ".heif", ".avif", ".gif", ".jp2", ".jxl"} - {*PHOTO_SUFFIXES})
 """Of pictures that we cannot read."""
 _ALSO_PEOPLE = ("ann", "gt")
 _Key = tuple[str, ...]
@@ -83,6 +90,10 @@ class Listing:
         """By the folders on the way to it. Test comes before val, and val before train."""
         return self._about(self._parents(path)).split
 
+    def split_of_labels(self, path: Path) -> str | None:
+        """Of a file that labels many images, whose name may say: instances_val.json."""
+        return self.split_of(path) or split_mentioned(path.stem)
+
     def place(self, path: Path) -> _Key:
         """Its folders, without those such as images/ and masks/, so that a pair's are equal."""
         return self._about(self._parents(path)).place
@@ -105,6 +116,13 @@ class Listing:
             parts = tuple(map(folded, path.parts))
             for start in range(len(parts)):
                 index[parts[start:]].append(path)
+        return index
+
+    @cached_property
+    def _by_bare_name(self) -> dict[str, list[Path]]:
+        index = defaultdict(list)
+        for (_, stem), paths in self._by_stem.items():
+            index[stem] += paths
         return index
 
     def images_for(self, label: Path) -> list[Path]:
@@ -130,6 +148,8 @@ class Listing:
         near = self._by_stem.get((self.place(label), folded(wanted.stem)))
         if near and len(parts) == 1:
             choices = [[path for path in near if folded(path.name) == parts[0]]]
+        if wanted.suffix.lower() not in PHOTO_SUFFIXES:  # As CVAT names a video's frames.
+            choices.append(self._by_bare_name.get(parts[-1] if parts else "", []))
         for labelled, paths in product((False, True), choices):
             paths = [path for path in paths if self.is_label(path) == labelled]
             best = [path for path in paths if self.split_of(path) == split] or [

@@ -20,17 +20,18 @@ def _is_grey(colour: Colour) -> bool:
     return max(colour) - min(colour) <= 8
 
 
-def _by_given_colours(stats: MaskStats, given: tuple[Colour, ...], folder: Path) -> MaskCoding:
+def _by_given_colours(stats: MaskStats, listed: ClassList, folder: Path) -> MaskCoding:
+    given = listed.colours or ()
     closest = min(distance(a, b) for a, b in combinations(given, 2))
     if closest > SAME_COLOUR and not stats.palette and not stats.filled <= set(given):
         # CVAT lists colours for masks of indices too. By colour, those would all be background.
         dark = all(max(colour) < len(given) or min(colour) == 255 for colour in stats.filled)
-        if dark and stats.indices(len(given)):
+        if dark and not listed.owners and stats.indices(len(given)):
             return MaskCoding(len(given))
     tolerance, seen = min(SAME_COLOUR, closest // 2), {*stats.solid_colours(), *stats.filled}
     if strange := [c for c in seen if min(distance(c, other) for other in given) > tolerance]:
-        raise InputError(f"{folder}: classes.txt lacks the mask colours {_show(strange)}")
-    return MaskCoding(len(given), given)
+        raise InputError(f"{folder}: the class list lacks the mask colours {_show(strange)}")
+    return MaskCoding(len(listed.names), given, listed.owners)
 
 
 def _by_index(
@@ -81,7 +82,7 @@ def _by_colour(stats: MaskStats, count: int, folder: Path) -> MaskCoding:
 
 def infer_coding(stats: MaskStats, listed: ClassList | None, folder: Path) -> MaskCoding:
     if listed and listed.colours:
-        return _by_given_colours(stats, listed.colours, folder)
+        return _by_given_colours(stats, listed, folder)
     count = len(listed.names) if listed else 0
     if (values := stats.indices(max(count, MOST_INDICES))) is not None:
         return _by_index(values, stats, listed, folder)

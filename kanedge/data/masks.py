@@ -75,6 +75,8 @@ class MaskCoding:
     classes: int
     colours: tuple[Colour, ...] | None = None
     """Each class's colour: a pixel takes the nearest. With none, pixels are class indices."""
+    owners: tuple[int, ...] | None = None
+    """The class of each colour, where that is not its place among them."""
 
     def read(self, paths: Sequence[Path], size: Size) -> Mask:
         union = np.zeros(size[::-1], np.uint8)
@@ -96,7 +98,8 @@ class MaskCoding:
     def _nearest(self, picture: Array) -> Mask:
         nearest = np.zeros(picture.shape[:2], np.uint8)
         least = np.full_like(nearest, 255)
-        for index, colour in enumerate(self.colours or ()):
+        colours = self.colours or ()
+        for index, colour in zip(self.owners or range(len(colours)), colours, strict=True):
             gap = cv2.transform(cv2.absdiff(picture, (*colour, 0)), np.full((1, 3), 1 / 3))  # type: ignore[call-overload]
             np.copyto(nearest, np.uint8(index), where=gap < least)
             np.minimum(least, gap, out=least)

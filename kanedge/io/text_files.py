@@ -14,6 +14,7 @@ from dataclasses import dataclass
 from itertools import islice
 from pathlib import Path
 from typing import Any, TextIO
+from xml.etree import ElementTree
 
 from kanedge.errors import InputError
 
@@ -48,6 +49,12 @@ def _open_text(path: Path, errors: str) -> Iterator[TextIO]:
 def read_text(path: Path, errors: str = "strict") -> str:
     with _open_text(path, errors) as file:
         return file.read().replace(_BOM, "")
+
+
+def read_start(path: Path) -> str:
+    """Enough to tell what kind of file it is."""
+    with _open_text(path, "replace") as file:
+        return file.read(2 * _BLOCK_BYTES).replace(_BOM, "")
 
 
 def read_lines(path: Path) -> list[tuple[int, str]]:
@@ -128,6 +135,15 @@ def read_table(path: Path) -> list[Row]:
     if width > MAX_COLUMNS:
         raise InputError(f"{path}: more than the limit of {MAX_COLUMNS} columns")
     return [(number, cells + [""] * (width - len(cells))) for number, cells in rows if any(cells)]
+
+
+def read_xml(path: Path) -> ElementTree.Element:
+    if "<!ENTITY" in (text := read_text(path)):
+        raise InputError(f"{path}: XML entities are not read")
+    try:
+        return ElementTree.fromstring(text.lstrip())
+    except ElementTree.ParseError as error:
+        raise InputError(f"{path}: not valid XML ({error})") from None
 
 
 def read_json(path: Path) -> Any:

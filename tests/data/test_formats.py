@@ -13,7 +13,7 @@ from pycocotools.coco import COCO
 
 from kanedge import InputError
 from kanedge.data import mask_stats
-from kanedge.data.formats.coco import _run_lengths
+from kanedge.data.formats.shapes import run_lengths
 from kanedge.io.photos import read_photo
 from kanedge.tasks.images.dataset import open_dataset, open_scored
 from tests.labels import labelme, shape, texture, write
@@ -236,7 +236,7 @@ def test_a_broken_val_file_is_not_replaced_by_the_training_images():
 @given(st.integers(0, 999))
 def test_run_lengths_are_unpacked_as_they_were_packed(seed):
     mask = (texture(seed)[..., 0] > seed % 256).astype(np.uint8)
-    runs = _run_lengths(packed(mask)["counts"])
+    runs = run_lengths(packed(mask)["counts"])
     assert np.array_equal(np.repeat(np.arange(len(runs)) % 2, runs), mask.ravel("F"))
 
 

@@ -3,34 +3,58 @@
 from pathlib import Path
 
 from kanedge.data.example import Example, Fault, Labels, first_and_count
-from kanedge.data.formats import coco, labelme, mask_files, voc_boxes, yolo
+from kanedge.data.formats import coco, cvat, label_studio, labelme, mask_files, via, voc_boxes, yolo
+from kanedge.data.formats.drawing import reviewed
+from kanedge.data.formats.foreign import LABEL_STUDIO_MASK, unread_labels
 from kanedge.data.formats.split_lists import apply_splits
 from kanedge.data.formats.yolo_settings import find_settings
-from kanedge.data.layout import split_mentioned
 from kanedge.data.listing import FOREIGN_SUFFIXES, Listing
 from kanedge.errors import InputError
-from kanedge.io.text_files import read_json
+from kanedge.io.text_files import read_json, read_start, read_xml
 
 
-def _read_json_files(listing: Listing, boxes: bool) -> tuple[Labels, Labels]:
+def _read_json_files(listing: Listing, boxes: bool) -> list[Labels]:
     shapes, annotations = Labels("LabelMe"), Labels("COCO")
-    for path in listing.ending(".json"):
+    regions, tasks = Labels(via.FORMAT), Labels(label_studio.FORMAT)
+    for path in listing.ending(".json", ".csv"):
+        images = listing.images_for(path)
+        blamed = [shapes] if images else [shapes, annotations, regions, tasks]
         try:
-            document = read_json(path)
-            if coco.is_coco(document):
+            if path.suffix.lower() == ".csv":
+                blamed = [regions]
+                if via.CSV_COLUMN in read_start(path).partition("\n")[0]:
+                    via.read(path, None, listing, regions)
+            elif coco.is_coco(document := read_json(path)):
                 coco.read(path, document, listing, annotations, boxes)
             elif labelme.is_labelme(document):
                 item = labelme.read(path, document, listing)
                 shapes.faults += [item] if isinstance(item, Fault) else []
                 shapes.examples += [item] if isinstance(item, Example) else []
-            elif listing.images_for(path):
+            elif via.is_via(document):
+                blamed = [regions]
+                via.read(path, document, listing, regions)
+            elif label_studio.is_label_studio(document):
+                blamed = [tasks]
+                label_studio.read(path, document, listing, tasks)
+            elif images:
                 raise InputError(f"{path}: not a LabelMe file, as it has no shapes")
         except InputError as error:
-            images = listing.images_for(path)
-            split = listing.split_of(path) or (None if images else split_mentioned(path.stem))
-            for found in (shapes,) if images else (shapes, annotations):
+            split = listing.split_of(path) if images else listing.split_of_labels(path)
+            for found in blamed:
                 found.faults.append(Fault("broken", path, str(error), split))
-    return shapes, annotations
+    return [shapes, annotations, reviewed(regions, boxes), reviewed(tasks, boxes)]
+
+
+def _read_xml_files(listing: Listing, boxes: bool) -> Labels:
+    found = Labels(cvat.FORMAT)
+    for path in listing.ending(".xml"):
+        try:
+            is_own = not listing.images_for(path) and "<annotations" in read_start(path)
+            if is_own and cvat.is_cvat(root := read_xml(path)):
+                cvat.read(path, root, listing, found)
+        except InputError as error:
+            found.faults.append(Fault("broken", path, str(error), listing.split_of_labels(path)))
+    return reviewed(found, boxes)
 
 
 def _keep_one_label_each(found: Labels) -> None:
@@ -51,7 +75,7 @@ def _report_unlabelled(found: Labels, listing: Listing) -> None:
     seen = {e.image for e in found.examples} | {p for f in labels for p in listing.images_for(f)}
     folders, elsewhere = {path.parent for path in seen}, []
     for path in listing.photos:
-        if path in seen or listing.is_label(path):
+        if path in seen or listing.is_label(path) or LABEL_STUDIO_MASK.match(path.name):
             continue
         split = listing.split_of(path)
         if path.parent in folders or split == "val":
@@ -68,14 +92,26 @@ def _labelled(view: Labels) -> int:
     return len({example.source for example in view.examples if example.masks})
 
 
+def _why_none(listing: Listing, masks: Labels, drawn: list[Labels]) -> Labels:
+    """The faults of the format that the folder seems to be in."""
+    faulty = next((view for view in drawn if view.faults), None)
+    # A file beside an image is taken for LabelMe's, but these formats were known by their content.
+    known = faulty and faulty.format in (cvat.FORMAT, via.FORMAT, label_studio.FORMAT)
+    any_file = not faulty and not any(map(listing.is_label, listing.photos))
+    if listing.photos and not known and (unread := unread_labels(listing, any_file)):
+        return Labels("unknown", faults=[Fault("broken", *unread)])
+    return faulty or masks
+
+
 def _detect_format(listing: Listing, boxes: bool) -> Labels:
-    drawn = [*_read_json_files(listing, boxes), yolo.read(listing, boxes)]
+    drawn = [*_read_json_files(listing, boxes), _read_xml_files(listing, boxes)]
+    drawn.append(yolo.read(listing, boxes))
     drawn += [voc_boxes.read(listing)] if boxes else []
     # A guess opens a file in each folder, and could at best pair half of the pictures.
     masks = mask_files.read(listing, 2 * max(map(_labelled, drawn)) < len(listing.photos))
     views = [view for view in (masks, *drawn) if view.examples]
     if not views:
-        return next((view for view in drawn if view.faults), masks)
+        return _why_none(listing, masks, drawn)
     found = max(views, key=lambda view: (_labelled(view), -len(view.faults)))
     if found is not masks:
         _keep_one_label_each(found)

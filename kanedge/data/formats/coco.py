@@ -14,26 +14,9 @@ from pycocotools import mask as rle
 
 from kanedge.arrays import Box, Mask, Size
 from kanedge.data.example import Example, Fault, Labels, SizeMismatch, label_name
-from kanedge.data.formats.shapes import as_input_error, checked_box, checked_points
-from kanedge.data.layout import split_mentioned
+from kanedge.data.formats.shapes import as_input_error, checked_box, checked_points, run_lengths
 from kanedge.data.listing import Listing
 from kanedge.errors import InputError
-
-
-def _run_lengths(packed: str) -> list[int]:
-    """COCO's text form: five bits a letter, and each run as a step from the last of its colour."""
-    runs: list[int] = []
-    value = shift = 0
-    for letter in packed:
-        code = ord(letter) - 48
-        if not 0 <= code < 64 or shift > 30:
-            raise ValueError("its run lengths are damaged")
-        value, shift = value | (code & 31) << shift, shift + 5
-        if not code & 32:
-            value -= 1 << shift if code & 16 else 0
-            runs.append(value + (runs[-2] if len(runs) > 2 else 0))
-            value = shift = 0
-    return runs
 
 
 def _box(segmentation: Any, size: Size) -> Box | None:
@@ -55,7 +38,7 @@ def _region(path: Path, segmentation: Any, size: Size) -> list[int]:
         if tuple(segmentation["size"]) != (height, width):
             raise SizeMismatch(path, tuple(segmentation["size"][::-1]), size)
         runs = segmentation["counts"]
-        runs = _run_lengths(runs) if isinstance(runs, str) else list(map(int, runs))
+        runs = run_lengths(runs) if isinstance(runs, str) else list(map(int, runs))
         if sum(runs) != width * height or min(runs) < 0:
             raise ValueError(f"its run lengths do not add up to {width}x{height} pixels")
         return runs
@@ -63,7 +46,7 @@ def _region(path: Path, segmentation: Any, size: Size) -> list[int]:
     polygons = [checked_points(part, size).ravel().tolist() for part in parts if len(part) >= 6]
     if not polygons:
         raise ValueError("its polygon has fewer than 3 points")
-    return _run_lengths(rle.merge(rle.frPyObjects(polygons, height, width))["counts"].decode())
+    return run_lengths(rle.merge(rle.frPyObjects(polygons, height, width))["counts"].decode())
 
 
 @dataclass(frozen=True)
@@ -135,7 +118,7 @@ def _declared(categories: list[dict[str, Any]]) -> list[str]:
 
 
 def read(path: Path, document: Any, listing: Listing, found: Labels, boxes: bool) -> None:
-    split = listing.split_of(path) or split_mentioned(path.stem)
+    split = listing.split_of_labels(path)
     try:
         with as_input_error(path):
             names = {str(c["id"]): label_name(c["name"]) for c in document["categories"]}

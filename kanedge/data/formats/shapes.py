@@ -50,3 +50,19 @@ def checked_box(corners: Any, size: Size) -> Box:
     if x0 == x1 or y0 == y1:
         raise ValueError("its box has no area")
     return x0, y0, x1, y1
+
+
+def run_lengths(packed: str) -> list[int]:
+    """COCO's text form: five bits a letter, and each run as a step from the last of its colour."""
+    runs: list[int] = []
+    value = shift = 0
+    for letter in packed:
+        code = ord(letter) - 48
+        if not 0 <= code < 64 or shift > 30:
+            raise ValueError("its run lengths are damaged")
+        value, shift = value | (code & 31) << shift, shift + 5
+        if not code & 32:
+            value -= 1 << shift if code & 16 else 0
+            runs.append(value + (runs[-2] if len(runs) > 2 else 0))
+            value = shift = 0
+    return runs

@@ -7,7 +7,7 @@ from dataclasses import dataclass, replace
 from pathlib import Path, PureWindowsPath
 from typing import Any
 
-from kanedge.data.example import Fault, Labels
+from kanedge.data.example import Fault, Labels, first_and_count
 from kanedge.data.formats.yolo_settings import Settings
 from kanedge.data.image_index import ImageIndex, is_heading
 from kanedge.data.layout import split_named
@@ -16,6 +16,9 @@ from kanedge.errors import InputError
 from kanedge.io.photos import PHOTO_SUFFIXES
 from kanedge.io.text_files import read_lines, read_table
 
+_WHOLE = "all"
+"""In place of a split, for a list that names a whole set."""
+_WHOLE_LISTS = ("default", "trainval")
 _LIST_FOLDERS = ("splits", "split", "lists", "imagesets")
 _AFTER_IMAGE_NAME = re.compile(
     "(" + "|".join(map(re.escape, PHOTO_SUFFIXES)) + r""")["']?[\s,;].*""", re.IGNORECASE
@@ -47,7 +50,8 @@ def _from_list(path: Path, split: str, listing: Listing, index: ImageIndex) -> _
     for place, (number, written) in enumerate(entries):
         meant = index.named(written, home)[1]
         meant = {image for image in meant if listing.split_of(image) == split} or meant
-        if split != "train" and len(candidates := sorted(meant & index.labelled)) > 1:
+        meant = meant & index.labelled or meant
+        if split in ("val", "test") and len(candidates := sorted(meant & index.labelled)) > 1:
             raise InputError(
                 f"{path} lists {written}, which may be {candidates[0]} or {candidates[1]}. "
                 "Write its folder too."
@@ -96,7 +100,8 @@ def _lists(listing: Listing, task: str, autosplit: bool) -> list[tuple[str, Path
     for path in listing.ending(".txt", ".csv"):
         name = path.stem.lower().removesuffix(".txt").removeprefix("autosplit_" * autosplit)
         placed = path.parent == listing.folder or path.parent.name.casefold() in folders
-        if placed and (split := split_named(name)) and not listing.images_for(path):
+        split = _WHOLE if name in _WHOLE_LISTS else split_named(name)
+        if placed and split and not listing.images_for(path):
             lists.append((split, path))
     return lists
 
@@ -113,7 +118,7 @@ def _resolve(claims: list[_Claim], found: Labels, listing: Listing) -> dict[Path
         found.notes.append("The val split repeats the train split, so those images are not val")
         val -= train
     splits = dict.fromkeys(train, "train") | dict.fromkeys(test, "test") | dict.fromkeys(val, "val")
-    for claim in (claim for claim in claims if claim.lost and claim.split != "train"):
+    for claim in (claim for claim in claims if claim.lost and claim.split in ("val", "test")):
         # Only a list that draws on train/ can have meant another of that folder's images.
         open_to_doubt = {None, *map(listing.split_of, claim.images)} & {None, "train"}
         for example in found.examples:
@@ -125,6 +130,31 @@ def _resolve(claims: list[_Claim], found: Labels, listing: Listing) -> dict[Path
     return splits
 
 
+def _drop_strays(claims: list[_Claim], found: Labels, listing: Listing) -> None:
+    """The set is what its lists say. Folders that they take nothing from are no part of it."""
+    listed = {image for claim in claims for image in claim.images}
+    if not listed or any(claim.lost and not claim.images for claim in claims):
+        return  # An entry that matches nothing may be a misspelling of any folder.
+    spoken: set[str | None] = {claim.split for claim in claims if claim.images}
+    if spoken & {"train", _WHOLE}:
+        spoken |= {"train", None}
+    folders = {image.parent for image in listed}
+    # A split that no list speaks of is still known by its folders.
+    kept = [e for e in found.examples if e.source.parent in folders or e.split not in spoken]
+    folders |= {path.parent for e in kept for path in (e.source, *e.masks)}
+    dropped = [e for e in found.examples if e.source.parent not in folders]
+    their_labels = {path.parent for e in dropped for path in e.masks}
+
+    def is_stray(fault: Fault) -> bool:
+        is_photo = fault.path.suffix.lower() in PHOTO_SUFFIXES and not listing.is_label(fault.path)
+        return fault.path.parent not in folders and (is_photo or fault.path.parent in their_labels)
+
+    if strays := [e.source for e in dropped] + [f.path for f in found.faults if is_stray(f)]:
+        found.notes.append(f"Passed over, in folders that no list names: {first_and_count(strays)}")
+    found.examples = [e for e in found.examples if e.source.parent in folders]
+    found.faults = [fault for fault in found.faults if not is_stray(fault)]
+
+
 def apply_splits(found: Labels, listing: Listing, settings: Settings | None, task: str) -> None:
     """`task` is the folder of VOC's ImageSets to read. VOC's images in no list need no label."""
     lists = _lists(listing, task, autosplit=not (settings and settings[1].get("val")))
@@ -133,7 +163,9 @@ def apply_splits(found: Labels, listing: Listing, settings: Settings | None, tas
     index = ImageIndex(listing, (example.source for example in found.examples))
     claims = [_from_list(path, split, listing, index) for split, path in lists]
     claims += _from_yaml(*settings, listing, index) if settings else []
+    _drop_strays(claims, found, listing)
     splits = _resolve(claims, found, listing)
+    whole = {image for claim in claims if claim.split == _WHOLE for image in claim.images}
 
     def split_of(path: Path, own: str | None) -> str | None:
         """A folder named val or test is never overruled."""
@@ -145,8 +177,8 @@ def apply_splits(found: Labels, listing: Listing, settings: Settings | None, tas
         return replace(fault, split=split_of(source, fault.split))
 
     def matters(fault: Fault) -> bool:
-        in_voc = splits and fault.path.parent.name.casefold() == "jpegimages"
-        return not in_voc or splits.get(fault.path) in ("train", "val")
+        in_voc = (splits or whole) and fault.path.parent.name.casefold() == "jpegimages"
+        return not in_voc or fault.path in whole or splits.get(fault.path) in ("train", "val")
 
     found.examples = [replace(e, split=split_of(e.source, e.split)) for e in found.examples]
     found.faults = [placed(fault) for fault in found.faults if matters(fault)]

@@ -3,7 +3,6 @@
 from collections.abc import Mapping
 from dataclasses import dataclass
 from pathlib import Path
-from xml.etree import ElementTree
 
 import numpy as np
 
@@ -12,7 +11,7 @@ from kanedge.data.example import Example, Fault, Labels, SizeMismatch, label_nam
 from kanedge.data.formats.shapes import as_input_error, checked_box
 from kanedge.data.listing import Listing
 from kanedge.errors import InputError
-from kanedge.io.text_files import read_text
+from kanedge.io.text_files import read_xml
 
 FORMAT = "VOC boxes"
 
@@ -44,14 +43,8 @@ class _Objects:
 
 
 def _objects(path: Path) -> _Objects:
-    text = read_text(path)
+    root = read_xml(path)
     with as_input_error(path):
-        if "<!ENTITY" in text:
-            raise ValueError("XML entities are not read")
-        try:
-            root = ElementTree.fromstring(text.lstrip())
-        except ElementTree.ParseError as error:
-            raise ValueError(f"not valid XML ({error})") from None
         if root.tag != "annotation":
             raise ValueError("not a VOC file, as it has no <annotation>")
         width, height = (int(float(root.findtext(f"size/{s}") or 0)) for s in ("width", "height"))

@@ -110,7 +110,7 @@ class Dataset:
 
 def assemble(listing: Listing, found: Labels, splits: Collection[str | None]) -> Dataset:
     """The sound examples of these splits, with the faults of the rest. It may have none."""
-    drawn = found.format != mask_files.FORMAT
+    drawn = any(example.outlines for example in found.examples)
     classes, named = shape_classes(found, listing) if drawn else (plain_names(2), False)
     indices = {name: index for index, name in enumerate(classes)} | {UNLABELLED: IGNORE}
     faults = [fault for fault in found.faults if fault.split in splits]
@@ -130,7 +130,7 @@ def assemble(listing: Listing, found: Labels, splits: Collection[str | None]) ->
             examples.append(replace(e, fingerprint=fingerprint(rgb)) if compared else e)
     coding = MaskCoding(len(classes))
     if examples and not drawn:
-        listed = find_class_list(listing)
+        listed = found.listed or find_class_list(listing)
         others = [e for e in found.examples if e.split not in (*splits, "test")]
         coding = resolve_coding(stats, listed, others, listing.folder)
         classes, named = listed.names if listed else plain_names(coding.classes), bool(listed)
@@ -159,7 +159,7 @@ def _open(listing: Listing, found: Labels, splits: Collection[str | None]) -> Da
         more = f" (and {len(unpaired) - 1} more unpaired files)" if len(unpaired) > 1 else ""
         raise InputError(
             f"{unpaired[0].message.rstrip('.')}{more}. Put NAME.png in a masks/ folder beside "
-            "images/, NAME_mask.png beside the image, or LabelMe, COCO or YOLO labels."
+            "images/, NAME_mask.png beside the image, or your labelling tool's export."
         )
     dataset = assemble(listing, found, splits)
     if not dataset.examples:

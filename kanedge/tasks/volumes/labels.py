@@ -84,7 +84,7 @@ def stated_scheme(listing: Listing) -> LabelScheme | None:
     if not (listed := find_class_list(listing)):
         return declared
     numbered = [colour[0] for colour in listed.colours or () if len(set(colour)) == 1]
-    if listed.colours and len(numbered) < len(listed.names):
+    if listed.colours and len(numbered) != len(listed.names):
         raise InputError(f"{listing.folder}: volumes have no colours. {HOW_TO_NAME}")
     own = LabelScheme(listed.names, tuple(numbered or range(len(listed.names))))
     if not declared:
