@@ -23,7 +23,7 @@ from kanedge.io.photos import PHOTO_SUFFIXES
 from kanedge.io.text_files import folded
 
 _LABEL_SUFFIXES = {".json", ".txt", ".yaml", ".yml", ".csv", ".tsv", ".xml"}
-FOREIGN_SUFFIXES = tuple({".heic", ".heif", ".avif", ".gif", ".jp2", ".jxl"} - {*PHOTO_SUFFIXES})
+FOREIGN_SUFFIXES = (".gif", ".jp2", ".jxl")
 """Of pictures that we cannot read."""
 _ALSO_PEOPLE = ("ann", "gt")
 _Key = tuple[str, ...]
@@ -120,7 +120,7 @@ class Listing:
 
     @cached_property
     def _by_bare_name(self) -> dict[str, list[Path]]:
-        index = defaultdict(list)
+        index: dict[str, list[Path]] = defaultdict(list)
         for (_, stem), paths in self._by_stem.items():
             index[stem] += paths
         return index

@@ -41,8 +41,8 @@ def _shape(element: Element) -> Shape:
         x0, y0, x1, y1 = numbers("xtl", "ytl", "xbr", "ybr")
         return drawing.rectangle(name, (x0, y0, x1 - x0, y1 - y0), turn)
     if element.tag == "mask":
-        place = map(round, numbers("left", "top", "width", "height"))
-        return Shape(name, painted=partial(_brushed, element.attrib["rle"], *place))
+        x, y, width, height = map(round, numbers("left", "top", "width", "height"))
+        return Shape(name, painted=partial(_brushed, element.attrib["rle"], x, y, width, height))
     raise drawing.no_area(element.tag)
 
 

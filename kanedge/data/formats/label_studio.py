@@ -67,7 +67,7 @@ def _brushed(packed: bytes, size: Size) -> Patch:
 
 
 def _shape(region: _Region) -> Shape:
-    names = next((value for key, value in region.items() if key.endswith("labels")), ())
+    names = next((value for key, value in region.items() if key.endswith("labels")), list[str]())
     if len(names) != 1:
         raise ValueError(f"a region needs one label, and has {len(names)}")
     name, turn = label_name(names[0]), float(region.get("rotation") or 0)

@@ -108,7 +108,8 @@ def _header(path: Path) -> tuple[str, list[_Slice]]:
 
 @lru_cache(4)
 def _grouped(stamps: tuple[tuple[Path, int], ...]) -> list[Series]:
-    files, slices, fault = defaultdict(list), defaultdict(list), None
+    slices: dict[tuple[str, bool], list[_Slice]] = defaultdict(list)
+    files, fault = defaultdict(list), None
     for path, _ in stamps:
         try:
             uid, own = _header(path)

@@ -41,7 +41,7 @@ def around_peaks(peaks: Array, cut: BeatCut, count: int, period: float) -> Itera
         exact, timed = peak - cut.peak * (size - 1), not np.isnan(interval)
         start, waited = round(exact), interval if timed else (peak - last) / period
         if waited > _LONGEST:
-            yield _pause(*((covered, start) if covered < start else (last, peak)), waited)
+            yield _pause(covered, start, waited) if covered < start else _pause(last, peak, waited)
         if 0 <= start <= count - size:
             yield Span(
                 start, start + size, None, round(peak), interval if timed else None, exact - start

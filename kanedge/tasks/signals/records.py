@@ -37,8 +37,8 @@ def _reading(kind: str) -> Iterator[None]:
             yield
     except InputError:
         raise
-    except FileNotFoundError as error:
-        raise InputError(f"a file of it is missing ({error})") from None
+    except FileNotFoundError:
+        raise InputError("a data file or segment that its header names is missing") from None
     except Exception as error:
         raise InputError(f"truncated, damaged or not {kind} ({error})") from None
 

@@ -115,7 +115,7 @@ def test_damaged_and_interrupted_records_are_refused_by_name():
     late = content.replace(b"EDF+C", b"EDF+D").replace(b"+7\x14\x14", b"+9\x14\x14")
     for path, damaged, cause in (
         (data, data.read_bytes()[:3000], "truncated"),
-        (header, header.read_bytes().replace(b"a.dat", b"b.dat"), r"is missing.*b\.dat"),
+        (header, header.read_bytes().replace(b"a.dat", b"b.dat"), "header names is missing"),
         (header, b"\xff nothing", "not a WFDB record"),
         (edf, content[:-1500], "truncated: it holds 6 of 8"),
         (edf, late, "interrupted"),
