@@ -93,10 +93,12 @@ def jpeg_loop(frames, size=(400, 320), **more):
     return made
 
 
-def h264(frames, container="mp4"):
+def h264(frames, container="mp4", tuning="keyint=4"):
     """Grey frames, with B-frames among them, so that they are stored out of order."""
     with av.open(file := io.BytesIO(), "w", format=container) as output:
-        video = output.add_stream("libx264", 25, {"crf": "8", "x264-params": "b-adapt=0"})
+        video = output.add_stream(
+            "libx264", 25, {"crf": "8", "x264-params": f"b-adapt=0:scenecut=0:{tuning}"}
+        )
         video.codec_context.height, video.codec_context.width = frames[0].shape
         for grey in frames:
             output.mux(video.encode(av.VideoFrame.from_ndarray(np.dstack([grey] * 3), "rgb24")))

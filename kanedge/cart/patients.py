@@ -45,6 +45,7 @@ class Patient:
     step_id: str = ""
     procedures: tuple[str, ...] = ()
     """Every description of the order and its step."""
+    remarks: tuple[str, ...] = ()
     ordered: bool = False
     """From the worklist, and not typed."""
     study_uid: str = field(default_factory=new_uid)
@@ -63,7 +64,7 @@ class Patient:
         return cls(name, id, checked_birth_date(birth_date), sex, accession)
 
     def anatomy(self, breast_words: Sequence[str]) -> Anatomy:
-        return named_anatomy((self.description, *self.procedures), breast_words)
+        return named_anatomy((self.description, *self.procedures), breast_words, self.remarks)
 
     def is_corrected_by(self, other: "Patient", edited: bool) -> bool:
         """Whether `other` is the same visit, perhaps with a typo put right.

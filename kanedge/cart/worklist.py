@@ -13,16 +13,17 @@ from kanedge.cart.peers import Peer
 from kanedge.errors import InputError
 from kanedge.io.dicom.charset import fix_charset
 from kanedge.io.dicom.redaction import redacting_phi
-from kanedge.io.dicom.tags import descriptions
+from kanedge.io.dicom.tags import descriptions, remarks
 
 MOST_STEPS = 1000
+_REASON = "ReasonForTheRequestedProcedure"
 _PENDING = (0xFF00, 0xFF01)
 _config.LOG_RESPONSE_IDENTIFIERS = False  # That would read each value before it is fixed.
 
 
 def _query() -> Dataset:
     query, step = Dataset(), Dataset()
-    for keyword in (*ORDER_KEYWORDS.values(), "StudyInstanceUID"):
+    for keyword in (*ORDER_KEYWORDS.values(), "StudyInstanceUID", _REASON):
         setattr(query, keyword, "")
     step.Modality, step.ScheduledProcedureStepStartDate = "US", f"{date.today():%Y%m%d}"
     step.ScheduledProcedureStepStartTime = step.ScheduledProcedureStepID = ""
@@ -46,6 +47,7 @@ def _scheduled(answer: Dataset) -> Patient:
         scheduled=f"{time[:2]}:{time[2:4] or '00'}" if time else "",
         step_id=str(step.get("ScheduledProcedureStepID") or ""),
         procedures=tuple(descriptions(answer)),
+        remarks=tuple(remarks(answer)),
         ordered=True,
         study_uid=str(answer.get("StudyInstanceUID") or new_uid()),
     )

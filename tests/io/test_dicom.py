@@ -151,6 +151,14 @@ def test_each_frame_of_an_mpeg_4_loop_is_its_own(container, fragments):
             list(Scan(written(mpeg_loop(frames, **fault), "b.dcm")).pictures())
 
 
+@pytest.mark.parametrize("container", ["mp4", "mpegts", "h264"])
+@pytest.mark.parametrize("tuning", ["keyint=5", "keyint=5:open-gop=1", "keyint=5:intra-refresh=1"])
+def test_a_frame_from_within_an_mpeg_4_loop_is_the_one_that_playing_gives(container, tuning):
+    frames = [np.roll(drawn_scan()[0][:64, :96, 0], 3 * n, 1) for n in range(13)]
+    scan = Scan(written(mpeg_loop(frames, stream=h264(frames, container, tuning)), "a.dcm"))
+    assert np.array_equal(list(scan.pictures()), [scan.picture(n) for n in range(13)])
+
+
 def test_a_volume_in_a_folder_is_named_as_unsupported(cli):
     written(image(SOPClassUID=pydicom.uid.EnhancedUSVolumeStorage), "usb/a.dcm")
     outcome = cli("run", "ultrasound", "usb", "--box", BOX, "--json")
@@ -177,6 +185,12 @@ def test_the_side_and_a_pixels_shape_are_read_from_the_tags():
     assert list(map(pixel_aspect, read)) == [4 / 3, 2, 1]
 
 
+def ordered(reason):
+    order = Dataset()
+    order.ReasonForTheRequestedProcedure = reason
+    return [order]
+
+
 def coded(value, meaning):
     code = Dataset()
     code.CodeValue, code.CodingSchemeDesignator, code.CodeMeaning = value, "SCT", meaning
@@ -191,6 +205,9 @@ def coded(value, meaning):
         ({"BodyPartExamined": "BREAST", "StudyDescription": "Abdomen"}, True),
         ({"BodyPartExamined": "BREAST", "ImageComments": "palpable, upper outer"}, False),
         ({"ProtocolName": "Breast", "ImageComments": "right thyroid lobe"}, True),
+        ({"ProtocolName": "Breast", "ReasonForStudy": "thyroid nodule"}, True),
+        ({"ProtocolName": "Breast", "RequestAttributesSequence": ordered("goitre, thyroid")}, True),
+        ({"ProtocolName": "Breast", "RequestAttributesSequence": ordered("new lump")}, False),
         ({"ProtocolName": "Breast", "PerformedProcedureStepDescription": "Thyroid"}, True),
         ({"ProtocolName": "Breast", "ProcedureCodeSequence": coded("1", "US thyroid")}, True),
         ({"AnatomicRegionSequence": coded("76752008", "Mama")}, False),

@@ -1,26 +1,23 @@
 """A cine loop whose pixel data is one MPEG-4 (H.264) stream."""
 
 import io
+import re
 from bisect import bisect_right
-from collections.abc import Generator, Sequence
-from itertools import accumulate
+from collections.abc import Generator, Iterator, Sequence
+from contextlib import contextmanager
+from itertools import accumulate, islice
 from typing import Any, BinaryIO
 
 import av
-from pydicom import uid
+from av.bitstream import BitStreamFilterContext
 
 from kanedge.arrays import Array, Size
+from kanedge.io.ffmpeg.packets import Demuxer, Packet
+from kanedge.io.ffmpeg.pictures import Decoder
 
-SYNTAXES = (
-    uid.MPEG4HP41,
-    uid.MPEG4HP41F,
-    uid.MPEG4HP41BD,
-    uid.MPEG4HP41BDF,
-    uid.MPEG4HP422D,
-    uid.MPEG4HP422DF,
-)
 # A bare stream, MP4 or a transport stream. FFmpeg would also open a playlist, and what it names.
 _ALLOWED = {"format_whitelist": "h264,mov,mpegts", "codec_whitelist": "h264"}
+_IDR = re.compile(rb"\x00\x00\x01[\x25\x45\x65]")  # No later picture refers back past one.
 
 
 class _Joined(io.BufferedIOBase):
@@ -52,22 +49,55 @@ class _Joined(io.BufferedIOBase):
         return b"".join(parts)
 
 
-def decode(
-    file: BinaryIO, fragments: Sequence[range], size: Size, first: int
-) -> Generator[Array, None, None]:
-    """RGB frames from `first` on. It decodes its way there, since seeking is not exact."""
-    stream: Any = _Joined(file, fragments)
+class _Tail(Demuxer):
+    """The packets from `entry` on."""
+
+    def __init__(self, container: av.container.InputContainer, entry: int) -> None:
+        super().__init__(container, None)
+        self._entry = entry
+
+    def __iter__(self) -> Iterator[Packet]:
+        return islice(super().__iter__(), self._entry, None)
+
+
+@contextmanager
+def _opened(file: BinaryIO, fragments: Sequence[range], entry: int) -> Iterator[Demuxer]:
+    joined: Any = _Joined(file, fragments)
     try:
-        with av.open(stream, "r", container_options=_ALLOWED) as container:
-            video = container.streams.video[0]
-            # FFmpeg would hide damage behind a picture that it has made up.
-            video.codec_context.options = {"err_detect": "explode"}
-            video.codec_context.thread_count = 1
-            for index, frame in enumerate(container.decode(video)):
-                if frame.is_corrupt or (frame.width, frame.height) != size:
-                    raise ValueError("the frame is damaged, or its size is not the header's")
-                if index >= first:
-                    yield frame.to_ndarray(format="rgb24")
+        with av.open(joined, "r", container_options=_ALLOWED) as container:
+            yield _Tail(container, entry)
     except av.FFmpegError as error:  # Some are an OSError, which would pass for the disk's fault.
         raise ValueError(type(error).__name__) from None
+
+
+def _entry(demuxer: Demuxer, first: int, frames: int) -> int:
+    """The last frame up to `first` at which decoding can start.
+
+    Seeking by time is not exact, so packets are counted. That needs each to be one frame.
+    """
+    delimited, entry, count = BitStreamFilterContext("h264_mp4toannexb", demuxer.stream), 0, 0
+    for packet in demuxer:
+        if packet.data.is_discard:
+            return 0
+        if packet.data.is_keyframe and packet.order <= first:
+            found = any(_IDR.search(bytes(part)) for part in delimited.filter(packet.data))
+            entry = packet.order if found else entry
+        count += 1
+    return entry if count == frames else 0
+
+
+def decode(
+    file: BinaryIO, fragments: Sequence[range], size: Size, frames: int, first: int
+) -> Generator[Array, None, None]:
+    """RGB frames from `first` on, of a stream that should have `frames` of `size`."""
+    with _opened(file, fragments, 0) as demuxer:
+        entry = _entry(demuxer, first, frames) if first else 0
+    with _opened(file, fragments, entry) as demuxer:
+        for index, picture in enumerate(Decoder(demuxer, 1), entry):
+            if picture.fault:
+                raise ValueError(picture.fault)
+            if index >= first:
+                if (photo := picture.photo()).size != size:
+                    raise ValueError("the frame's size is not the header's")
+                yield photo.rgb
     raise ValueError("the stream has fewer frames than the header says")

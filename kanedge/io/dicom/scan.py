@@ -17,7 +17,7 @@ from pydicom.pixels.utils import as_pixel_options
 
 from kanedge.arrays import Array, Rgb, Size
 from kanedge.errors import InputError
-from kanedge.io.dicom import mpeg, tags
+from kanedge.io.dicom import tags
 from kanedge.io.dicom.charset import fix_charset
 from kanedge.io.dicom.redaction import redacting_phi
 from kanedge.io.dicom.rendering import decode_jpeg, renderer
@@ -26,6 +26,14 @@ MAX_PIXELS = 4096 * 4096
 MAX_FRAMES = 100_000
 _LOSSLESS_JPEG = (uid.JPEGLosslessSV1, uid.JPEGLossless)
 _JPEG = (*_LOSSLESS_JPEG, uid.JPEGBaseline8Bit, uid.JPEGExtended12Bit)
+_MPEG = (
+    uid.MPEG4HP41,
+    uid.MPEG4HP41F,
+    uid.MPEG4HP41BD,
+    uid.MPEG4HP41BDF,
+    uid.MPEG4HP422D,
+    uid.MPEG4HP422DF,
+)
 SYNTAXES = (
     uid.ExplicitVRLittleEndian,
     uid.ImplicitVRLittleEndian,
@@ -36,7 +44,7 @@ SYNTAXES = (
     *_JPEG,
     uid.JPEGLSNearLossless,
     uid.JPEG2000,
-    *mpeg.SYNTAXES,
+    *_MPEG,
 )
 """Lossless first, so that a sender which offers a choice is never asked to lose detail."""
 _GREYS = ("MONOCHROME1", "MONOCHROME2", "PALETTE COLOR")
@@ -94,7 +102,7 @@ class Scan:
             fix_charset(header)
             self.header: Dataset = header
             self._syntax = header.file_meta.TransferSyntaxUID
-            self.is_video = self._syntax in mpeg.SYNTAXES
+            self.is_video = self._syntax in _MPEG
             if not header.get("Rows") or not header.get("Columns"):
                 raise InputError("not a DICOM image, or one that is cut short")
             self.size: Size = header.Columns, header.Rows
@@ -141,7 +149,9 @@ class Scan:
     def _decoded(self, file: BinaryIO, index: int | None) -> Generator[Array, None, None]:
         file.seek(self._start)
         if self.is_video:
-            return mpeg.decode(file, self._fragments, self.size, index or 0)
+            from kanedge.io.dicom import mpeg  # PyAV is slow to import.
+
+            return mpeg.decode(file, self._fragments, self.size, self.frames, index or 0)
         if self._syntax not in _JPEG:
             indices = None if index is None else [index]
             arrays = get_decoder(self._syntax).iter_array(file, indices=indices, **self._options)

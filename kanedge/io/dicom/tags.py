@@ -20,14 +20,18 @@ _SIDE_CODES = {
 _DESCRIPTIONS = (
     "SeriesDescription ProtocolName StudyDescription PerformedProcedureStepDescription"
     " PerformedProcedureTypeDescription RequestedProcedureDescription"
-    " ScheduledProcedureStepDescription"
+    " ScheduledProcedureStepDescription AcquisitionProtocolName"
 )
 _CODES = (
     "ProcedureCodeSequence PerformedProtocolCodeSequence RequestedProcedureCodeSequence"
     " ScheduledProtocolCodeSequence"
 )
 _ORDERS = "RequestAttributesSequence ScheduledProcedureStepSequence"
-_REMARKS = "ImageComments ViewName StageName CommentsOnThePerformedProcedureStep"
+_REMARKS = (
+    "ImageComments ViewName StageName AcquisitionComments StudyComments ReasonForStudy"
+    " CommentsOnThePerformedProcedureStep CommentsOnTheScheduledProcedureStep"
+    " ReasonForTheRequestedProcedure RequestedProcedureComments"
+)
 _MOST_STRETCH = 4
 
 
@@ -82,6 +86,11 @@ def descriptions(header: Dataset) -> Iterator[str]:
         yield from descriptions(order)
 
 
+def remarks(header: Dataset) -> list[str]:
+    """Free comments and reasons, of an image or a worklist entry."""
+    return [text for one in (header, *_items(header, _ORDERS)) for text in _texts(one, _REMARKS)]
+
+
 def _coded_part(code: Dataset) -> str:
     if code.get("CodeValue") in _BREAST_CODES:
         return "BREAST"
@@ -97,7 +106,7 @@ def anatomy(header: Dataset, breast_words: Sequence[str] = ()) -> Anatomy:
     parts += map(_coded_part, _items(header, "PrimaryAnatomicStructureSequence"))
     kind = np.atleast_1d(header.get("ImageType") or "")[2:3]  # Its other values name no organ.
     texts = [*parts, *map(str, kind), *descriptions(header)]
-    return named_anatomy(texts, breast_words, _texts(header, _REMARKS))
+    return named_anatomy(texts, breast_words, remarks(header))
 
 
 def laterality(header: Dataset) -> str:
