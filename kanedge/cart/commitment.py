@@ -87,7 +87,7 @@ class CommitmentSCU:
         with self._lock:
             due, now = list[_Request](), time.monotonic()
             for key in self._spool.keys(str(self._pacs), sent=True):
-                if key not in self._requests and (item := self._spool.item(key)):
+                if key not in self._requests and (item := self._spool.item(key, sent=True)):
                     self._requests[key] = _Request(key, *sop_uids(item))
                 if key in self._requests and self._requests[key].due <= now:
                     due.append(self._requests[key])
@@ -115,7 +115,7 @@ class CommitmentSCU:
                 status = Dataset()
             if status.get("Status") == 0:
                 time.sleep(_LINGER)
-            else:
+            elif "Status" in status:
                 self._say(f"the PACS refuses the request: check that it knows {self._title}")
 
     def advance(self) -> bool:

@@ -19,9 +19,11 @@ def _photo(rgb: Rgb) -> Photo:
 
 
 def _detector_beside(model: ImagePredictor) -> Detector:
-    """On the model's back end. From INT8, or after a step down, it may step down by itself."""
-    chosen = model.backend.name in (*NAMES, GPU_FP16) and not model.backend.fallback_reasons
-    return Detector(threads=1, backend=model.backend.name if chosen else None)
+    """On the model's back end. After a fallback or an automatic GPU choice, it picks its own."""
+    backend = model.backend
+    settled = backend.name in NAMES and not backend.fallback_reasons
+    chosen = settled or (backend.name == GPU_FP16 and backend.was_named)
+    return Detector(threads=1, backend=backend.name if chosen else None)
 
 
 class Examiner:

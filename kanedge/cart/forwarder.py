@@ -9,10 +9,11 @@ from dataclasses import dataclass
 from kanedge.cart.archive import Archive, NoAnswer, Refused, Upload
 from kanedge.cart.peers import Unreachable
 from kanedge.cart.spool import Spool
-from kanedge.io.queue import Key
+from kanedge.io.queue import Item, Key
 
 _BATCH = 48
 _LONGEST_PAUSE, _LONGEST_WAIT = 8, 300  # seconds, for a PACS that is down and for one object
+PATIENCE = 3.0  # seconds for which an unanswered object may hold up the others
 _log = logging.getLogger("kanedge.cart")
 
 
@@ -26,15 +27,18 @@ class _Retry:
 class Forwarder:
     """An object that fails is set aside and offered again, so it holds up nothing else.
 
-    After a stall, the other objects of its kind go last too, until the PACS stores one of them.
-    So whatever else waits, it waits through one stall at most.
+    One thread calls `advance` and another `overtake`. After a stall, the other objects of its kind
+    go last, until the PACS stores one of them. So even where the PACS takes one call at a time,
+    nothing waits through more than one stall.
     """
 
     def __init__(self, spool: Spool, destination: str, archive: Archive) -> None:
         self._spool, self._destination, self._archive = spool, destination, archive
         self._pause, self._next_call = 1.0, 0.0
         self._retries: dict[Key, _Retry] = {}
-        self._stalled: set[int] = set()
+        self._stalled: dict[int, set[Key]] = {}  # by kind
+        self._in_flight: dict[Key, float] = {}  # since when
+        self._next_overtaking = 0.0
         self._lock = threading.Lock()
         self.state, self.sent, self.refused = "not called yet", 0, 0
         self.on_uncommitted: Callable[[], None] = lambda: None
@@ -63,14 +67,26 @@ class Forwarder:
 
     def _due(self, waiting: list[Key]) -> list[Key]:
         now, retries = time.monotonic(), self._retries.copy()
+        waiting = [key for key in waiting if key not in self._in_flight]
         new = [key for key in waiting if key not in retries]
         old = [k for k in waiting if k in retries and retries[k].since + retries[k].wait <= now]
         sound = [key for key in new if key[1] not in self._stalled]
         return (sound or new + sorted(old, key=lambda key: retries[key].since))[:_BATCH]
 
     def _store(self, upload: Upload, key: Key) -> None:
-        if not (item := self._spool.item(key)):  # A late commitment has erased it.
-            return
+        """Unless the other thread, or a late commitment, has dealt with it."""
+        with self._lock:
+            if key in self._in_flight:
+                return
+            self._in_flight[key] = time.monotonic()
+        try:
+            if item := self._spool.item(key, sent=False):
+                self._offer(upload, item)
+        finally:
+            del self._in_flight[key]
+
+    def _offer(self, upload: Upload, item: Item) -> None:
+        key = item.id, item.kind
         try:
             upload.store(item)
         except Refused as refusal:
@@ -78,14 +94,15 @@ class Forwarder:
             return
         except NoAnswer:
             self._set_aside([key], f"it stalls or keeps breaking off at a {key[1].name}")
-            self._stalled.add(key[1])
+            self._stalled.setdefault(key[1], set()).add(key)
             raise
-        self._stalled.discard(key[1])
+        self._stalled.pop(key[1], None)
         if upload.commits:
             self._spool.settle(self._destination, [key], (), ())
         else:
             self.erase([key])
-        self.sent += 1
+        with self._lock:
+            self.sent += 1
 
     def _send(self, due: list[Key], waiting: list[Key]) -> None:
         with self._archive.connect() as upload:
@@ -121,5 +138,26 @@ class Forwarder:
             return False
         self._pause = 1.0
         self._say(self._latest_refusal() or "ok")
+        self.on_uncommitted()
+        return True
+
+    def overtake(self) -> bool:
+        """While the PACS keeps one object waiting, send new ones in a second call."""
+        now, in_flight = time.monotonic(), self._in_flight.copy()
+        stuck = {kind for (_, kind), since in in_flight.items() if now - since > PATIENCE}
+        if not stuck or now < self._next_overtaking:
+            return False
+        waiting = self._spool.keys(self._destination, sent=False)
+        new = [key for key in waiting if key not in self._retries and key not in in_flight]
+        # Once two of a kind have stalled, a third would probably block this call too.
+        new = [key for key in new if len(self._stalled.get(key[1], ())) < 2]
+        if not (due := [key for key in new if key[1] not in stuck] or new):
+            return False
+        try:
+            self._send(due[:_BATCH], waiting)
+        except NoAnswer:
+            pass
+        except Unreachable:
+            self._next_overtaking = time.monotonic() + _LONGEST_PAUSE
         self.on_uncommitted()
         return True

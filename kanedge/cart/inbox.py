@@ -11,7 +11,7 @@ from pydicom import Dataset
 
 from kanedge.arrays import Rgb
 from kanedge.cart.examiner import Examiner
-from kanedge.cart.received import ExaminedFrame, Received
+from kanedge.cart.received import ExaminedFrame, ReceivedImage
 from kanedge.cart.results import Verifier, results
 from kanedge.cart.settings import CartSettings
 from kanedge.cart.site import Site
@@ -32,7 +32,7 @@ _NOT_BREAST = "its tags do not name a breast, and the model knows only breasts"
 class Review:
     """One revision of an image, with each frame that has been examined."""
 
-    image: Received
+    image: ReceivedImage
     frames: dict[int, ExaminedFrame]
 
     @property
@@ -51,7 +51,7 @@ class Inbox:
         self._spool, self._examiner, self._settings, self._filed = spool, examiner, settings, filed
         self._lock = threading.Lock()
 
-    def images(self, most: int | None = None) -> list[Received]:
+    def images(self, most: int | None = None) -> list[ReceivedImage]:
         """The oldest first."""
         return self._spool.images(most)
 
@@ -67,13 +67,15 @@ class Inbox:
     def review(self, id: str) -> Review:
         return Review(*self._spool.examined(id))
 
-    def seconds_held(self, image: Received) -> float | None:
+    def seconds_held(self, image: ReceivedImage) -> float | None:
         """Until it is filed unverified. None if it will not be."""
         if not self._settings.auto_send or not image.revision or image.error or not image.touched:
             return None
         return max(0.0, image.touched + self._settings.hold_s - time.time())
 
-    def _store(self, image: Received, frame: int, work: ExaminedFrame, held: bool = False) -> None:
+    def _store(
+        self, image: ReceivedImage, frame: int, work: ExaminedFrame, held: bool = False
+    ) -> None:
         touched = None if held else time.time()
         self._spool.revise(replace(image, frame=frame, touched=touched, error=None), work)
 
@@ -92,7 +94,11 @@ class Inbox:
             return self.review(id)
 
     def _file(
-        self, image: Received, found: dict[int, Examination], verifier: Verifier | None, side: str
+        self,
+        image: ReceivedImage,
+        found: dict[int, Examination],
+        verifier: Verifier | None,
+        side: str,
     ) -> None:
         scan, made = self.scan(image.id), list[Dataset]()
         site = Site(laterality(scan.header) or side, self._settings.is_breast(scan.anatomy))
@@ -124,7 +130,7 @@ class Inbox:
         self._spool.erase(id)
         _log.info("image %.8s: rejected", id)
 
-    def _file_unverified(self, image: Received) -> None:
+    def _file_unverified(self, image: ReceivedImage) -> None:
         review, anatomy = self.review(image.id), self.scan(image.id).anatomy
         last = review.frames[image.frame].examination
         found = review.outlined or {image.frame: last}
@@ -135,7 +141,7 @@ class Inbox:
             found = {image.frame: replace(last, lesions=(), marks=marks, reason=_NOT_BREAST)}
         return self._file(image, found, None, "")
 
-    def _examine(self, image: Received) -> None:
+    def _examine(self, image: ReceivedImage) -> None:
         scan = self.scan(image.id)
         with redacting_phi("it cannot be examined"):
             rgb = scan.picture(image.frame)

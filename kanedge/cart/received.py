@@ -17,7 +17,7 @@ _MEASURES, _REGIONS = TypeAdapter(Measures), TypeAdapter(tuple[Region, ...])
 
 
 @dataclass(frozen=True, repr=False)
-class Received:
+class ReceivedImage:
     id: str
     patient_name: str
     patient_id: str

@@ -69,6 +69,8 @@ class Cart:
             self._forwarder, self._commitment = self._way_out(pacs)
             send = self._forwarder.advance if self._forwarder else bool
             self._sending = stack.enter_context(closing(Worker(send)))
+            if self._forwarder:
+                stack.enter_context(closing(Worker(self._forwarder.overtake)))
             self.inbox = Inbox(spool, examiner, s, self._sending.wake)
             self._examining = stack.enter_context(closing(Worker(self.inbox.advance)))
             self._scp = StoreSCP(s, spool, self._examining.wake, self._commitment)

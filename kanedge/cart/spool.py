@@ -15,10 +15,10 @@ from filelock import FileLock, Timeout
 from pydicom import Dataset
 
 from kanedge.cart.outgoing import Kind, queued
-from kanedge.cart.received import ExaminedFrame, Identity, Received
+from kanedge.cart.received import ExaminedFrame, Identity, ReceivedImage
 from kanedge.errors import InputError
 from kanedge.io.database import Schema, migrate
-from kanedge.io.queue import TABLES, Item, Key, Queue, add
+from kanedge.io.queue import TABLES, DiskFull, Item, Key, Queue, add
 
 _REMEMBERED_SECONDS = 30 * 86400
 _FRAMES = (
@@ -67,12 +67,12 @@ _GONE = "that image has already been filed, rejected or replaced"
 STALE = "the result has changed since it was shown. Look at it again."
 
 
-def _received(row: Any) -> Received:
+def _received(row: Any) -> ReceivedImage:
     if not row:
         raise InputError(_GONE)
     id, name, patient, received, frames, width, height, frame, revision, touched, error = row[:-2]
     state = frame, revision, touched, error, bool(row[-2]), int(row[-1])
-    return Received(id, name, patient, received, frames, (width, height), *state)
+    return ReceivedImage(id, name, patient, received, frames, (width, height), *state)
 
 
 def _claim(folder: Path) -> FileLock:
@@ -115,9 +115,12 @@ class Spool(Queue):
     @contextmanager
     def _inbox(self) -> Iterator[sqlite3.Connection]:
         """The queue is the same in every version, and so drains before there is room for this."""
-        with self._open() as db:
-            migrate(db, self._schema)
-            yield db
+        try:
+            with self._open() as db:
+                migrate(db, self._schema)
+                yield db
+        except sqlite3.OperationalError as error:
+            raise DiskFull(f"the spool cannot be written ({error})") from None
 
     def keys(self, destination: str, sent: bool) -> list[Key]:
         """By kind, and then the oldest first."""
@@ -129,9 +132,14 @@ class Spool(Queue):
             )
             return [(id, Kind(kind)) for id, kind in rows]
 
-    def item(self, key: Key) -> Item | None:
+    def item(self, key: Key, sent: bool) -> Item | None:
+        """None if it is erased, or is no longer in that state."""
         with self._open() as db:
-            row = db.execute("SELECT payload FROM message WHERE id = ? AND kind = ?", key)
+            row = db.execute(
+                f"SELECT payload FROM {self._messages}"
+                " WHERE id = ? AND kind = ? AND sent = ? AND destination IS NOT NULL",
+                (*key, sent),
+            )
             return next((Item("", *key, payload) for (payload,) in row.fetchall()), None)
 
     def delivered(self, ids: list[str]) -> None:
@@ -156,7 +164,7 @@ class Spool(Queue):
     def path(self, id: str) -> Path:
         return self.folder / f"{id}.dcm"
 
-    def admit(self, image: Received, identity: Identity) -> bool:
+    def admit(self, image: ReceivedImage, identity: Identity) -> bool:
         """Take over its file, which is on disk already. False if it is a repeat.
 
         It replaces a waiting image of which it is a correction.
@@ -183,27 +191,27 @@ class Spool(Queue):
             self.path(id).unlink(missing_ok=True)
         return True
 
-    def _select(self, condition: str, *values: Any) -> list[Received]:
+    def _select(self, condition: str, *values: Any) -> list[ReceivedImage]:
         with self._inbox() as db:
             return [*map(_received, db.execute(f"{_IMAGES} {condition}", values))]
 
-    def images(self, most: int | None = None) -> list[Received]:
+    def images(self, most: int | None = None) -> list[ReceivedImage]:
         return self._select("ORDER BY rowid LIMIT ?", -1 if most is None else most)
 
-    def next_to_examine(self) -> Received | None:
+    def next_to_examine(self) -> ReceivedImage | None:
         return next(iter(self._select("WHERE revision = 0 ORDER BY touched LIMIT 1")), None)
 
-    def next_untouched_since(self, then: float) -> Received | None:
+    def next_untouched_since(self, then: float) -> ReceivedImage | None:
         # A time ahead of now means that the clock was set back.
         ready = "revision > 0 AND error IS NULL AND touched NOT BETWEEN ? AND ? + 60"
         found = self._select(f"WHERE {ready} LIMIT 1", then, time.time())
         return next(iter(found), None)
 
-    def image(self, id: str) -> Received:
+    def image(self, id: str) -> ReceivedImage:
         with self._inbox() as db:
             return _received(db.execute(f"{_IMAGES} WHERE id = ?", (id,)).fetchone())
 
-    def examined(self, id: str) -> tuple[Received, dict[int, ExaminedFrame]]:
+    def examined(self, id: str) -> tuple[ReceivedImage, dict[int, ExaminedFrame]]:
         """An image and its examined frames, all of one revision."""
         with self._inbox() as db:
             image = _received(db.execute(f"{_IMAGES} WHERE id = ?", (id,)).fetchone())
@@ -213,7 +221,7 @@ class Spool(Queue):
             ).fetchall()
         return image, {number: ExaminedFrame.unpacked(*rest) for number, *rest in rows}
 
-    def revise(self, image: Received, work: ExaminedFrame | None = None) -> None:
+    def revise(self, image: ReceivedImage, work: ExaminedFrame | None = None) -> None:
         """Store it as the revision after its own, with `work` on its `frame`."""
         frame = (len(work.examination.lesions), *work.packed()) if work else None
         with self._inbox() as db, self._writing(db):
@@ -227,7 +235,7 @@ class Spool(Queue):
                 row = image.id, image.frame, *frame
                 db.execute("INSERT OR REPLACE INTO frame VALUES (?, ?, ?, ?, ?, ?)", row)
 
-    def file(self, destination: str, made: Iterable[Dataset], image: Received | None) -> None:
+    def file(self, destination: str, made: Iterable[Dataset], image: ReceivedImage | None) -> None:
         """Queue results. Their received image goes, if that revision of it is still the last."""
         items = list(map(queued, made))
         with self._inbox() as db, self._writing(db, items):

@@ -17,7 +17,7 @@ from kanedge.cart.commitment import CommitmentSCU
 from kanedge.cart.identity import STUDY_KEYWORDS
 from kanedge.cart.incoming import NO_ROOM, UNWRITABLE, IncomingObject, SpoolingProvider, limit_pdus
 from kanedge.cart.peers import ANSWER_SECONDS, COMMITMENT, application, plain_address, tune_socket
-from kanedge.cart.received import Identity, Received
+from kanedge.cart.received import Identity, ReceivedImage
 from kanedge.cart.settings import CartSettings
 from kanedge.cart.spool import Spool
 from kanedge.errors import InputError
@@ -93,14 +93,14 @@ def _identity(scan: Scan, name: str, id: str, pixels: bytes) -> Identity:
     return Identity(instance, (digest.digest(), untagged))
 
 
-def _results_bytes(image: Received) -> int:
+def _results_bytes(image: ReceivedImage) -> int:
     """At most about this: a capture in RGB with its text, a mask, and a loop's frame."""
     width, height = image.size
     capture = 3 * max(width, 480) * (height + max(width, 700) // 4)
     return capture + width * height * (4 if image.frames > 1 else 1)
 
 
-def _checked(incoming: IncomingObject) -> tuple[Received, Identity]:
+def _checked(incoming: IncomingObject) -> tuple[ReceivedImage, Identity]:
     with redacting_phi("damaged DICOM object"):
         try:
             scan = Scan(incoming.path)
@@ -116,7 +116,7 @@ def _checked(incoming: IncomingObject) -> tuple[Received, Identity]:
         frame = _frame_to_examine(scan)
         if scan.is_video:  # Only decoding tells whether a stream holds all of its frames.
             scan.picture(scan.frames - 1)
-        image = Received(incoming.id, name, id, time.time(), scan.frames, scan.size, frame)
+        image = ReceivedImage(incoming.id, name, id, time.time(), scan.frames, scan.size, frame)
         return image, _identity(scan, name, id, scan.picture(frame).tobytes())
 
 

@@ -2,41 +2,30 @@
 
 import json
 import threading
-from contextlib import closing, contextmanager
+from contextlib import closing
 from http.server import BaseHTTPRequestHandler, HTTPServer
 from pathlib import Path
 
 import pytest
 from pydicom import Dataset, uid
-from pynetdicom import AE, evt
+from pynetdicom import evt
 
-from kanedge.cart import peers
+from kanedge.cart import forwarder, peers
 from kanedge.cart.forwarder import Forwarder
 from kanedge.cart.outgoing import SOP_CLASSES
-from kanedge.cart.peers import COMMITMENT, Peer, WebPeer
+from kanedge.cart.peers import COMMITMENT, WebPeer
 from kanedge.cart.settings import CartSettings
 from kanedge.cart.spool import Spool
 from kanedge.cart.store_scu import StoreSCU
 from kanedge.cart.stow import StowClient
 from kanedge.errors import InputError
 from tests.cart.carts import RGB, delivered, file_a_frame
+from tests.cart.processes import archive
 from tests.dcmtk import storescu
 from tests.scanner import image, written
 from tests.waiting import until
 
 SEG, SR = uid.SegmentationStorage, uid.ComprehensiveSRStorage
-
-
-@contextmanager
-def archive(services, *handlers):
-    entity = AE()
-    for service in services:
-        entity.add_supported_context(service)
-    server = entity.start_server(("127.0.0.1", 0), block=False, evt_handlers=list(handlers))
-    try:
-        yield Peer("PACS", *server.server_address)
-    finally:
-        entity.shutdown()
 
 
 @pytest.fixture
@@ -119,6 +108,30 @@ def test_nothing_waits_through_more_than_one_stall(spool, monkeypatch, all_stall
         over.set()
     rest = ["stall", "rep"] if all_stall else ["seg"] * 3
     assert events[:6] == ["stall", "rep", "rep", *rest]
+
+
+@pytest.mark.parametrize("commits", [False, True])
+def test_others_overtake_an_unanswered_object_and_none_goes_twice(start, monkeypatch, commits):
+    monkeypatch.setattr(forwarder, "PATIENCE", 0.1)
+    came, over = [], threading.Event()
+
+    def store(event):
+        came.append(event.dataset)
+        if len(came) == 1:
+            over.wait(25)
+        return 0
+
+    file_a_frame(cart := start())
+    file_a_frame(cart)
+    cart.close()
+    handlers = (evt.EVT_C_STORE, store), (evt.EVT_N_ACTION, lambda _: (0, None))
+    with archive([*SOP_CLASSES, *[COMMITMENT] * commits], *handlers) as pacs:
+        cart = start(pacs=str(pacs))
+        until(lambda: cart.health()["sent"] == 7, 20)
+        over.set()
+        delivered(cart, 8)
+        cart.close()
+    assert len(came) == len({one.SOPInstanceUID for one in came}) == 8
 
 
 def test_a_response_is_not_lost_to_the_librarys_polling_thread():

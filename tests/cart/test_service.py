@@ -16,7 +16,7 @@ from pynetdicom import AE, _config, evt
 from kanedge.cart.patients import Patient
 from kanedge.cart.settings import CartSettings
 from kanedge.cart.worklist import _query
-from kanedge.errors import InputError
+from kanedge.errors import InputError, KanedgeError
 from kanedge.metrics.scale import Region, Scale
 from tests import dcmtk
 from tests.cart.carts import (
@@ -238,6 +238,18 @@ def test_a_full_disk_is_never_acknowledged(start, monkeypatch):
         patch.setattr(os, "fsync", full)
         assert storescu(cart.dicom_port, written(image(), "a")) == [0xA700]
     assert not holds_a_patient("spool") and storescu(cart.dicom_port, "a") == [0]
+
+
+def test_an_edit_that_the_disk_will_not_take_names_the_cause_and_loses_nothing(start):
+    cart = start()
+    storescu(cart.dicom_port, written(image(), "a"))
+    first = examined(cart)
+    cart._spool._db.execute("PRAGMA query_only = 1")
+    with pytest.raises(KanedgeError, match="the spool cannot be written"):
+        cart.inbox.edit(first.id, 0, boxed(BOX))
+    cart._spool._db.execute("PRAGMA query_only = 0")
+    cart.inbox.accept(first.id, first.revision, "Sam")
+    assert len(take_queued(cart)) == 3
 
 
 def test_only_listed_senders_are_heard(start):

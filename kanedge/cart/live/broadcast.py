@@ -46,7 +46,7 @@ class Broadcast:
             self._news.wait_for(lambda: self.now.version != after, seconds)
             if (view := self.now.view) and view not in self._shown:
                 self._shown.append(view)
-                while len(self._shown) > max(2, _SHOWN_BYTES // view.screen.nbytes):
+                while len(self._shown) > max(2, _SHOWN_BYTES // view.nbytes):
                     self._shown.popleft()
             return self.now
 

@@ -52,7 +52,7 @@ def _changed(grey: Array, before: Array) -> Array:
     return cv2.compare(cv2.absdiff(grey, before), _CHANGE, cv2.CMP_GT)  # type: ignore[call-overload]
 
 
-class Calibration:
+class ScreenCalibration:
     def __init__(self, grey: Array, scale: Scale, watched: Array) -> None:
         self.scale, self._grey, self._watched = scale, grey, watched.view(np.uint8)
 
@@ -77,7 +77,7 @@ class Calibrating:
         part(inside, (x0, y0, x1, y1))[:] = True
         return inside
 
-    def finish(self, lines: Sequence[Line]) -> Calibration:
+    def finish(self, lines: Sequence[Line]) -> ScreenCalibration:
         """It watches the scale, and the margins beside the scan, where the depth is written."""
         scale, width = _scale(lines, self._area), self._grey.shape[1]
         steady = cv2.dilate(self._restless, np.ones((9, 9), np.uint8)) == 0
@@ -93,7 +93,7 @@ class Calibrating:
                 ):
                     labels = self._around(ends, width / 25) & outside
                     ticks = self._around(ends, width / 100) & marks
-                    return Calibration(self._grey, scale, margins | labels | ticks)
+                    return ScreenCalibration(self._grey, scale, margins | labels | ticks)
         raise InputError(
             "the line must join two marks of the scanner's depth scale, "
             "so that a change of depth can be noticed"

@@ -5,6 +5,8 @@ import time
 from dataclasses import dataclass, field
 from functools import cached_property
 
+import numpy as np
+
 from kanedge.arrays import Array, Rgb
 from kanedge.io.resize import squash
 from kanedge.metrics.scale import Region, Scale
@@ -52,8 +54,8 @@ class View:
     regions: tuple[Region, ...]
     arrived: float
     placing: Placing | None
-    screen: Rgb
-    """The scanner's whole screen, with its banner. It is never filed."""
+    screen: Array | None = None
+    """The scanner's whole screen with its banner, in grey to save memory. It is never filed."""
     scale_state: str = "none"
     examination: Examination | None = None
     history: PromptHistory | None = None
@@ -65,7 +67,15 @@ class View:
 
     @classmethod
     def of_screen(cls, screen: Rgb, arrived: float) -> "View":
-        return cls(screen, (), arrived, None, screen)
+        return cls(screen, (), arrived, None)
+
+    def uncropped(self) -> "View":
+        whole = self.rgb if self.screen is None else np.dstack([self.screen] * 3)
+        return View.of_screen(whole, self.arrived)
+
+    @property
+    def nbytes(self) -> int:
+        return self.rgb.nbytes + (0 if self.screen is None else self.screen.nbytes)
 
     @property
     def id(self) -> str:

@@ -6,7 +6,7 @@ from collections.abc import Iterator
 from pathlib import Path
 
 from kanedge.cart.live.frames import MAX_SIDE, RawFrame
-from kanedge.cart.live.session import Session
+from kanedge.cart.live.session import LiveSession
 from kanedge.errors import InputError
 from kanedge.io import video
 from kanedge.io.frames import Frame
@@ -17,7 +17,7 @@ _USUAL_SCREEN = (1920, 1080)
 class Grabber:
     """`source` is a camera, a stream, or a video file, which is replayed at its own pace."""
 
-    def __init__(self, source: str, session: Session) -> None:
+    def __init__(self, source: str, session: LiveSession) -> None:
         # No message names the source: a URL may hold a password, and a file a patient's name.
         if not (video.is_live(source) or Path(source).is_file()):
             raise InputError("--video takes a camera's number, a stream's URL or a video file")

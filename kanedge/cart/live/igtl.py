@@ -7,8 +7,8 @@ from collections.abc import Callable, Sequence
 
 from kanedge.cart.addresses import Network, endpoint
 from kanedge.cart.live.frames import View
-from kanedge.cart.live.igtl_connection import Connection
-from kanedge.cart.live.session import Session
+from kanedge.cart.live.igtl_connection import IgtlConnection
+from kanedge.cart.live.session import LiveSession
 from kanedge.errors import InputError
 from kanedge.web.server import listen
 
@@ -18,7 +18,7 @@ MAX_CALLERS = 4
 class Links:
     def __init__(self) -> None:
         self._lock, self._stop = threading.Lock(), threading.Event()
-        self._open: dict[Connection, bool] = {}
+        self._open: dict[IgtlConnection, bool] = {}
         """Whether each gets masks."""
         self._threads: list[threading.Thread] = []
         self._last: View | None = None
@@ -36,21 +36,21 @@ class Links:
         thread.start()
         self._threads = [*filter(threading.Thread.is_alive, self._threads), thread]
 
-    def _add(self, connection: Connection, gets_masks: bool) -> Connection:
+    def _add(self, connection: IgtlConnection, gets_masks: bool) -> IgtlConnection:
         with self._lock:
             self._open[connection] = gets_masks
             if self._stop.is_set():
                 connection.stop()
         return connection
 
-    def _run(self, connection: Connection) -> None:
+    def _run(self, connection: IgtlConnection) -> None:
         try:
             connection.run()
         finally:
             with self._lock:
                 del self._open[connection]
 
-    def call(self, server: str, session: Session, gets_masks: bool) -> None:
+    def call(self, server: str, session: LiveSession, gets_masks: bool) -> None:
         """Take images from `server`, and call it again whenever it is gone."""
         if not (address := endpoint(server)):
             raise InputError(
@@ -64,13 +64,18 @@ class Links:
                 except OSError:
                     session.lose("the OpenIGTLink server does not answer")
                 else:
-                    self._run(self._add(Connection(link, session, "stream"), gets_masks))
+                    self._run(self._add(IgtlConnection(link, session, "stream"), gets_masks))
                 self._stop.wait(1)
 
         self._start(keep_calling)
 
     def serve(
-        self, host: str, port: int, allowed: Sequence[Network], session: Session, take_images: bool
+        self,
+        host: str,
+        port: int,
+        allowed: Sequence[Network],
+        session: LiveSession,
+        take_images: bool,
     ) -> int:
         """Gives the port. Only `allowed` networks may call, or with none, anyone on loopback."""
         listener = self._listener = listen(host, port, "OpenIGTLink")
@@ -88,7 +93,7 @@ class Links:
                     continue
                 listed = not allowed or any(ipaddress.ip_address(caller) in n for n in allowed)
                 if listed and sum(self._open.copy().values()) < MAX_CALLERS:
-                    connection = Connection(link, session, "stills" if take_images else None)
+                    connection = IgtlConnection(link, session, "stills" if take_images else None)
                     self._start(self._run, self._add(connection, True))
                 else:
                     link.close()

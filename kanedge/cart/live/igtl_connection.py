@@ -16,7 +16,7 @@ from pyigtl import MessageBase, StringMessage
 
 from kanedge.cart.live.frames import View
 from kanedge.cart.live.igtl_messages import ERROR, MASK, SCAN, box_of, frame_of, messages_of
-from kanedge.cart.live.session import STALE_S, Session
+from kanedge.cart.live.session import STALE_S, LiveSession
 from kanedge.cart.worker import Worker
 from kanedge.errors import InputError
 from kanedge.web.server import log_unexpected
@@ -32,10 +32,10 @@ def _wanted(header: dict[str, str]) -> bool:
     return kind in ("STRING", "POINT") and "box" in name.lower()
 
 
-class Connection:
+class IgtlConnection:
     """`images` is `stream` from a server that we called, `stills` from a caller, or None."""
 
-    def __init__(self, link: socket.socket, session: Session, images: str | None) -> None:
+    def __init__(self, link: socket.socket, session: LiveSession, images: str | None) -> None:
         link.settimeout(None)
         link.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)
         link.setsockopt(socket.SOL_SOCKET, socket.SO_KEEPALIVE, 1)

@@ -6,7 +6,7 @@ import cv2
 import numpy as np
 
 from kanedge.arrays import Array, Box, Rgb
-from kanedge.cart.live.calibration import Calibrating, Calibration, Line
+from kanedge.cart.live.calibration import Calibrating, Line, ScreenCalibration
 from kanedge.cart.live.frames import RawFrame, View
 from kanedge.cart.live.scan_area import ScanArea
 from kanedge.errors import InputError
@@ -20,7 +20,7 @@ class Screen:
         self._kind: object = None
         self._last: tuple[Rgb, Array, Box] | None = None
         self._calibrating: Calibrating | None = None
-        self._calibration: Calibration | None = None
+        self._calibration: ScreenCalibration | None = None
         self.scale_state = "none"
         """none, calibrated, lapsed, or sent: the images carry their own."""
 
@@ -71,9 +71,8 @@ class Screen:
         if scale := raw.scale or (self._calibration.scale if self._calibration else None):
             regions.append(Region((0, 0, area[2] - area[0], area[3] - area[1]), scale))
         rgb = np.ascontiguousarray(part(screen, area))
-        return View(
-            rgb, tuple(regions), raw.arrived, raw.placing, screen, self.scale_state
-        ), changed
+        view = View(rgb, tuple(regions), raw.arrived, raw.placing, grey, self.scale_state)
+        return view, changed
 
     def begin_calibration(self) -> Rgb:
         """The whole screen, on which to mark the scale."""

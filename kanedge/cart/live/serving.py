@@ -17,7 +17,7 @@ from kanedge.cart.live.igtl import Links
 from kanedge.cart.live.routes.inbox import inbox_routes
 from kanedge.cart.live.routes.patients import patient_routes
 from kanedge.cart.live.routes.video import live_routes
-from kanedge.cart.live.session import Session
+from kanedge.cart.live.session import LiveSession
 from kanedge.cart.service import Cart
 from kanedge.errors import InputError
 from kanedge.files import write_whole
@@ -68,7 +68,7 @@ class LiveSettings:
 
 @dataclass(frozen=True)
 class Live:
-    session: Session
+    session: LiveSession
     url: str | None
     igtl_port: int | None
 
@@ -95,7 +95,7 @@ def live_half(cart: Cart, settings: LiveSettings) -> Iterator[Live]:
     cv2.setNumThreads(1)  # Decoding, examining and serving already have a thread each.
     fed = bool(s.video or s.igtl_source)
     with ExitStack() as stack:
-        session = stack.enter_context(closing(Session(cart, links.publish, s.area, s.propose)))
+        session = stack.enter_context(closing(LiveSession(cart, links.publish, s.area, s.propose)))
         stack.enter_context(closing(links))
         if s.igtl_port is not None:
             host = checked_host(s.igtl_host)

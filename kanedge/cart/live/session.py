@@ -30,7 +30,7 @@ _CHANGED = "the picture has changed since it was shown. Look at it again."
 _UNCONFIRMED = "the patient has changed. Confirm the scanner's screen on the page first."
 
 
-class Session:
+class LiveSession:
     """Any thread may call it. `publish` gets each live view, and None when there is no more.
 
     Pixels cannot say whose picture they are. So after a change of patient the pages get the
@@ -45,11 +45,8 @@ class Session:
         propose: bool = True,
     ) -> None:
         self._cart, self._publish = cart, publish
-        self._prompter, self._screen, self._absence = (
-            LivePrompter(cart, propose),
-            Screen(scan_area),
-            _WAITING,
-        )
+        self._prompter, self._screen = LivePrompter(cart, propose), Screen(scan_area)
+        self._absence = _WAITING
         self._lock = threading.RLock()
         # Callers hold this too. The frame loop stops at it between frames, and so lets them in.
         self._turn = threading.RLock()
@@ -178,9 +175,8 @@ class Session:
             examination = self._cart.examine_prompt(view.rgb, history, view.regions, other)
             view = replace(view, examination=examination, history=history, note=None)
             boxes, clicks = history.prompt.boxes, history.prompt.clicks
-            self._follow(
-                view, prompts(size, boxes, clicks)[-1].box if boxes else None, history.origin
-            )
+            last = prompts(size, boxes, clicks)[-1].box if boxes else None
+            self._follow(view, last, history.origin)
             self._frozen = view if self._frozen else None
             self._tell()
 
@@ -192,6 +188,7 @@ class Session:
                 raise InputError(_UNCONFIRMED)
             if not self._live:
                 raise InputError("there is no image for that box. Send the image first.")
+            self._touched = time.monotonic()
             if (box := place(self._live)) is None:
                 self._dismiss(self._live)
             else:
@@ -253,8 +250,8 @@ class Session:
         self._prompter.other_anatomy = anatomy == "other"
         self._frozen = self._kept(self._frozen)
         self._go_live(self._kept(self._live))
-        screen = self._frozen and View.of_screen(self._frozen.screen, self._frozen.arrived)
-        self._frozen_screen = screen if not self._confirmed else None
+        unconfirmed = None if self._confirmed else self._frozen
+        self._frozen_screen = unconfirmed.uncropped() if unconfirmed else None
         if patient and self._prompter.other_anatomy:
             self._prompter.drop()
 

@@ -17,7 +17,7 @@ from kanedge.arrays import Rgb
 from kanedge.cart.live.calibration import Line
 from kanedge.cart.live.frames import View
 from kanedge.cart.live.serving import LiveSettings, live_half
-from kanedge.cart.live.session import Session
+from kanedge.cart.live.session import LiveSession
 from kanedge.cart.patients import Patient
 from kanedge.cart.peers import Peer
 from kanedge.cart.service import Cart
@@ -67,7 +67,7 @@ def _index(scanner: SyntheticScanner, view: View) -> int:
     return min(range(PERIOD), key=lambda i: cv2.norm(scanner.scan(i), view.rgb, cv2.NORM_L1))
 
 
-def _operate(session: Session, scanner: SyntheticScanner, patient: Patient) -> Measures:
+def _operate(session: LiveSession, scanner: SyntheticScanner, patient: Patient) -> Measures:
     """Choose the patient, calibrate, draw a box, let it follow, freeze and accept."""
 
     def next_view(wanted: Callable[[View], object]) -> View:

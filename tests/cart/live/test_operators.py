@@ -108,7 +108,8 @@ def clicks_on(cart, id, frame=0):
 def test_no_tap_is_lost_to_another_image_another_page_or_speed(browser, start):
     cart = start()
     right = image(Laterality="R", SeriesDescription="Breast 10:00")
-    storescu(cart.dicom_port, written(right, "a"), written(image(Laterality="L"), "b"))
+    left = image(Laterality="L", ProtocolName="Breast", StudyDescription="US THYROID")
+    storescu(cart.dicom_port, written(right, "a"), written(left, "b"))
     first, spots = examined(cart), iter([(BOX[0] + 3 * n, BOX[1] + 4) for n in range(1, 20)])
     examined(cart, 2)
 
@@ -124,7 +125,7 @@ def test_no_tap_is_lost_to_another_image_another_page_or_speed(browser, start):
     ):
         listed = page.locator("#inbox button")
         expect(listed.first).to_contain_text(re.compile("born 1957-03-14.*Right · Breast 10:00"))
-        expect(listed.last).to_contain_text("Left")
+        expect(listed.last).to_contain_text("Left · Breast, US THYROID")
         until(lambda: listed.first.locator("img").evaluate("image => image.naturalWidth"))
         exclude(page, 3)
         listed.last.tap()
@@ -138,6 +139,8 @@ def test_no_tap_is_lost_to_another_image_another_page_or_speed(browser, start):
         page.reload()
         press(page, "Undo")
         until(lambda: len(clicks_on(cart, first.id)) == 14)
+        assert fits(page)
+        page.set_viewport_size({"width": 600, "height": 960})
         assert fits(page)
 
 

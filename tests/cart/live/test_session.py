@@ -2,13 +2,14 @@ import threading
 import time
 from contextlib import closing
 
+import cv2
 import numpy as np
 import pytest
 
 from kanedge.cart.live import session as sessions
 from kanedge.cart.live.calibration import Line
 from kanedge.cart.live.frames import RawFrame
-from kanedge.cart.live.session import Session
+from kanedge.cart.live.session import LiveSession
 from kanedge.cart.patients import Patient
 from kanedge.errors import InputError
 from kanedge.io.resize import part
@@ -23,7 +24,7 @@ class Bench:
 
     def __init__(self, cart, scanner):
         self.published, self.scanner, self.clock = [], scanner, time.monotonic() + 1000
-        self.session = Session(cart, self.published.append)
+        self.session = LiveSession(cart, self.published.append)
         self.close = self.session.close
 
     @property
@@ -191,7 +192,7 @@ def test_after_a_change_of_patient_nothing_is_measured_until_the_screen_is_confi
         bench.session.choose(None)
     elif between == "a restart":
         bench.close()
-        bench.session = Session(cart, bench.published.append)
+        bench.session = LiveSession(cart, bench.published.append)
     bench.session.choose(BEA)
     published, brighter = len(bench.published), (scanner.screen(0) * 1.1).clip(0, 255).astype("u1")
     for screen in (brighter, scanner.screen(30), np.zeros_like(brighter)):
@@ -241,7 +242,8 @@ def test_work_frozen_between_visits_is_confirmed_by_its_own_screen(bench, scanne
     bench.confirmed(0)
     bench.session.freeze((view := bench.outlined()).id)
     bench.session.choose(Patient("Roe^Bea", "2", description="US THYROID"))
-    assert np.array_equal(bench.show(30).rgb, scanner.screen(1)) and not bench.now.confirmed
+    grey = cv2.cvtColor(scanner.screen(1), cv2.COLOR_RGB2GRAY)
+    assert np.array_equal(bench.show(30).rgb, np.dstack([grey] * 3)) and not bench.now.confirmed
     bench.session.confirm(bench.now.view.id)
     assert bench.now.view.rgb is view.rgb and "other anatomy" in bench.now.view.examination.marks
 

@@ -22,7 +22,7 @@ function item(image) {
     personName(patient),
     joined(birth(patient), patient.id),
     joined(SIDES[patient.side], patient.description),
-    joined(countdown(image) && `sent in ${countdown(image)}`, clock(image.received), image.frames > 1 && "loop", state),
+    joined(countdown(image) ? `sent in ${countdown(image)}` : state, image.frames > 1 && "loop", clock(image.received)),
   ];
   texts.forEach((text, line) => {
     const node = button.lastChild.children[line];
@@ -37,10 +37,11 @@ function list() {
   for (const id of items.keys()) if (!inbox.some((image) => image.id === id)) items.delete(id);
   const nodes = inbox.map(item);
   update("inbox", inbox.map(({ id }) => id), () => nodes);
+  const anatomy = chosen?.patient.anatomy, breast = anatomy === "breast" || (anatomy === "unnamed" && breastOnly);
   const chips = !chosen ? [] : [
-    countdown(chosen) && `Sent unverified in ${countdown(chosen)}`,
+    countdown(chosen) && `${breast && chosen.lesions ? "Sent unverified" : "Reported as not measured"} in ${countdown(chosen)}`,
     chosen.resent && "Corrected by the scanner: earlier results are in the PACS",
-    chosen.patient.anatomy === "unnamed" && !breastOnly && "Its tags name no anatomy",
+    anatomy === "unnamed" && !breast && "Its tags name no anatomy",
   ].filter(Boolean);
   update("state", chips, () => chips.map((text) => el("span.chip.warn", text)));
 }

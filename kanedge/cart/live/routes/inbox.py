@@ -10,7 +10,7 @@ from starlette.routing import Route
 
 from kanedge.cart.inbox import Inbox
 from kanedge.cart.live.routes.exchange import Order, found, marks, number
-from kanedge.cart.received import Received
+from kanedge.cart.received import ReceivedImage
 from kanedge.cart.service import Cart
 from kanedge.errors import InputError
 from kanedge.io.dicom import tags
@@ -39,13 +39,13 @@ class _Listing:
             return {
                 "birth_date": str(header.get("PatientBirthDate") or ""),
                 "accession": str(header.get("AccessionNumber") or ""),
-                "description": next(tags.descriptions(header), ""),
+                "description": ", ".join(dict.fromkeys(tags.descriptions(header))),
                 "side": tags.laterality(header),
                 "anatomy": scan.anatomy,
             }
         return {}
 
-    def of(self, images: Iterable[Received]) -> list[dict[str, Any]]:
+    def of(self, images: Iterable[ReceivedImage]) -> list[dict[str, Any]]:
         known, listed = self._details, list(images)
         self._details = details = {it.id: known.get(it.id) or self._read(it.id) for it in listed}
         return [

@@ -8,7 +8,7 @@ from starlette.requests import Request
 from starlette.routing import Route
 
 from kanedge.cart.live.routes.exchange import person
-from kanedge.cart.live.session import Session
+from kanedge.cart.live.session import LiveSession
 from kanedge.cart.patients import Patient
 from kanedge.cart.service import Cart
 from kanedge.errors import InputError
@@ -25,7 +25,7 @@ class _Typed(Record):
     edits: str = ""
 
 
-def patient_routes(session: Session, cart: Cart) -> list[Route]:
+def patient_routes(session: LiveSession, cart: Cart) -> list[Route]:
     # By keys that last for one listing, so that a changed worklist cannot shift a choice.
     listed: dict[str, Patient] = {}
 

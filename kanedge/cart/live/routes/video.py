@@ -11,7 +11,7 @@ from starlette.routing import Route
 
 from kanedge.cart.live.calibration import Line
 from kanedge.cart.live.routes.exchange import Order, found, marks, number, person
-from kanedge.cart.live.session import STALE_S, Session
+from kanedge.cart.live.session import STALE_S, LiveSession
 from kanedge.cart.validation import millimetres
 from kanedge.errors import InputError
 from kanedge.io.dicom.tags import scale_aspect
@@ -36,7 +36,7 @@ class _Lines(Record):
     lines: tuple[_Drawn, ...] = Field(min_length=1, max_length=2)
 
 
-def live_routes(session: Session) -> list[Route]:
+def live_routes(session: LiveSession) -> list[Route]:
     held = ""  # The screen last given out. Lines that were drawn on an earlier one may be wrong.
 
     def live(request: Request, _: bytes) -> Response:
