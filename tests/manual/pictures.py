@@ -13,14 +13,22 @@ from tempfile import TemporaryDirectory
 
 import numpy as np
 from matplotlib.figure import Figure
-from PIL import Image
+from PIL import Image, ImageFilter
 
 import kanedge
+from kanedge.cart.live.serving import LiveSettings, live_half
+from kanedge.cart.service import Cart
+from kanedge.cart.settings import CartSettings
 from kanedge.cli import app
 from kanedge.data.synthetic.scans import draw_scan
 from kanedge.tasks.images.overlay import overlay
+from kanedge.tools.demo.cart import cart_demo
 from kanedge.web.studio.app import studio as serve_studio
-from tests.browser import chromium, visiting
+from tests import scanner
+from tests.browser import TABLET, chromium, drag, press, visiting
+from tests.cart.carts import Pointing, boxed, examined
+from tests.dcmtk import storescu
+from tests.http_client import ask
 from tests.manual.examples import CHECKOUT
 from tests.samples import leaf_photo, save, write_set
 from tests.signals import drawn_beats
@@ -178,6 +186,48 @@ def studio():
         return Image.open(io.BytesIO(page.screenshot()))
 
 
+def cart():
+    window = {"viewport": {"width": 1200, "height": 680}}
+    with (
+        cart_demo(Path("demo")) as shown,
+        chromium() as browser,
+        visiting(browser, shown.url, window) as page,
+    ):
+        page.get_by_text("Calibrated", exact=True).wait_for()
+        press(page, "Freeze")
+        page.get_by_text("Frozen", exact=True).wait_for()
+        facts, jpeg = ask(shown.url, "GET /api/live").packet
+        middle = Image.open(io.BytesIO(jpeg)).convert("L").crop((140, 100, 540, 380))
+        dark = middle.filter(ImageFilter.MaxFilter(9)).point(lambda level: level < 35)
+        drag(page, facts["size"], np.add(dark.getbbox(), (120, 80, 160, 120)).tolist())
+        page.get_by_text("Box: drawn by the operator").wait_for()
+        return Image.open(io.BytesIO(page.screenshot()))
+
+
+def tablet():
+    rgb, _, box = scanner.drawn_scan(size=(560, 420))
+    loop = np.stack([np.roll(rgb[..., 0], 6 * n, 1) for n in range(12)])
+    tags = {"PatientName": "Synthetic^Ada", "PatientID": "DEMO-1"}
+    sent = [
+        scanner.image(loop, Laterality="R", SeriesDescription="Breast 10:00", **tags),
+        scanner.image(Laterality="L", SeriesDescription="Breast 2:00", **tags),
+    ]
+    model = kanedge.load("ultrasound", backend="onnxruntime")
+    with (
+        Cart(model, CartSettings(dicom_port=0, spool_dir="spool"), Pointing()) as service,
+        live_half(service, LiveSettings(page_port=0)) as live,
+        chromium() as browser,
+    ):
+        storescu(service.dicom_port, *map(scanner.written, sent, "ab"))
+        for frame in (7, 0):
+            corners = np.add(box, (6 * frame, 0, 6 * frame, 0)).tolist()
+            service.inbox.edit(examined(service).id, frame, boxed(corners))
+        with visiting(browser, live.url, TABLET) as page:
+            page.get_by_text("Accept 2 frames").wait_for()
+            page.get_by_label("Operator").fill("Sono, Sam")
+            return Image.open(io.BytesIO(page.screenshot())).resize((576, 768), Image.LANCZOS)
+
+
 def volume():
     write_volumes(Path("heads"), 1, 0)
     _command(f"run {_STORED}/volumes/bundle heads/train/images --out masks --backend onnxruntime")
@@ -236,7 +286,7 @@ def fallback():
 
 
 _CHARTS = latency, training, explain, survey, beats, node, fallback
-_PHOTOS = leaves, quantized, prompted, check, studio, volume
+_PHOTOS = leaves, quantized, prompted, check, studio, cart, tablet, volume
 PICTURES = {f"{make.__name__}.png": make for make in _CHARTS}
 PICTURES |= {f"{make.__name__}.jpg": make for make in _PHOTOS}
 
