@@ -22,21 +22,25 @@ from kanedge.io.queue import Item
 from tests.mosquitto import Mosquitto
 from tests.waiting import until
 
-# The node's own Inspector. It prints each frame's number once the outbox has it on disk.
+# The node's own Inspector. Once a frame is on disk, it prints its number and its pictures.
 ROBOT = """
 import sys, time
 from kanedge.data.synthetic.leaves import draw_leaves, np
 from kanedge.io.frames import Frame
+from kanedge.fleet import recorder
 from kanedge.fleet.inspector import Inspector, Settings
 from kanedge.io.photos import Photo
 url, folder, first, last = sys.argv[1:]
 robot = Inspector(Settings("r", url, outbox_dir=folder, threads=1))
 photo = Photo(draw_leaves((256, 256), [10], np.random.default_rng(0))[0], (256, 256))
+pictured, draw = [], recorder.small_picture
+recorder.small_picture = lambda *arguments: pictured.append(1) or draw(*arguments)
 for count, number in enumerate(range(int(first), int(last)), 1):
+    pictured.clear()
     robot.inspect(Frame("drawn", "drawn", photo, index=number))
     while robot.health().values["recorded"] < count:
         time.sleep(0.002)
-    print(number, flush=True)
+    print(f"{number},{len(pictured)}", flush=True)
 time.sleep(3600)
 """
 
@@ -81,8 +85,8 @@ def kills(folder: Path, results: int, count: int) -> dict[str, float]:
     log.touch()
     starts = iter(range(0, 10**9, 10**6))
 
-    def recorded() -> list[int]:
-        return list(map(int, log.read_text().split()))
+    def recorded() -> dict[int, int]:
+        return dict(map(int, line.split(",")) for line in log.read_text().split("\n")[:-1])
 
     def robot_command() -> list[object]:
         first = next(starts)
@@ -111,10 +115,15 @@ def kills(folder: Path, results: int, count: int) -> dict[str, float]:
     arrived = query(survey, "SELECT frame FROM results")
     assert len(arrived) == len(set(arrived)) and set(recorded()) <= set(arrived)
     assert query(survey, "SELECT count(*) FROM masks") == [len(arrived)]
+    pictured = {number for number, pictures in recorded().items() if pictures}
+    shown = query(survey, "SELECT frame FROM pictures LEFT JOIN results USING (id)")
+    assert len(shown) == len(set(shown)) and pictured == set(shown) & set(recorded())
     return {
         "kills": count,
         "recorded": len(recorded()),
         "of those, in the survey once": len(set(recorded()) & set(arrived)),
+        "with a picture": len(pictured),
+        "of those pictures, in the survey once": len(pictured & set(shown)),
     }
 
 

@@ -27,7 +27,7 @@ CANNOT_RUN = 77  # The exit status by which test harnesses know a skipped test.
 def without_the_node(ros: Ros, rgb: Rgb, frames: int, reliable: bool) -> dict[str, float]:
     with ros.peer("soak_roles.py") as camera, ros.peer("soak_roles.py") as reader:
         reader.be_reader("/plain", reliable)
-        camera.be_camera("/plain", rgb, reliable)
+        camera.be_camera(["/plain"], rgb, reliable)
         until(lambda: camera.film(5, FPS) and reader.delays_ms())
         before = reader.cpu_seconds()
         camera.film(frames, FPS)
@@ -51,7 +51,7 @@ def with_the_node(ros: Ros, rgb: Rgb, frames: int, reliable: bool) -> dict[str, 
     ):
         seen, process = broker.watch(), psutil.Process(node.pid)
         reader.be_reader("/field_inspect/mask", True)
-        camera.be_camera("/camera/image_raw", rgb, reliable)
+        camera.be_camera(["/camera/image_raw"], rgb, reliable)
         until(lambda: camera.film(FPS, FPS) and reader.delays_ms())
         camera.film(FPS, FPS)
         time.sleep(0.5)
@@ -75,23 +75,70 @@ def with_the_node(ros: Ros, rgb: Rgb, frames: int, reliable: bool) -> dict[str, 
     }
 
 
-def main(minutes: float = 10, reliable: bool = False, quick: bool = False) -> None:
-    """The camera publishes best-effort, unless RELIABLE."""
-    if not (root := os.environ.get("KANEDGE_ROS")) or not MOSQUITTO:
-        print("needs Mosquitto, and KANEDGE_ROS: a folder made by .ci/ros-env", file=sys.stderr)
-        raise typer.Exit(CANNOT_RUN)
-    frames = 20 if quick else max(20, round(60 * minutes * FPS))
+def four_cameras(ros: Ros, seconds: float, reliable: bool) -> dict[str, float]:
+    """720p at 15 fps each, on a moving robot that records, sends and keeps frames."""
+    names, rgb, fps = ["a", "b", "c", "d"], frame((1280, 720)), 15
+    with (
+        Mosquitto(ros.folder) as broker,
+        ros.node(mqtt_url=broker.url, robot_id="soak", cameras=",".join(names)) as node,
+        ros.peer("soak_roles.py") as cameras,
+        ros.peer("soak_roles.py") as reader,
+    ):
+        seen, process = broker.watch(), psutil.Process(node.pid)
+        for name in names:
+            reader.be_reader(f"/field_inspect/{name}/severity", True)
+        reader.drive()
+        cameras.be_camera([f"/{name}/image_raw" for name in names], rgb, reliable)
+        until(lambda: cameras.film(fps, fps) and len(reader.counts()) == len(names))
+        time.sleep(0.3)
+        reader.counts(), reader.delays_ms()  # Those of the warm-up.
+
+        before, filmed, memory = sum(process.cpu_times()[:2]), 0.0, []
+        for _ in range(10):
+            filmed += cameras.film(max(1, round(seconds * fps / 10)), fps)
+            memory.append(process.memory_info().rss / 1e6)
+        time.sleep(0.3)
+        delays, cpu = until(reader.delays_ms), sum(process.cpu_times()[:2]) - before
+        counts = reader.counts()
+        until(lambda: {result["camera"] for result in seen("kanedge/soak/severity")} == set(names))
+    return {
+        "slowest camera, fps": min(counts.values()) / filmed,
+        "frame to severity, median ms": np.median(delays),
+        "frame to severity, p99 ms": np.percentile(delays, 99),
+        "node, CPU ms per frame": 1000 * cpu / len(delays),
+        "node, early MB": memory[1],
+        "node, late MB": memory[-1],
+    }
+
+
+def one_camera(ros: Ros, frames: int, reliable: bool) -> dict[str, float]:
     rgb = frame((2560, 1920))
-    with TemporaryDirectory() as folder:
-        ros = Ros(root, Path(folder))
-        figures = with_the_node(ros, rgb, frames, reliable)
-        figures |= without_the_node(ros, rgb, min(frames // 3, 600), reliable)
+    figures = with_the_node(ros, rgb, frames, reliable)
+    figures |= without_the_node(ros, rgb, min(frames // 3, 600), reliable)
     for ratio, node, kind in (
         ("node / (library + delivery), CPU", "node, CPU ms per frame", "CPU"),
         ("node / (library + delivery), delay", "frame to mask, median ms", "median"),
     ):
         parts = figures[f"library call, {kind} ms"] + figures[f"rclpy delivery, {kind} ms"]
         figures[ratio] = figures[node] / parts
+    return figures
+
+
+def main(
+    minutes: float = 10, reliable: bool = False, four: bool = False, quick: bool = False
+) -> None:
+    """Cameras publish best-effort, unless RELIABLE. FOUR runs four 720p cameras instead."""
+    if not (root := os.environ.get("KANEDGE_ROS")) or not MOSQUITTO:
+        print("needs Mosquitto, and KANEDGE_ROS: a folder made by .ci/ros-env", file=sys.stderr)
+        raise typer.Exit(CANNOT_RUN)
+    seconds, figures = 0 if quick else 60 * minutes, {}
+    with TemporaryDirectory() as folder:
+        ros = Ros(root, Path(folder))
+        if quick or not four:
+            figures |= one_camera(ros, max(20, round(seconds * FPS)), reliable)
+        if quick or four:
+            found = four_cameras(ros, seconds, reliable)
+            figures |= {f"four cameras: {name}": value for name, value in found.items()}
     print(json.dumps({name: round(float(value), 2) for name, value in figures.items()}, indent=1))
 
 

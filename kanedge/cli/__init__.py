@@ -39,6 +39,8 @@ _COMMANDS = {
     "collect": "collect",
     "report": "report",
     "outbox": "outbox",
+    "fetch": "fetch",
+    "deploy": "deploy",
 }
 """Each command's module here, which has a function of the same name."""
 for _command, _module in _COMMANDS.items():

@@ -94,7 +94,14 @@ def run(
     every_s: Annotated[
         float | None, typer.Option(help="Seconds between the recorded results of a live source.")
     ] = None,
-    masks: Annotated[bool | None, typer.Option(help="--no-masks sends only results.")] = None,
+    masks: Annotated[bool | None, typer.Option(help="--no-masks sends no masks.")] = None,
+    pictures: Annotated[
+        bool | None,
+        typer.Option(help="--no-pictures sends no photo with the worst and most doubtful results."),
+    ] = None,
+    keep_frames: Annotated[
+        int | None, typer.Option(min=0, help="How many doubtful frames to keep for `fetch`.")
+    ] = None,
 ) -> None:
     """Measure photos, folders, video, DICOM, volumes, signals, a camera or a stream."""
     from kanedge import tasks
@@ -118,6 +125,8 @@ def run(
         budget_mb_per_hour=budget_mb_per_hour,
         every_s=every_s,
         masks=masks,
+        pictures=pictures,
+        keep_frames=keep_frames,
     )
     spec = stored_spec(model)
     if (boxes or clicks or auto_box) and not spec.needs_box:

@@ -6,6 +6,7 @@ import secrets
 import ssl
 import sys
 import threading
+from collections.abc import Callable
 from contextlib import suppress
 from dataclasses import dataclass, field
 from pathlib import Path
@@ -97,6 +98,11 @@ class Connected:
 
 
 @dataclass(frozen=True)
+class Subscribed:
+    pass
+
+
+@dataclass(frozen=True)
 class Acknowledged:
     mid: int
 
@@ -108,15 +114,21 @@ class Received:
     retained: bool
 
 
-Event = Connected | Acknowledged | Received | None
+Event = Connected | Subscribed | Acknowledged | Received | None
 """None only wakes the reader."""
 
 
 class Connection:
     """Callbacks only queue events, because an exception in one would end paho's thread."""
 
-    def __init__(self, broker: Broker, status_topic: str) -> None:
-        self._broker, self._status_topic = broker, status_topic
+    def __init__(
+        self,
+        broker: Broker,
+        status_topic: str | None = None,
+        status: Callable[..., Status] = Status,
+    ) -> None:
+        """`status` makes what is announced on `status_topic`, from `online` and `session`."""
+        self._status_topic, self._make_status = status_topic, status
         self._events: queue.SimpleQueue[Event] = queue.SimpleQueue()
         self.session = secrets.token_hex(8)
         self.fault: str | None = None
@@ -127,17 +139,19 @@ class Connection:
             client.username_pw_set(broker.user, broker.password)
         if broker.tls:
             client.tls_set_context(broker.tls)
-        client.will_set(status_topic, self._status(False), qos=1, retain=True)
+        if status_topic:
+            client.will_set(status_topic, self._status(False), qos=1, retain=True)
         client.max_inflight_messages_set(2 * WINDOW)
         client.reconnect_delay_set(1, 8)
         client.on_connect, client.on_connect_fail = self._on_connect, self._on_failure
         client.on_disconnect, client.on_message = self._on_disconnect, self._on_message
         client.on_publish = lambda _c, _u, mid, *_: self._events.put(Acknowledged(mid))
+        client.on_subscribe = lambda *_: self._events.put(Subscribed())
         client.connect_async(broker.host, broker.port, keepalive=20)
         client.loop_start()
 
     def _status(self, online: bool) -> bytes:
-        return Status(online=online, session=self.session).encoded()
+        return self._make_status(online=online, session=self.session).encoded()
 
     def _on_connect(self, _client: Any, _user: Any, _flags: Any, reason: Any, _extra: Any) -> None:
         self.session = secrets.token_hex(8)
@@ -185,10 +199,11 @@ class Connection:
         return self._client.publish(topic, payload, qos, retain).mid
 
     def announce(self) -> None:
-        self.publish(self._status_topic, self._status(True), retain=True)
+        if self._status_topic:
+            self.publish(self._status_topic, self._status(True), retain=True)
 
     def close(self) -> None:
-        if self.up:
+        if self.up and self._status_topic:
             with suppress(RuntimeError):
                 self._client.publish(
                     self._status_topic, self._status(False), 1, True

@@ -14,12 +14,12 @@ class Budget:
         # Only a minute's worth at first, so that restarts cannot multiply the allowance.
         self._bytes, self._then = 60 * self._rate, clock()
 
-    def allows(self, optional: bool = False) -> bool:
-        """What is optional must leave half a minute's worth for what is not."""
+    def allows(self, optional: bool = False, size: int = 0) -> bool:
+        """What is optional must leave half a minute's worth, after its `size`, for what is not."""
         now = self._clock()
         self._bytes = min(3600 * self._rate, self._bytes + (now - self._then) * self._rate)
         self._then = now
-        return not self._rate or self._bytes > (30 * self._rate if optional else 0)
+        return not self._rate or self._bytes > (30 * self._rate + size if optional else 0)
 
     def spend(self, topic: str, payload: bytes) -> None:
         self._bytes -= len(topic) + len(payload) + _HEADERS

@@ -1,23 +1,26 @@
 """A robot's whole job, but for its frames' transport. Nothing about the disk or link stops it."""
 
+import hashlib
 import queue
 import threading
 import time
-from collections import deque
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 
-from kanedge.errors import InputError, KanedgeError
-from kanedge.fleet.messages import Control
+from kanedge.fleet.messages import Values
+from kanedge.fleet.meter import ERROR, OK, WARN, CameraMeter, Finding
 from kanedge.fleet.recorder import Recorder, RecorderSettings
-from kanedge.fleet.uplink import Values
+from kanedge.fleet.rollout.agent import Agent
+from kanedge.fleet.rollout.controls import Controls
+from kanedge.fleet.topics import robot_name
 from kanedge.io.frames import Frame
 from kanedge.io.queue import DISK_FAULTS, Item
-from kanedge.loading import load_for_images
+from kanedge.io.writers import printable
+from kanedge.redact import redact
 from kanedge.tasks.images.predictor import ImagePredictor
 from kanedge.tasks.images.result import Result
 
-OK, WARN, ERROR = 0, 1, 2
-_RECENT_SECONDS = 5
+__all__ = ["ERROR", "OK", "WARN", "Health", "Inspector", "Settings"]
 _MOST_UNSTORED = 1000
 
 
@@ -26,6 +29,7 @@ class Settings(RecorderSettings):
     model: str = "leaf"
     threads: int = 0
     remote_control: bool = False
+    enabled: bool = True
 
 
 @dataclass(frozen=True)
@@ -34,69 +38,58 @@ class Health:
     summary: str
     values: Values
 
+    def warning(self, text: str) -> "Health":
+        return Health(max(self.level, WARN), f"{self.summary}; {text}", self.values)
+
 
 class Inspector:
-    def __init__(self, settings: Settings) -> None:
-        self._threads = settings.threads or None
-        self.model, self.model_name = self._load(settings.model), settings.model
-        self._enabled, self._frames, self._bad_frames, self._lost = True, 0, 0, 0
-        self._recent: deque[tuple[float, float]] = deque(maxlen=300)
-        self._last_bad: tuple[float, str] | None = None
+    """Its cameras share one model, and take turns: `inspect` is for one thread at a time."""
+
+    def __init__(self, settings: Settings, cameras: Sequence[str] = ("",)) -> None:
+        s, own = settings, hashlib.sha256(robot_name(settings.robot_id).encode()).hexdigest()[:12]
+        folder = s.folder.resolve() / f"models-{own}"
+        self.controls = Controls(folder, s.model, s.threads or None, s.enabled, s.remote_control)
+        self._meters = {camera: CameraMeter() for camera in cameras}
+        self._lost = 0
         self._disk_fault: str | None = None
-        self._has_position = False
         self._unstored: queue.Queue[list[Item] | None] = queue.Queue(_MOST_UNSTORED)
-        self._recorder = Recorder(
-            settings, self._counters, self._obey if settings.remote_control else None
-        )
+        self._recorder, self._agent = Recorder(settings, start=False), None
+        if link := self._recorder.uplink:
+            if settings.remote_control:
+                self._agent = Agent(self.controls, self._recorder.hard_frames, link.reply)
+            self.controls.on_change = lambda: link.set_state(self.controls.state)
+            self.controls.on_change()
+            link.start(self._stats, self._agent.submit if self._agent else None)
         self._writer = threading.Thread(target=self._write, daemon=True)
         self._writer.start()
-        self._tell()
 
-    def _load(self, name: str) -> ImagePredictor:
-        model = load_for_images(name, self._threads)
-        if model.spec.needs_box:
-            raise InputError(f"{name} needs a box on each frame, which a robot cannot give")
-        return model
-
-    def _tell(self, error: str | None = None) -> None:
-        if link := self._recorder.uplink:
-            link.set_state(Control(enabled=self._enabled, model=self.model.label, error=error))
+    @property
+    def model(self) -> ImagePredictor:
+        return self.controls.model
 
     @property
     def enabled(self) -> bool:
         """Whoever feeds frames in holds them back while this is off."""
-        return self._enabled
+        return self.controls.enabled
 
-    @enabled.setter
-    def enabled(self, value: bool) -> None:
-        self._enabled = value
-        self._tell()
-
-    def swap_model(self, name: str) -> None:
-        """The old model works on while the new one loads, and stays if that fails."""
-        self.model, self.model_name = self._load(name), name
-        self._tell()
-
-    def _obey(self, request: Control) -> None:
-        try:
-            if request.model is not None:
-                self.swap_model(request.model)
-            self.enabled = self._enabled if request.enabled is None else request.enabled
-        except (KanedgeError, OSError, ValueError) as error:
-            self._tell(str(error))
-
-    def inspect(self, frame: Frame) -> Result:
-        model, start = self.model, time.monotonic()
+    def inspect(
+        self,
+        frame: Frame,
+        camera: str = "",
+        model: ImagePredictor | None = None,
+        measure: Callable[[Result], Result] | None = None,
+    ) -> Result:
+        """`model` is the one that the frame was read for. `measure` adds to the result."""
+        model, start = model or self.model, time.monotonic()
         result = model.predict_photo(frame.photo)
-        if items := self._recorder.items(frame, result, model.label):
+        result = measure(result) if measure else result
+        if items := self._recorder.items(frame, result, model.label, camera):
             try:
                 # A file waits for a slow disk, and a camera must not.
                 self._unstored.put(items, block=not frame.live)
             except queue.Full:
                 self._lost += 1
-        self._frames += 1
-        self._has_position = frame.position is not None
-        self._recent.append((start, time.monotonic() - start))
+        self._meters[camera].count(start, frame.position is not None)
         return result
 
     def _write(self) -> None:
@@ -108,50 +101,53 @@ class Inspector:
                 self._disk_fault = str(error)
                 self._lost += 1
 
-    def count_bad_frame(self, cause: str) -> None:
-        self._bad_frames += 1
-        self._last_bad = time.monotonic(), cause
+    def count_bad_frame(self, cause: str, camera: str = "") -> None:
+        self._meters[camera].count_bad(cause)
 
-    def _counters(self) -> Values:
-        now = time.monotonic()
-        recent = [pair for pair in self._recent.copy() if now - pair[0] < _RECENT_SECONDS]
-        span = recent[-1][0] - recent[0][0] if recent else 0
-        return {
-            "model": self.model.label,
-            "backend": self.model.backend.name,
-            "stepped_down": bool(self.model.backend.fallback_reasons),
-            "enabled": self._enabled,
-            "frames": self._frames,
-            "has_position": self._has_position,
-            "bad_frames": self._bad_frames,
-            "not_recorded": self._lost,
-            "fps": round((len(recent) - 1) / span, 1) if span else 0.0,
-            "inspect_ms": round(1000 * sum(s for _, s in recent) / max(1, len(recent)), 1),
-        }
-
-    def health(self) -> Health:
-        values, link = self._counters() | self._recorder.values(), self._recorder.uplink
-        findings = []
-        if fault := self._disk_fault or (link and link.disk_fault):
-            findings.append((ERROR, f"results cannot be recorded: {fault}"))
-        if link and link.connection.fault:
-            findings.append((WARN, f"{link.connection.fault}; results wait in the outbox"))
-        if values.get("shed_results") and values.get("unsent"):
-            findings.append((WARN, "the outbox reached its limit, and dropped its oldest results"))
-        if self._last_bad and time.monotonic() - self._last_bad[0] < _RECENT_SECONDS:
-            findings.append((WARN, f"dropped a frame: {self._last_bad[1]}"))
-        for reason in (backend := self.model.backend).fallback_reasons:
-            findings.append((WARN, f"stepped down to {backend.name}: {reason}"))
-        if not self._enabled:
-            findings.append((OK, "switched off"))
-        elif not values["inspect_ms"]:
-            findings.append((WARN, "no frames are arriving"))
-        elif not self._has_position:
-            findings.append((OK, "inspecting with no position, so results will not be on a map"))
+    def _health(self, findings: list[Finding], values: Values) -> Health:
+        findings += [] if self.enabled else [(OK, "switched off")]
         summary = "; ".join(text for _, text in findings) or "inspecting"
         return Health(max((level for level, _ in findings), default=OK), summary, values)
+
+    def camera_health(self, camera: str) -> Health:
+        meter = self._meters[camera]
+        values = CameraMeter.values(meter) | {"robot": self._recorder.robot}
+        return self._health(meter.findings(self.enabled), values)
+
+    def health(self) -> Health:
+        model, link, findings = self.model, self._recorder.uplink, []
+        values: Values = {
+            "model": model.label,
+            "backend": model.backend.name,
+            "stepped_down": bool(model.backend.fallback_reasons),
+            "enabled": self.enabled,
+            "not_recorded": self._lost,
+        }
+        values |= CameraMeter.values(*self._meters.values()) | self._recorder.values()
+        if fault := self._disk_fault or (link and link.disk_fault):
+            findings.append((ERROR, f"results cannot be recorded: {fault}"))
+        elif self._lost:
+            findings.append((WARN, f"the disk was too slow or full for {self._lost} results"))
+        if link and link.connection.fault:
+            findings.append((WARN, f"{link.connection.fault}; results wait in the outbox"))
+        if loss := self._recorder.loss():
+            findings.append((WARN, loss))
+        if self.controls.error:
+            findings.append((WARN, f"remote control: {self.controls.error}"))
+        for reason in model.backend.fallback_reasons:
+            findings.append((WARN, f"stepped down to {model.backend.name}: {reason}"))
+        for camera, meter in self._meters.items():
+            start = f"{camera}: " if camera else ""
+            findings += [(level, start + text) for level, text in meter.findings(self.enabled)]
+        return self._health(findings, values)
+
+    def _stats(self) -> Values:
+        health = self.health()
+        return health.values | {"summary": printable(redact(health.summary))[:300]}
 
     def close(self) -> None:
         self._unstored.put(None)
         self._writer.join()
+        if self._agent:
+            self._agent.close()
         self._recorder.close()

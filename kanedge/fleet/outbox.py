@@ -1,69 +1,84 @@
 """A robot's queue, which sheds at its size limit. Several processes may share one."""
 
 import sqlite3
+from collections import Counter
 from collections.abc import Iterable
 from enum import IntEnum
 from pathlib import Path
 
 from platformdirs import user_state_path
 
-from kanedge.io.database import Schema
+from kanedge.io.database import Schema, migrate
 from kanedge.io.queue import TABLES, Item, Queue, add
 
 DEFAULT_MB = 512.0
 _SCHEMA = Schema(
     "outbox",
     0x6B616E4F,
-    1,
-    (
-        *TABLES,
-        "CREATE INDEX to_shed ON message (sent, kind, number)",
-        "CREATE TABLE shed (what TEXT PRIMARY KEY, messages INTEGER NOT NULL)",
-    ),
+    2,
+    (*TABLES, "CREATE TABLE shed (what TEXT PRIMARY KEY, messages INTEGER NOT NULL)"),
+    migrations=(("DROP INDEX to_shed",),),
 )
+"""Format 1 holds no pictures."""
 
 
 class Kind(IntEnum):
-    """In the order of sending. The name is the topic's last level."""
+    """The name is the topic's last level."""
 
     severity = 0
     mask = 1
     signal = 2
+    picture = 3
 
 
-_SHED_ORDER = (
-    ("sent", 1, Kind.mask),
-    ("sent", 1, Kind.severity),
-    ("masks", 0, Kind.mask),
-    ("results", 0, Kind.severity),
-    ("results", 0, Kind.signal),
-)
+# A subscriber may have what was sent, so of each kind that goes first. No collector has any of it.
+_SHED_ORDER = [
+    (what, sent, kind)
+    for what, kinds in (
+        ("masks", [Kind.mask]),
+        ("pictures", [Kind.picture]),
+        ("results", [Kind.severity, Kind.signal]),
+    )
+    for sent in (1, 0)
+    for kind in kinds
+]
+
+
+def default_folder() -> Path:
+    return user_state_path("kanedge") / "outbox"
 
 
 class Outbox(Queue):
     def __init__(self, folder: Path | None = None, limit_mb: float = DEFAULT_MB) -> None:
-        super().__init__(folder or user_state_path("kanedge") / "outbox", _SCHEMA, Kind)
+        """The limit is on each destination's backlog."""
+        super().__init__(folder or default_folder(), _SCHEMA, Kind)
         self._limit = limit_mb * 1e6
 
-    def put(self, destination: str, items: Iterable[Item]) -> None:
+    def put(self, destination: str, items: Iterable[Item]) -> Counter[str]:
+        """Gives how many masks, pictures and results were dropped to make room."""
         items = list(items)
-        with self._open() as db, self._writing(db, items):
-            add(db, destination, items)
-            self._shed(db)
+        with self._open() as db:
+            migrate(db, self._schema)  # Only now, so that a full disk still drains.
+            with self._writing(db, items):
+                add(db, destination, items)
+                return self._shed(db, destination)
 
-    def _shed(self, db: sqlite3.Connection) -> None:
-        oldest = "SELECT min(number) FROM message WHERE sent = ? AND kind = ?"
+    def _shed(self, db: sqlite3.Connection, destination: str) -> Counter[str]:
+        size = "SELECT total(bytes) FROM tally WHERE destination = ?"
+        oldest = "SELECT min(number) FROM message WHERE destination = ? AND sent = ? AND kind = ?"
+        dropped: Counter[str] = Counter()
         for what, sent, kind in _SHED_ORDER:
-            while db.execute("SELECT total(bytes) FROM tally").fetchone()[0] > self._limit:
-                if not db.execute(
-                    f"DELETE FROM message WHERE number = ({oldest})", (sent, kind)
-                ).rowcount:
+            while db.execute(size, (destination,)).fetchone()[0] > self._limit:
+                erase = f"DELETE FROM message WHERE number = ({oldest})"
+                if not db.execute(erase, (destination, sent, kind)).rowcount:
                     break
-                db.execute(
-                    "INSERT INTO shed VALUES (?, 1) ON CONFLICT (what) DO UPDATE SET messages = "
-                    "messages + 1",
-                    (what,),
-                )
+                dropped[what] += 1
+        db.executemany(
+            "INSERT INTO shed VALUES (?, ?) ON CONFLICT (what)"
+            " DO UPDATE SET messages = messages + excluded.messages",
+            dropped.items(),
+        )
+        return dropped
 
     def shed(self) -> dict[str, int]:
         """Messages dropped at the size limit, since the outbox was made."""

@@ -13,12 +13,23 @@ from kanedge.errors import KanedgeError
 from kanedge.fleet.broker import Acknowledged, Broker, Connected, Connection, Event, Received
 from kanedge.fleet.budget import Budget
 from kanedge.fleet.delivery import Delivery
-from kanedge.fleet.messages import Control, Receipt, SignalMessage, Stats, Status
+from kanedge.fleet.messages import (
+    CollectorStatus,
+    Control,
+    Receipt,
+    Reply,
+    Request,
+    State,
+    Stats,
+    Status,
+    Values,
+)
 from kanedge.fleet.outbox import Kind, Outbox
 from kanedge.fleet.topics import robot_topic
 from kanedge.io.queue import DISK_FAULTS, UNADDRESSED, Item, Key
 
-Values = dict[str, bool | int | float | str]
+__all__ = ["Uplink", "Values"]
+_OPTIONAL = Kind.picture, Kind.mask
 _STATS_SECONDS = 10
 _PATIENCE_SECONDS = 10
 
@@ -32,24 +43,30 @@ class Uplink:
         robot: str,
         outbox: Outbox,
         budget_mb_per_hour: float = 0,
-        stats: Callable[[], Values] = dict,
-        control: Callable[[Control], None] | None = None,
     ) -> None:
         self._broker, self._robot, self._outbox = broker, robot, outbox
-        self._stats, self._control, self._budget = stats, control, Budget(budget_mb_per_hour)
+        self._budget = Budget(budget_mb_per_hour)
+        self._stats: Callable[[], Values] = dict
+        self._remote: Callable[[Control | Request], None] | None = None
         self._delivery = Delivery(outbox, broker.destination)
         name = hashlib.sha256(broker.destination.encode()).hexdigest()[:16]
         self._turn = FileLock(outbox.folder / f"{name}.lock", thread_local=False)
         self._mids: dict[int, Key] = {}
         self._listening: set[str] = set()
-        self._state: Control | None = None
-        self._state_sent: Control | None = None
+        self._state: State | None = None
+        self._state_sent: State | None = None
         self._stats_due = self._greeted = 0.0
-        self._ready = self._stopping = False
+        self._ready = self._stopping = self.over_budget = False
         self.malformed = self.sent = 0
         self.disk_fault: str | None = None
         self.connection = Connection(broker, self._topic("status"))
         self._thread = threading.Thread(target=self._work, daemon=True)
+
+    def start(
+        self, stats: Callable[[], Values], remote: Callable[[Control | Request], None] | None = None
+    ) -> None:
+        """`remote` is given what remote control asks for, and must not block."""
+        self._stats, self._remote = stats, remote
         self._thread.start()
 
     def _topic(self, leaf: str, robot: str | None = None) -> str:
@@ -59,11 +76,12 @@ class Uplink:
     def has_collector(self) -> bool:
         return self.connection.up and self._delivery.has_collector
 
-    @property
-    def lacks_echo(self) -> bool:
-        return bool(self._delivery.unechoed)
+    def reply(self, reply: Reply) -> None:
+        if reply.jpeg and not self._budget.allows(optional=True, size=len(reply.jpeg) * 4 // 3):
+            reply = Reply(id=reply.id, error="its link's budget is spent. Fetch the rest later.")
+        self._publish(self._topic("reply"), reply.encoded(), qos=0)
 
-    def set_state(self, state: Control) -> None:
+    def set_state(self, state: State) -> None:
         self._state = state
         self.connection.wake()
 
@@ -73,7 +91,8 @@ class Uplink:
 
     def _greet(self) -> None:
         topics = [f"{self._broker.prefix}/collector", self._topic("status")]
-        self.connection.subscribe(topics + ([self._topic("set")] if self._control else []))
+        topics += [self._topic("set"), self._topic("request")] if self._remote else []
+        self.connection.subscribe(topics)
         self.connection.announce()
         self._delivery.reconnected()
         self._listening.clear()
@@ -81,26 +100,23 @@ class Uplink:
 
     def _read(self, message: Received) -> None:
         if message.topic == f"{self._broker.prefix}/collector":
-            status = Status.checked("collector", message.payload)
-            self._delivery.collector_said(status.session, status.online)
+            said = CollectorStatus.checked("collector", message.payload)
+            self._delivery.collector_said(said.session, said.online, said.survey, said.others)
         elif message.topic == self._topic("status"):
             # Our own status comes back after the collector's retained one, if there is one.
             self._ready = True
             # An old connection's last will, or another process's goodbye, must not stand for us.
             if not message.retained and not Status.checked("status", message.payload).online:
                 self.connection.announce()
-        elif message.topic.endswith("/signal"):
-            self._budget.spend(message.topic, message.payload)
-            echo = SignalMessage.checked("signal", message.payload)
-            self._delivery.receipt((echo.id, Kind.signal))
-        elif message.topic != self._topic("set"):
+        elif message.topic.endswith("/receipt"):
             self._budget.spend(message.topic, message.payload)
             receipt = Receipt.checked("receipt", message.payload)
-            for kind in (Kind.severity, Kind.mask):
+            for kind in Kind:
                 for id in getattr(receipt, kind.name):
-                    self._delivery.receipt((id, kind))
-        elif self._control and not message.retained:  # A retained request is an old one.
-            self._control(Control.checked("set", message.payload))
+                    self._delivery.receipt((id, kind), receipt.survey)
+        elif self._remote and not message.retained:  # A retained request is an old one.
+            is_set = message.topic == self._topic("set")
+            self._remote((Control if is_set else Request).checked("request", message.payload))
 
     def _handle(self, event: Event) -> None:
         match event:
@@ -115,10 +131,10 @@ class Uplink:
                     self.malformed += 1
 
     def _send(self, item: Item) -> bool:
-        if not self._budget.allows(optional=item.kind is Kind.mask):
+        self.over_budget = not self._budget.allows(item.kind in _OPTIONAL, len(item.payload))
+        if self.over_budget:
             return False
-        answer = self._topic("signal" if item.kind is Kind.signal else "receipt", item.robot)
-        if answer not in self._listening:
+        if (answer := self._topic("receipt", item.robot)) not in self._listening:
             self.connection.subscribe([answer])
             self._listening.add(answer)
         mid = self._publish(self._topic(item.kind.name, item.robot), item.payload)
@@ -177,5 +193,8 @@ class Uplink:
         self._stopping = True
         self.connection.wake()
         self._thread.join()
+        if self.connection.up and self._ready:  # The office must see how it ended.
+            self._stats_due = 0
+            self._report()
         self.connection.close()
         self._turn.release()

@@ -208,12 +208,13 @@ class Queue:
                 self._db.close()
             self._db, self.unwritten = None, 0
 
-    def unsent(self, destination: str, most: int) -> list[Item]:
+    def unsent(self, destination: str, most: int, kind: IntEnum | None = None) -> list[Item]:
         """By kind, and then the oldest first."""
+        only = "" if kind is None else f"AND kind = {kind.value}"
         with self._open() as db:
             rows = db.execute(
                 "SELECT robot, id, kind, payload FROM message WHERE number IN (SELECT number"
-                f" FROM {self._messages} WHERE destination = ? AND sent = 0"
+                f" FROM {self._messages} WHERE destination = ? AND sent = 0 {only}"
                 " ORDER BY kind, number LIMIT ?) ORDER BY kind, number",
                 (destination, most),
             )

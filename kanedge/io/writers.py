@@ -9,7 +9,7 @@ from typing import Any, Literal, TextIO
 Form = Literal["json", "csv", "table"]
 
 
-def _printable(text: str) -> str:
+def printable(text: str) -> str:
     """A file's name must not steer the terminal."""
     return (
         text
@@ -64,7 +64,7 @@ class Layout:
                 table.writerows(map(inert, self.cells(row)) for row in self.rows(item))
             else:
                 for text in map(self.line, self.rows(item)):
-                    print(_printable(text), file=stream)
+                    print(printable(text), file=stream)
             if self.flushed:
                 stream.flush()
 

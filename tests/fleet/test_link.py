@@ -1,13 +1,14 @@
 """Robots and collectors over a real Mosquitto."""
 
 import base64
+import csv
 import io
 import json
+import shutil
 import sqlite3
 import subprocess
 import sys
-import threading
-from contextlib import closing, contextmanager
+from contextlib import closing
 from pathlib import Path
 
 import numpy as np
@@ -20,9 +21,9 @@ from kanedge.fleet import messages
 from kanedge.fleet.broker import broker_at
 from kanedge.fleet.inspector import ERROR, Inspector, Settings
 from kanedge.fleet.outbox import Outbox
-from kanedge.fleet.survey.collector import Collector
 from kanedge.io.frames import Frame
 from kanedge.io.photos import Photo
+from tests.fleet.office import collecting, stored
 from tests.mosquitto import Mosquitto
 from tests.samples import leaf_photo, save
 from tests.waiting import until
@@ -43,33 +44,23 @@ def send(cli):
     )
 
 
-@contextmanager
-def collecting(url, group=None, **access):
-    collector, stop = (
-        Collector(broker_at(url, **access), Path("survey.db"), group),
-        threading.Event(),
-    )
-    thread = threading.Thread(target=collector.run, args=(stop,))
-    thread.start()
-    try:
-        yield collector.tally
-    finally:
-        stop.set()
-        thread.join()
-
-
-def stored(table="results"):
-    with closing(sqlite3.connect("survey.db")) as db:
-        return db.execute(f"SELECT count(*) FROM {table}").fetchone()[0]
-
-
 def test_a_subscriber_gets_the_result_and_its_mask_once(send, mosquitto):
     seen = mosquitto.watch()
     (line,) = send(mosquitto.url).lines
     send(mosquitto.url)
     until(lambda: [s["online"] for s in seen("kanedge/r1/status")] == [True, False] * 2)
     (result, _), (mask, _) = seen("kanedge/r1/severity"), seen("kanedge/r1/mask")
-    same = ("source", "width", "height", "severity_pct", "basis", "grade", "lesion_count")
+    same = (
+        "leaf_pct",
+        "severity_by_class",
+        "source",
+        "width",
+        "height",
+        "severity_pct",
+        "basis",
+        "grade",
+        "lesion_count",
+    )
     assert all(result[key] == line[key] for key in same) and result["schema"] == 1
     assert result["time"] == "2026-06-01T12:00:00Z" and result["model"].startswith("leaf@")
     assert (result["position"]["lat"], result["position"]["lon"]) == (-20.5, -41.25)
@@ -85,7 +76,7 @@ def test_a_backlog_waits_for_its_own_broker_and_then_for_a_collector(
 ):
     mosquitto.kill()
     outcome = send(mosquitto.url, count=3)
-    assert outcome.status == 0 and len(outcome.lines) == 3 and "6 messages wait" in outcome.err
+    assert outcome.status == 0 and len(outcome.lines) == 3 and "7 messages wait" in outcome.err
     with Mosquitto(tmp_path) as other:
         seen = other.watch()
         send(other.url)
@@ -98,7 +89,7 @@ def test_a_backlog_waits_for_its_own_broker_and_then_for_a_collector(
     with collecting(mosquitto.url):
         until(lambda: seen("kanedge/collector"))
         send(mosquitto.url)
-        assert (stored(), stored("masks")) == (5, 5)
+        assert (stored(), stored("masks"), stored("pictures")) == (5, 5, 3)
         (left,) = Outbox().backlogs()
         assert cli("outbox", "--mqtt", mosquitto.url, "--take-over", left.destination).status == 0
         assert stored() == 6 and Outbox().backlogs() == []
@@ -106,7 +97,8 @@ def test_a_backlog_waits_for_its_own_broker_and_then_for_a_collector(
 
 def test_repeats_are_stored_once_and_malformed_messages_are_counted(send, mosquitto):
     seen = mosquitto.watch()
-    with collecting(mosquitto.url) as tally:
+    with collecting(mosquitto.url) as collector:
+        tally = collector.tally
         until(lambda: seen("kanedge/collector"))
         send(mosquitto.url)
         good = until(lambda: seen("kanedge/r1/severity"))[0]
@@ -140,7 +132,77 @@ def test_two_processes_share_an_outbox_and_two_collectors_share_the_work(mosquit
             subprocess.Popen([*run, "--robot-id", name], stdout=subprocess.DEVNULL) for name in "ab"
         ]
         assert [process.wait() for process in runs] == [0, 0]
-    assert stored() == first.stored + second.stored == 80 and Outbox().backlogs() == []
+    assert stored() == first.tally.stored + second.tally.stored == 80 and Outbox().backlogs() == []
+
+
+def test_two_surveys_each_get_everything_and_one_that_was_away_counts_what_it_missed(
+    send, cli, mosquitto
+):
+    seen = mosquitto.watch()
+    with collecting(mosquitto.url, "g", "first.db"):
+        send(mosquitto.url, count=3)
+        with collecting(mosquitto.url, "g", "later.db"):
+            until(lambda: any(status["others"] for status in seen("kanedge/collector")))
+            send(mosquitto.url, count=4)
+    assert [stored(survey=name) for name in ("first.db", "later.db")] == [7, 4]
+    assert Outbox().backlogs() == []
+    pages = []
+    for surveys in (["later.db"], ["first.db"], ["later.db", "first.db"]):
+        assert cli("report", *surveys).status == 0
+        pages.append(Path("report/index.html").read_text())
+    assert "Up to 3 results went to the survey first.db" in pages[0]
+    assert not any("went to the survey" in page for page in pages[1:]) and "7 results" in pages[2]
+
+
+def test_results_that_a_full_outbox_drops_after_sending_are_counted_everywhere(
+    cli, mosquitto, caplog
+):
+    settings = Settings("r1", mosquitto.url, outbox_mb=0.1, masks=False, keep_frames=0)
+    with closing(Inspector(settings)) as robot:
+        result, recorder = robot.model.predict(RGB), robot._recorder
+        for _ in range(4):
+            recorder.store([i for _ in range(50) for i in recorder.items(FRAME, result, "m")])
+            until(lambda: not robot.health().values["unsent"])
+        dropped = robot.health().values["shed_results"]
+        assert dropped and f"{dropped} results" in robot.health().summary
+        assert (
+            "no collector had stored" in caplog.text and f"{dropped} results" in recorder.finish()
+        )
+        with collecting(mosquitto.url):
+            until(lambda: stored() + dropped == 200)
+            recorder.uplink._stats_due = 0
+            until(lambda: stored("robots WHERE stats IS NOT NULL"))
+    cli("report", "survey.db")
+    assert f"r1 has dropped {dropped} results" in Path("report/index.html").read_text()
+
+
+def test_signal_scores_wait_for_a_collector_which_stores_them(cli, mosquitto):
+    sample = CHECKOUT / "tests/stored/0.3.0/signals"
+    done = cli("run", sample / "bundle", sample / "input.txt", "--json", "--mqtt", mosquitto.url)
+    assert "No collector is running, so 4" in done.err
+    with collecting(mosquitto.url):
+        until(lambda: not cli("outbox", "--mqtt", mosquitto.url).status and not Outbox().backlogs())
+    cli("report", "survey.db")
+    rows = csv.DictReader(Path("report/signals.csv").read_text().splitlines())
+    assert [float(row["score"]) for row in rows] == [line["score"] for line in done.lines]
+
+
+def test_a_robot_of_an_earlier_release_gets_its_receipts(mosquitto):
+    with closing(
+        sqlite3.connect(shutil.copy(CHECKOUT / "tests/stored/0.1.0/fleet/outbox.db", "."))
+    ) as db:
+        messages = db.execute("SELECT id, kind, payload FROM message").fetchall()
+    seen, kinds = mosquitto.watch(), ("severity", "mask")
+    with collecting(mosquitto.url):
+        for _, kind, payload in messages:
+            mosquitto.publish(f"kanedge/rover/{kinds[kind]}", payload)
+        until(
+            lambda: (
+                {(i, k) for r in seen("kanedge/rover/receipt") for k in (0, 1) for i in r[kinds[k]]}
+                == {message[:2] for message in messages}
+            )
+        )
+    assert {(s["schema"], type(s["session"])) for s in seen("kanedge/collector")} == {(1, str)}
 
 
 def test_what_was_recorded_with_no_broker_goes_to_the_first_one(mosquitto):
@@ -192,13 +254,15 @@ def test_a_full_disk_shows_in_health_and_stops_no_frame():
         until(lambda: robot.health().level < ERROR)
 
 
-def test_the_shipped_configuration_gives_verified_tls_and_passwords(send, tmp_path, monkeypatch):
+def test_the_shipped_configuration_gives_verified_tls_and_passwords(
+    send, cli, tmp_path, monkeypatch
+):
     (tmp_path / "certs").mkdir()
     ca, passwords = "certs/kanedge.crt", tmp_path / "kanedge.passwd"
     request = "openssl req -x509 -newkey rsa:2048 -nodes -subj /CN=test"
     request += " -addext subjectAltName=IP:127.0.0.1"
     subprocess.run([*request.split(), "-out", ca, "-keyout", "certs/kanedge.key"], check=True)
-    passwords.write_text("r1:s3cret\ncollector:s3cret\n")
+    passwords.write_text("r1:s3cret\ncollector:s3cret\noperator:s3cret\n")
     subprocess.run(["mosquitto_passwd", "-U", passwords], check=True)
     (tmp_path / "kanedge.acl").write_text((CHECKOUT / "export/mosquitto.acl").read_text())
     config = (CHECKOUT / "export/mosquitto.conf").read_text().replace("listener 8883", "")
@@ -211,6 +275,11 @@ def test_the_shipped_configuration_gives_verified_tls_and_passwords(send, tmp_pa
         monkeypatch.setenv("KANEDGE_MQTT_PASSWORD", "s3cret")
         with collecting(url.replace("r1", "collector"), ca_file=ca, password_file="password"):
             until(lambda: send(url, "--mqtt-ca-file", ca).status == 0 and not Outbox().backlogs())
+            until(lambda: stored("robots"))
+        operator = "--mqtt", url.replace("r1", "operator"), "--mqtt-ca-file", ca
+        with closing(Inspector(Settings("r1", url, mqtt_ca_file=ca, remote_control=True))) as robot:
+            until(lambda: robot.health().values["connected"])
+            assert "r1: 1 new frames" in cli("fetch", *operator, "--out", "frames").out
     assert stored() >= 3 and "s3cret" not in untrusted.err + wrong.err + wrong.out
 
 

@@ -20,16 +20,20 @@ def keys(items):
     return [(each.id, each.kind) for each in items]
 
 
-def test_at_its_limit_it_sheds_the_sent_then_masks_then_the_oldest(tmp_path):
-    outbox = Outbox(tmp_path, limit_mb=0.004)
-    outbox.put("a", [item(0), item(0, Kind.mask), item(1), item(2)])
+def test_at_its_limit_it_sheds_masks_then_pictures_then_results_and_counts_each(tmp_path):
+    outbox = Outbox(tmp_path, limit_mb=0.005)
+    outbox.put("a", [item(0), item(0, Kind.picture), item(0, Kind.mask), item(1), item(2)])
     outbox.settle("a", sent=keys([item(2)]), again=[], stored=[])
-    counts = []
-    for number in (3, 4, 5):
-        outbox.put("a", [item(number)])
-        counts.append(list(outbox.shed().values()))
-    assert counts == [[1, 0, 0], [1, 1, 0], [1, 1, 1]]
-    assert [each.id for each in Outbox(tmp_path).unsent("a", 9)] == ["1", "3", "4", "5"]
+    dropped = [outbox.put("a", [item(number)]) for number in (3, 4, 5, 6)]
+    assert dropped == [{"masks": 1}, {"pictures": 1}, {"results": 1}, {"results": 1}]
+    assert Outbox(tmp_path).shed() == {"masks": 1, "pictures": 1, "results": 2}
+    assert [each.id for each in Outbox(tmp_path).unsent("a", 9)] == ["1", "3", "4", "5", "6"]
+
+
+def test_one_brokers_run_sheds_nothing_of_anothers(tmp_path):
+    Outbox(tmp_path).put("a", map(item, range(9)))
+    assert Outbox(tmp_path, limit_mb=0.002).put("b", map(item, range(9, 12))) == {"results": 1}
+    assert [backlog.unsent for backlog in Outbox(tmp_path).backlogs()] == [9, 2]
 
 
 def test_a_receipt_from_one_broker_deletes_nothing_of_anothers(tmp_path):
@@ -41,7 +45,7 @@ def test_a_receipt_from_one_broker_deletes_nothing_of_anothers(tmp_path):
 
 def test_other_databases_and_newer_formats_are_left_alone(tmp_path):
     Outbox(tmp_path / "new").backlogs()
-    sqlite3.connect(tmp_path / "new/outbox.db").execute("PRAGMA user_version = 2")
+    sqlite3.connect(tmp_path / "new/outbox.db").execute("PRAGMA user_version = 99")
     sqlite3.connect(tmp_path / "outbox.db").execute("CREATE TABLE mine (a)")
     with pytest.raises(InputError, match="needs a newer kanedge"):
         Outbox(tmp_path / "new").backlogs()
@@ -100,6 +104,36 @@ def test_whatever_is_lost_everything_arrives_and_nothing_is_deleted_early(tmp_pa
     for _ in range(4):
         link.step("c")
     assert len(link.survey) == len(steps) and link.outbox.backlogs() == []
+
+
+def test_each_survey_that_is_collecting_must_send_its_receipt(tmp_path):
+    link = Link(tmp_path)
+    link.outbox.put("a", [item(0), item(1)])
+    link.delivery.collector_said("c", True, "first", others=["second"])
+    link.step()
+    for key in keys([item(0), item(1)]):
+        link.delivery.receipt(key, "first")
+    link.delivery.receipt(("0", Kind.severity), "second")
+    link.step(), link.step()
+    assert link.carried == ["0", "1", "1"]
+    link.delivery.collector_said("d", False, "second")
+    link.step()
+    assert link.outbox.backlogs() == []
+
+
+def test_pictures_that_get_no_receipt_hold_up_nothing_and_are_tried_ever_less_often(tmp_path):
+    link, carried = Link(tmp_path), []
+    link.outbox.put("a", [item(n, kind) for n in range(300) for kind in (Kind.picture, Kind.mask)])
+    for link.now in range(0, 1000, 5):
+        link.delivery.collector_said("c", True, "survey")
+        link.delivery.advance(lambda each: carried.append(each) or True)
+        for key in keys(carried[-200:]):
+            if key[1] is Kind.mask:
+                link.delivery.receipt(key, "survey")
+            elif link.delivery._flights.get(key, 0) is None:
+                link.delivery.acknowledged(key)
+    left = link.outbox.backlog("a")
+    assert left.unsent + left.awaiting_receipt == 300 and len(carried) < 300 + 16 * 9
 
 
 def test_the_budget_holds_over_an_hour_and_masks_give_way_first():

@@ -11,6 +11,7 @@ PAGES = "README.md", "docs/*.md", "calibration/*.md", "export/*.md", "kanedge/sh
 
 NOT_RUN = {
     r"kanedge build|csi://": "needs an NVIDIA GPU or a Jetson's camera",
+    r"kanedge (deploy|fetch) .*--mqtt": "needs a robot, which tests/fleet gives it",
     r"kanedge bench|kanedge demo$": "takes long, and has a shorter test of its own",
 }
 """Their options are still checked against the command line's."""

@@ -15,7 +15,7 @@ from rclpy.node import Node
 from rclpy.parameter import Parameter, parameter_value_to_python
 from rclpy.qos import QoSProfile, ReliabilityPolicy
 from rclpy.serialization import serialize_message
-from sensor_msgs.msg import CompressedImage, Image, NavSatFix, NavSatStatus
+from sensor_msgs.msg import CameraInfo, CompressedImage, Image, NavSatFix, NavSatStatus
 from serving import serve
 from std_msgs.msg import Header
 from std_srvs.srv import SetBool
@@ -23,6 +23,7 @@ from std_srvs.srv import SetBool
 from tests.waiting import until
 
 NODE = "/field_inspect"
+_KINDS = {"severity": Severity, "compressed": CompressedImage}
 
 
 def header(second):
@@ -34,17 +35,20 @@ class Robot(Node):
         super().__init__("robot")
         self._seen, self._camera, self._health = defaultdict(list), None, None
         self._lens = Node("camera")  # Never spun, so its publishers end as soon as they are told.
+        self._others = {}
         self._gps = self.create_publisher(NavSatFix, "/fix", 10)
         self._wheels = self.create_publisher(Odometry, "/odom", 10)
         self.create_subscription(DiagnosticArray, "/diagnostics", self._on_health, 10)
 
     def _on_health(self, message):
-        (status,) = message.status
-        values = {pair.key: pair.value for pair in status.values}
-        self._health = values | {"level": status.level[0], "summary": status.message}
+        self._health = {
+            status.name: {pair.key: pair.value for pair in status.values}
+            | {"level": status.level[0], "summary": status.message}
+            for status in message.status
+        }
 
-    def health(self):
-        return until(lambda: self._health)
+    def health(self, name="field_inspect"):
+        return until(lambda: self._health)[name]
 
     def listen(self, *topics):
         for topic in topics:
@@ -55,13 +59,13 @@ class Robot(Node):
                 }
                 stamp = message.header.stamp
                 fields["header"] = stamp.sec, stamp.nanosec, message.header.frame_id
-                if "data" in fields:
+                if "step" in fields:
                     fields["data"] = np.asarray(message.data).reshape(
                         message.height, message.width, -1
                     )
                 self._seen[topic].append(fields)
 
-            kind = Severity if topic == "severity" else Image
+            kind = _KINDS.get(topic.split("/")[-1], Image)
             self.create_subscription(kind, f"{NODE}/{topic}", keep, 100)
 
     def seen(self, topic, second=None):
@@ -77,6 +81,9 @@ class Robot(Node):
             kind, topic, QoSProfile(depth=5, reliability=policy)
         )
 
+    def published(self):
+        return [name for name, _ in self.get_publisher_names_and_types_by_node(NODE[1:], "/")]
+
     def readers(self):
         found = self.get_subscriptions_info_by_topic("/camera/image_raw")
         return [(i.topic_type.split("/")[-1], i.qos_profile.reliability.name) for i in found]
@@ -88,19 +95,28 @@ class Robot(Node):
             message.header = header(second)
             self._camera.publish(message)
 
+    def send(self, topic, second, data=None, **fields):
+        """An `Image` on any topic, or with no `data` a `CameraInfo`."""
+        kind = CameraInfo if data is None else Image
+        if topic not in self._others:
+            self._others[topic] = self._lens.create_publisher(kind, topic, 5)
+        fields |= {} if data is None else {"data": array.array("B", data)}
+        self._others[topic].publish(kind(header=header(second), **fields))
+
     def garble(self, second, spoil, data, **fields):
         """Publish bytes that no `Image` serializes to: `spoil` is (these, in place of those)."""
         message = Image(header=header(second), data=array.array("B", data), **fields)
         self._camera.publish(serialize_message(message).replace(spoil[1], spoil[0], 1))
 
-    def fix(self, second, lat, lon, found=True):
+    def fix(self, second, lat, lon, found=True, error_m=0.0):
         status = NavSatStatus(
             status=NavSatStatus.STATUS_FIX if found else NavSatStatus.STATUS_NO_FIX
         )
         until(self._gps.get_subscription_count)
-        self._gps.publish(
-            NavSatFix(header=header(second), status=status, latitude=lat, longitude=lon)
-        )
+        message = NavSatFix(header=header(second), status=status, latitude=lat, longitude=lon)
+        message.position_covariance = [error_m**2 * (index % 4 == 0) for index in range(9)]
+        message.position_covariance_type = NavSatFix.COVARIANCE_TYPE_DIAGONAL_KNOWN
+        self._gps.publish(message)
 
     def odometry(self, second, x, y):
         message = Odometry(header=header(second))

@@ -2,15 +2,17 @@
 
 import struct
 import time
+from collections import Counter
 
 import cv2
 import numpy as np
+from kanedge_msgs.msg import Severity
 from kanedge_ros.heap import keep_freed_frames
 from kanedge_ros.outputs import image_message
 from rclpy.node import Node
 from rclpy.qos import QoSProfile, ReliabilityPolicy
 from rclpy.serialization import serialize_message
-from sensor_msgs.msg import Image
+from sensor_msgs.msg import Image, NavSatFix, NavSatStatus
 from serving import serve
 from std_msgs.msg import Header
 
@@ -28,12 +30,13 @@ def _qos(reliable):
 class Role(Node):
     def __init__(self):
         super().__init__("soak")
-        self._delays = []
+        self._delays, self._counts = [], Counter()
 
-    def be_camera(self, topic, rgb, reliable):
-        self._camera = self.create_publisher(Image, topic, _qos(reliable))
+    def be_camera(self, topics, rgb, reliable):
+        """One for each topic. They film at the same instants, which is hardest on the node."""
+        self._cameras = [self.create_publisher(Image, topic, _qos(reliable)) for topic in topics]
         self._frame = serialize_message(image_message(Header(), rgb, "rgb8"))
-        until(self._camera.get_subscription_count)
+        until(lambda: all(camera.get_subscription_count() for camera in self._cameras))
 
     def film(self, count, fps):
         """Frames are serialized beforehand, so that this costs about what a C++ driver does."""
@@ -44,8 +47,23 @@ class Role(Node):
             stamp = _STAMP.pack(*divmod(round(due * 1e9), 10**9))[4:]
             frame = b"".join((prefix, stamp, body))
             time.sleep(max(0, due - time.time()))
-            self._camera.publish(frame)
+            for camera in self._cameras:
+                camera.publish(frame)
         return due - start
+
+    def drive(self):
+        """Publish fixes at 10 Hz, going north at 1 m/s."""
+        gps, start = self.create_publisher(NavSatFix, "/fix", 1), time.time()
+
+        def fix():
+            header, lat = (
+                Header(stamp=self.get_clock().now().to_msg()),
+                (time.time() - start) / 111_320,
+            )
+            status = NavSatStatus(status=NavSatStatus.STATUS_FIX)
+            gps.publish(NavSatFix(header=header, status=status, latitude=45 + lat, longitude=7.0))
+
+        self.create_timer(0.1, fix)
 
     def be_reader(self, topic, reliable):
         """An ordinary rclpy subscriber that only notes how old each message is."""
@@ -53,8 +71,16 @@ class Role(Node):
         def note(message):
             stamp = message.header.stamp
             self._delays.append(1000 * (time.time() - stamp.sec - stamp.nanosec / 1e9))
+            self._counts[topic] += 1
 
-        self.create_subscription(Image, topic, note, _qos(reliable))
+        if topic.endswith("/severity"):
+            self.create_subscription(Severity, topic, note, 100)
+        else:
+            self.create_subscription(Image, topic, note, _qos(reliable))
+
+    def counts(self):
+        counts, self._counts = self._counts, Counter()
+        return counts
 
     def delays_ms(self):
         delays, self._delays = self._delays, []

@@ -2,10 +2,13 @@
 
 import filecmp
 import itertools
+import json
 import math
 import os
+import re
 import shutil
 import subprocess
+import time
 from pathlib import Path
 
 import cv2
@@ -84,6 +87,10 @@ class TestOneRunningNode:
             assert severity["header"] == mask["header"] and severity["has_severity"]
             assert severity["severity_pct"] == pytest.approx(expected.severity_pct, abs=0.1)
             assert (severity["grade"], severity["basis"]) == (expected.grade, "leaf")
+            assert severity["leaf_pct"] == pytest.approx(expected.leaf_pct, abs=0.1)
+            by_class = dict(zip(severity["classes"], severity["severity_by_class"], strict=True))
+            assert by_class == pytest.approx(expected.severity_by_class, abs=0.1)
+            assert math.isnan(severity["leaf_cm2"])
 
     def test_these_tests_stay_on_loopback(self, running, robot):
         sockets = psutil.Process(running[0].pid).net_connections()
@@ -172,6 +179,19 @@ class TestOneRunningNode:
         picture = answer(robot, raw(rgb, "bgr8"), "overlay")
         assert picture["encoding"] == "rgb8" and picture["header"][2] == "lens"
         assert 0.5 < np.mean(picture["data"] == rgb) < 1
+        robot.listen("overlay/compressed")
+        small = answer(robot, raw(rgb), "overlay/compressed")
+        shown = cv2.imdecode(np.asarray(small["data"]), cv2.IMREAD_COLOR)[..., ::-1]
+        assert small["format"] == "jpeg" and abs(shown.astype(int) - picture["data"]).mean() < 5
+
+    def test_the_foxglove_layout_names_what_the_node_publishes(self, robot):
+        layout = json.loads((PACKAGE / "config/field_inspect.foxglove.json").read_text())
+        paths = re.findall(r'"(/[\w/]+)\.?(\w*)"', json.dumps(layout["configById"]))
+        assert len(paths) == 5 and {topic for topic, _ in paths} <= set(robot.published())
+        assert {field for _, field in paths if field} <= set(answer(robot, raw(leaf_photo()[0])))
+        assert set(re.findall(r"\w+!\w+", json.dumps(layout["layout"]))) == set(
+            layout["configById"]
+        )
 
 
 def test_a_lifecycle_manager_can_drive_it(ros):
@@ -195,7 +215,7 @@ def test_a_lifecycle_manager_can_drive_it(ros):
     assert node.returncode == 0
 
 
-def test_results_reach_mosquitto_with_their_positions(ros, mosquitto):
+def test_results_reach_mosquitto_with_their_positions_and_a_model_comes_back(ros, mosquitto, cli):
     seen, picture = mosquitto.watch(), raw(leaf_photo()[0])
     url = mosquitto.url.replace("//", "//rover:hunter2@")
     settings = {
@@ -228,9 +248,72 @@ def test_results_reach_mosquitto_with_their_positions(ros, mosquitto):
 
         mosquitto.publish("kanedge/7/set", b'{"enabled": false}')
         until(lambda: robot.get("enabled") is False)
+        assert cli("deploy", "surface", "--mqtt", mosquitto.url).out.startswith("7: runs surface@")
+        until(lambda: robot.get("model").endswith("/surface"))
+        assert all(map(robot.transition, ("deactivate", "cleanup", "configure")))
+        assert cli("deploy", "--rollback", "--mqtt", mosquitto.url).out.startswith("7: runs leaf@")
+    assert re.search("switched off.*changed from leaf@.*rolled back", node.log.read_text(), re.S)
     until(lambda: seen("kanedge/7/status")[-1]["online"] is False)
     logs = [node.log, *(ros.folder / "ros-log").iterdir()]
     assert not any("hunter2" in log.read_text() for log in logs)
+
+
+_TWO_CAMERAS = """
+/**:
+  ros__parameters:
+    cameras: [left, right]
+    distance_m: 0.5
+    left: {offset_left_m: 0.8}
+    right: {image_topic: /r/image_raw, offset_left_m: -0.8, depth_topic: /r/depth}
+"""
+
+
+def test_two_cameras_share_a_model_and_keep_their_rows_and_areas_apart(ros, mosquitto, leaf):
+    Path("rig.yaml").write_text(_TWO_CAMERAS)
+    seen, sick, sound = mosquitto.watch(), leaf_photo()[0], leaf_photo(severities=(0.0,))[0]
+    lens = {"width": 768, "height": 640, "k": [800.0, 0.0, 384.0, 0.0, 800.0, 320.0, 0.0, 0.0, 1.0]}
+    depth = {"data": np.full((160, 192), 1000, "<u2").tobytes(), "encoding": "16UC1", "step": 384}
+
+    def step(metres_north):
+        second = next(SECONDS)
+        robot.fix(second, 45 + metres_north / 111_320, 7.0, error_m=0.02)
+        robot.send("/r/depth", second, height=160, width=192, **depth)
+        robot.send("/left/image_raw", second, **raw(sick))
+        robot.send("/r/image_raw", second, **raw(sound))
+
+    def placed():
+        found = [m for m in seen("kanedge/r/severity") if m["leaf_cm2"] and m["position"]]
+        found = {m["camera"]: m for m in found if m["position"]["error_m"] < 0.1}
+        return len(found) == 2 and found
+
+    settings = {"mqtt_url": mosquitto.url, "robot_id": "r"}
+    with ros.node("rig.yaml", **settings), ros.peer("robot.py") as robot:
+        robot.listen("left/severity", "right/severity")
+        until(lambda: step(0) or "no CameraInfo" in robot.health("field_inspect: left")["summary"])
+        for north in itertools.count(2, 2):
+            for topic in ("/left/camera_info", "/r/camera_info"):
+                robot.send(topic, 0, **lens)
+            if (step(north) or (sent := placed())) and robot.seen("right/severity"):
+                break
+            assert north < 2000 and not time.sleep(0.05)
+        on_topic = until(lambda: [m for m in robot.seen("left/severity") if m["leaf_cm2"] > 0])[0]
+        until(
+            lambda: (
+                robot.send("/r/image_raw", 1, **raw(sound))
+                or "left: no frames" in robot.health()["summary"]
+            )
+        )
+        assert "no frames" not in robot.health("field_inspect: right")["summary"]
+    for name, rgb, east, metres in (("left", sick, -0.8, 0.5), ("right", sound, 0.8, 1.0)):
+        expected, lon = leaf.predict(rgb), sent[name]["position"]["lon"]
+        frame_cm2 = (100 * metres / 800) ** 2 * 768 * 640
+        assert sent[name]["leaf_cm2"] == pytest.approx(
+            frame_cm2 * expected.leaf_pct / 100, rel=0.01
+        )
+        assert sent[name]["severity_pct"] == pytest.approx(expected.severity_pct, abs=0.1)
+        assert (lon - 7) * 111_320 * math.cos(math.pi / 4) == pytest.approx(east, abs=0.01)
+    assert on_topic["camera"] == "left"
+    assert on_topic["lesion_cm2"] == pytest.approx(sent["left"]["lesion_cm2"], rel=1e-3)
 
 
 def test_every_frame_of_a_file_is_played_and_recorded(ros, mosquitto, tmp_path):
@@ -264,6 +347,7 @@ def test_the_demo_needs_nothing_and_leaves_no_drawn_result_for_a_real_survey(ros
     ("line", "cause"),
     [
         ("source: absent.mp4", "no such file"),
+        ("left: {image_topic: /l}", "left is not in cameras"),
         ("mqtt_url: ftp://rover:hunter2@127.0.0.1", "mqtt"),
         ("mqtt_ulr: mqtt://rover:hunter2@127.0.0.1", "no setting mqtt_ulr. Write mqtt_url"),
         ("\tmqtt_url: mqtt://rover:hunter2@127.0.0.1", "indent with spaces"),

@@ -20,7 +20,9 @@ from kanedge.cart import spool
 from kanedge.cart.service import Cart
 from kanedge.cart.settings import CartSettings
 from kanedge.fleet import outbox
+from kanedge.fleet.inspector import Inspector, Settings
 from kanedge.fleet.survey import store
+from kanedge.io.queue import Item
 from kanedge.models import checkpoint
 from kanedge.runtime import bundle
 from tests import dcmtk
@@ -97,7 +99,8 @@ def test_an_outbox_is_delivered_into_a_survey_which_keeps_what_it_had(cli, mosqu
     shutil.copytree(sample, "old")
     with closing(outbox.Outbox(Path("old"))) as box:
         (backlog,) = box.backlogs()
-    assert (backlog.unsent, backlog.awaiting_receipt) == (4, 4)
+    pictures = 0 if sample.parent.name < "0.4.0" else 2  # for each pair of results
+    assert (backlog.unsent, backlog.awaiting_receipt) == (4 + pictures, 4 + pictures)
     link = "--mqtt", mosquitto.url
     collect = [sys.executable, "-m", "kanedge", "collect", *link, "--out", "old/survey.db"]
     with subprocess.Popen(collect) as collector:
@@ -121,7 +124,20 @@ def test_an_outbox_is_delivered_into_a_survey_which_keeps_what_it_had(cli, mosqu
         assert float(row["lat"]) == pytest.approx(45 + index / 3600, abs=1e-6)
     with closing(sqlite3.connect("old/survey.db")) as db:
         masks = [png for (png,) in db.execute("SELECT png FROM masks JOIN results USING (id)")]
+        assert db.execute("SELECT count(*) FROM pictures").fetchone() == (3 * pictures,)
     assert len(masks) == len(rows) and all(png.startswith(b"\x89PNG") for png in masks)
+    with closing(outbox.Outbox(Path("old"))) as box:
+        box.put("", [Item("rover", "new", outbox.Kind.picture, b"{}")])
+        assert box.backlog("").unsent == 1
+
+
+@pytest.mark.parametrize("sample", sorted(HERE.glob("*/robot")), ids=named)
+def test_a_robot_keeps_its_remote_changes_and_its_doubtful_frame(cli, sample):
+    shutil.copytree(sample, "old")
+    with closing(Inspector(Settings("rover", outbox_dir="old", remote_control=True))) as robot:
+        assert robot.model.label.startswith("surface@") and not robot.enabled
+    assert cli("fetch", "--outbox-dir", "old", "--out", "frames").status == 0
+    assert [Image.open(path).size for path in Path("frames").iterdir()] == [(128, 112)]
 
 
 @pytest.mark.parametrize("sample", sorted(HERE.glob("*/spool")), ids=named)

@@ -8,16 +8,34 @@ from collections import defaultdict
 from contextlib import closing
 from dataclasses import dataclass
 from pathlib import Path
+from typing import Any
 
 from kanedge.errors import InputError
-from kanedge.fleet.broker import Broker, Connected, Connection, Received
-from kanedge.fleet.delivery import HEARTBEAT_SECONDS
-from kanedge.fleet.messages import MaskMessage, Receipt, Severity
-from kanedge.fleet.survey.store import open_survey, store
+from kanedge.fleet.broker import Broker, Connected, Connection, Event, Received
+from kanedge.fleet.delivery import HEARTBEAT_SECONDS, Presence
+from kanedge.fleet.messages import (
+    CollectorStatus,
+    MaskMessage,
+    PictureMessage,
+    Receipt,
+    Severity,
+    SignalMessage,
+    SurveySize,
+)
+from kanedge.fleet.survey import robots
+from kanedge.fleet.survey.store import Stored, open_survey, store
 from kanedge.fleet.topics import robot_topic
+from kanedge.io.database import transaction
+from kanedge.io.writers import printable
 from kanedge.progress import say
 
 _REPORT_SECONDS = 60
+_STORED: dict[str, type[Stored]] = {
+    "severity": Severity,
+    "mask": MaskMessage,
+    "signal": SignalMessage,
+    "picture": PictureMessage,
+}
 
 
 @dataclass
@@ -32,77 +50,139 @@ class CollectorStats:
 
 class Collector:
     def __init__(self, broker: Broker, path: Path, group: str | None = None) -> None:
-        """Collectors of one `group` share the messages between them."""
+        """Collectors of one `group` and one survey share the messages between them."""
         if group and not re.fullmatch(r"[\w-]{1,64}", group):
             raise InputError("a group's name takes letters, digits, - and _")
-        self._broker, self._db, self.tally = (
-            broker,
-            open_survey(path, create=True),
-            CollectorStats(),
-        )
-        shared = f"$share/{group}/" if group else ""
-        self._topics = [f"{shared}{broker.prefix}/+/{leaf}" for leaf in ("severity", "mask")]
+        self._broker, self._db, self.path = broker, open_survey(path, create=True), path
+        self.tally, self.state = CollectorStats(), "Connecting"
+        self.name = printable(path.name)[:128]
+        self._good_state = f"Collecting from {broker.destination}"
+        (self._survey,) = self._db.execute("SELECT survey FROM identity").fetchone()
+        self._others, self._size_sent = Presence(), -1
+        self._cautioned: set[str] = set()
+        self._status_topic = f"{broker.prefix}/collector"
+        # Two surveys that shared a subscription would each get half.
+        shared = f"$share/{group}-{self._survey}/" if group else ""
+        self._topics = [f"{shared}{broker.prefix}/+/{kind}" for kind in _STORED]
+        self._topics += [f"{broker.prefix}/+/{kind}" for kind in robots.NEWS]
+        self._topics += [self._status_topic, f"{self._status_topic}/+/size"]
 
-    def _parse(self, message: Received) -> Severity | MaskMessage:
-        if message.topic.endswith("/mask"):
-            mask = MaskMessage.checked("mask", message.payload)
-            if not mask.png.startswith(b"\x89PNG"):
+    @property
+    def collecting(self) -> bool:
+        return self.state == self._good_state
+
+    def _status(self, **fields: Any) -> CollectorStatus:
+        others = tuple(self._others.online())[:16]
+        return CollectorStatus(survey=self._survey, others=others, **fields)
+
+    def _parse(self, message: Received, kind: str) -> Stored:
+        parsed = _STORED[kind].checked(kind, message.payload)
+        match parsed:
+            case MaskMessage(png=png) if not png.startswith(b"\x89PNG"):
                 raise InputError("mask: not a PNG")
-            return mask
-        result = Severity.checked("severity", message.payload)
-        if message.topic != robot_topic(self._broker.prefix, result.robot, "severity"):
-            raise InputError("severity: its robot is not the one in its topic")
-        return result
+            case PictureMessage(jpeg=jpeg) if not jpeg.startswith(b"\xff\xd8"):
+                raise InputError("picture: not a JPEG")
+            case Severity(robot=robot) | SignalMessage(robot=robot):
+                if message.topic != robot_topic(self._broker.prefix, robot, kind):
+                    raise InputError(f"{kind}: its robot is not the one in its topic")
+        return parsed
 
-    def _take(self, messages: list[Received], connection: Connection) -> None:
-        results, masks = [], []
+    def _count_malformed(self, error: InputError) -> None:
+        if not self.tally.malformed:
+            say(printable(f"Dropping malformed messages. The first: {error}"))
+        self.tally.malformed += 1
+
+    def _store(self, messages: list[Received], connection: Connection) -> None:
+        parsed = []
         receipts: dict[str, dict[str, list[str]]] = defaultdict(lambda: defaultdict(list))
         for message in messages:
-            try:
-                parsed = self._parse(message)
-            except InputError as error:
-                if not self.tally.malformed:
-                    say(f"Dropping malformed messages. The first: {error}")
-                self.tally.malformed += 1
-                continue
-            if isinstance(parsed, Severity):
-                results.append(parsed)
-            else:
-                masks.append(parsed)
             sender, _, kind = message.topic.rpartition("/")
-            receipts[sender][kind].append(parsed.id)
-        new = store(self._db, results, masks) if receipts else 0
+            try:
+                parsed.append(self._parse(message, kind))
+                receipts[sender][kind].append(parsed[-1].id)
+            except InputError as error:
+                self._count_malformed(error)
+        new = store(self._db, parsed) if parsed else 0
         self.tally.stored += new
-        self.tally.repeated += len(results) - new
+        self.tally.repeated += sum(isinstance(m, Severity | SignalMessage) for m in parsed) - new
         for sender, ids in receipts.items():
-            connection.publish(
-                f"{sender}/receipt", Receipt.checked("receipt", ids).encoded(), qos=0
-            )
+            receipt = Receipt.checked("receipt", {**ids, "survey": self._survey})
+            connection.publish(f"{sender}/receipt", receipt.encoded(), qos=0)
+
+    def _note(self, message: Received, connection: Connection) -> None:
+        """News of a robot or of another survey."""
+        if message.topic == self._status_topic:
+            status = CollectorStatus.checked("collector", message.payload)
+            if status.survey == self._survey or message.retained:
+                return
+            before = self._others.online()
+            self._others.heard(status.survey, status.online)
+            if self._others.online() != before:  # The retained status must name all who collect.
+                connection.announce()
+        elif message.topic.rpartition("/")[2] in robots.NEWS:
+            robots.note_news(self._db, message)
+        else:
+            robots.note_other_survey(self._db, message)
+
+    def _take(self, messages: list[Received], connection: Connection) -> None:
+        results: list[Received] = []
+        news: list[Received] = []
+        own_size = f"{self._status_topic}/{self._survey}/size"
+        for message in (m for m in messages if m.payload and m.topic != own_size):
+            is_result = message.topic.rpartition("/")[2] in _STORED
+            (results if is_result else news).append(message)
+        self._store(results, connection)
+        if news:
+            with transaction(self._db):
+                for message in news:
+                    try:
+                        self._note(message, connection)
+                    except InputError as error:
+                        self._count_malformed(error)
+        if connection.up and (size := self._size()).results != self._size_sent:
+            connection.publish(own_size, size.encoded(), qos=0, retain=True)
+            self._size_sent = size.results
+        if any(message.retained for message in news):
+            self._caution()
+
+    def _size(self) -> SurveySize:
+        last = "coalesce((SELECT max(rowid) FROM {}), 0)".format
+        (count,) = self._db.execute(f"SELECT {last('results')} + {last('signals')}").fetchone()
+        return SurveySize(name=self.name, results=count)
+
+    def _caution(self) -> None:
+        found = set(robots.cautions(self._db))
+        for text in sorted(found - self._cautioned):
+            say(printable(f"warning: {text}"))
+        self._cautioned = found
+
+    def _step(self, connection: Connection, events: list[Event], report: bool) -> None:
+        state = self._good_state if connection.up else connection.fault
+        try:
+            self._take([event for event in events if isinstance(event, Received)], connection)
+            if report:
+                self._caution()
+        except sqlite3.Error as error:
+            state = f"Cannot store results, so robots keep them: {error}"
+        if state and state != self.state and events:
+            self.state = state
+            say(state)
 
     def run(self, stop: threading.Event) -> None:
-        status = f"{self._broker.prefix}/collector"
-        said, beat_due, report_due = None, 0.0, time.monotonic() + _REPORT_SECONDS
-        with closing(self._db), closing(Connection(self._broker, status)) as connection:
+        beat_due, report_due = 0.0, time.monotonic() + _REPORT_SECONDS
+        connection = Connection(self._broker, self._status_topic, self._status)
+        with closing(self._db), closing(connection):
             while not stop.is_set():
                 events, now = connection.events(0.2), time.monotonic()
                 if any(isinstance(event, Connected) for event in events):
                     connection.subscribe(self._topics)
-                    beat_due = now
+                    beat_due, self._size_sent = now, -1
                 if connection.up and now >= beat_due > 0:
                     connection.announce()
                     beat_due = now + HEARTBEAT_SECONDS
-                state = (
-                    f"Collecting from {self._broker.destination}"
-                    if connection.up
-                    else connection.fault
-                )
-                try:
-                    self._take([e for e in events if isinstance(e, Received)], connection)
-                except sqlite3.Error as error:
-                    state = f"Cannot store results, so robots keep them: {error}"
-                if state and state != said and events:
-                    say(said := state)
+                self._step(connection, events, report=now >= report_due)
                 if now >= report_due:
                     say(str(self.tally))
                     report_due = now + _REPORT_SECONDS
+            self._step(connection, [], report=True)
             self.tally.malformed += connection.dropped

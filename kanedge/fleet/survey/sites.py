@@ -2,41 +2,74 @@
 
 import math
 import sqlite3
-from array import array
-from collections import defaultdict
-from collections.abc import Iterator
-from dataclasses import dataclass
-from itertools import product
+from dataclasses import dataclass, field
+from functools import cached_property
+from typing import NamedTuple
 
 import numpy as np
 
 from kanedge.arrays import Array
+from kanedge.errors import InputError
+from kanedge.fleet.survey.change import Change, Comparison
+from kanedge.fleet.survey.grid import ROW, WORST_ERROR_M, Grid, fitted_grid
+from kanedge.fleet.survey.neighbours import clusters, groups
+from kanedge.fleet.survey.observations import (
+    mean_severity,
+    points,
+    read_observations,
+    visits,
+    weigh,
+)
+from kanedge.fleet.survey.patches import patches
 from kanedge.io.position import METRES_PER_DEGREE
 
-VISIT_GAP_HOURS = 6
-"""Results in one area that are further apart than this belong to different surveys."""
-STALE_DAYS = 3
-USABLE = "severity_pct IS NOT NULL AND quality = ''"
-_MOST_ACROSS = 100
-_SIDES_M = [base * 10**power for power in range(7) for base in (2, 5, 10)]
-_SPOTS_ACROSS = 4
+SURVEY_DAYS = 3.0
+"""The latest survey is what lies within this time of a field's newest result."""
 _TILE_DEGREES, _TILE_METRES = 0.005, 500
+_ENOUGH_AREAS = 20
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, eq=False)
 class Area:
     column: int
     row: int
     severity_pct: float
-    """In the latest survey of this area."""
     change: float | None
-    """In points, since the survey before."""
-    results: int
+    """In points, since the last earlier visit that the same model measured."""
+    other_model: bool
+    """It has no change, because only another model has measured it before."""
     time: float
-    worst_rowid: int
+    stale: bool
+    """The latest survey missed it. An old healthy area must not pass for today's."""
+    observations: Array = field(repr=False)
+    """Those of its latest visit."""
+
+    @property
+    def results(self) -> int:
+        return len(self.observations)
 
 
 @dataclass(frozen=True)
+class Patch:
+    areas: list[Area]
+    """From the middle outwards."""
+
+    @cached_property
+    def observations(self) -> Array:
+        return np.concatenate([area.observations for area in self.areas])
+
+    @property
+    def severity_pct(self) -> float:
+        return mean_severity(self.observations)
+
+    @property
+    def change(self) -> float | None:
+        known = [a for a in self.areas if a.change is not None]
+        weights = [area.observations["weight"].sum() for area in known]
+        return float(np.average([a.change or 0 for a in known], weights=weights)) if known else None
+
+
+@dataclass(frozen=True, eq=False)
 class Site:
     """Results that lie together and share a basis. Columns run east, and rows north."""
 
@@ -46,96 +79,104 @@ class Site:
     corner: tuple[float, float]
     step: tuple[float, float]
     """An area's sides, in longitude and latitude, or in x and y."""
-    side_m: float
+    grid: Grid
     areas: list[Area]
+    change: Change | None
 
     def point(self, column: float, row: float) -> tuple[float, float]:
         return self.corner[0] + column * self.step[0], self.corner[1] + row * self.step[1]
 
     @property
-    def stale(self) -> list[Area]:
-        """Areas that the latest survey missed. An old healthy one must not pass for today's."""
-        newest = max(area.time for area in self.areas)
-        return [area for area in self.areas if newest - area.time > 86_400 * STALE_DAYS]
+    def side_m(self) -> float:
+        return self.grid.side_m
+
+    @cached_property
+    def latest(self) -> Patch:
+        """All that the latest survey covered."""
+        return Patch([area for area in self.areas if not area.stale])
 
     @property
     def severity_pct(self) -> float:
-        return sum(area.severity_pct for area in self.areas) / len(self.areas)
+        return self.latest.severity_pct
+
+    @property
+    def change_is_representative(self) -> bool:
+        compared = self.change.areas if self.change else 0
+        return compared >= min(_ENOUGH_AREAS, len(self.latest.areas) / 2)
+
+    def _patches(self, measure: str) -> list[Patch]:
+        areas = [area for area in self.latest.areas if getattr(area, measure) is not None]
+        cells = np.array([(area.column, area.row) for area in areas])
+        values = np.array([getattr(area, measure) for area in areas])
+        votes = np.array([area.observations["votes"].sum() for area in areas])
+        found = patches(cells, values, votes, self.grid)
+        return [Patch([areas[index] for index in members]) for members in found]
+
+    @cached_property
+    def outbreaks(self) -> list[Patch]:
+        return self._patches("severity_pct")
+
+    @cached_property
+    def risers(self) -> list[Patch]:
+        return self._patches("change")
 
 
-def _clusters(points: Array, tile: float) -> Iterator[Array]:
-    """Indices of the points in each group of touching tiles."""
-    tiles, inverse = np.unique(np.floor(points / tile) @ [1, 1j], return_inverse=True)
-    left, groups = {complex(t): index for index, t in enumerate(tiles)}, np.empty(len(tiles), int)
-    while left:
-        start, group = left.popitem()
-        groups[group], edge = group, [start]
-        while edge:
-            here = edge.pop()
-            for near in (here + complex(*step) for step in product((-1, 0, 1), repeat=2)):
-                if near in left:
-                    groups[left.pop(near)] = group
-                    edge.append(near)
-    order = np.argsort(groups[inverse], kind="stable")
-    yield from np.split(order, np.flatnonzero(np.diff(groups[inverse][order])) + 1)
-
-
-def _areas(grid: Array, times: Array, severities: Array, rowids: Array) -> list[Area]:
-    """`grid` is (results, 2), in areas from the corner."""
-    cell = np.floor(grid).astype(np.int64) @ [1, 1 << 20]
-    spot = np.floor(grid % 1 * _SPOTS_ACROSS).astype(np.int64) @ [1, _SPOTS_ACROSS]
-    order = np.lexsort((times, cell))
-    cell, spot, times, severities, rowids = (
-        a[order] for a in (cell, spot, times, severities, rowids)
-    )
-    starts = np.r_[True, (np.diff(cell) != 0) | (np.diff(times) > 3600 * VISIT_GAP_HOURS)]
-    visit = np.cumsum(starts) - 1
-    # Each spot counts once, however long a robot stood on it.
-    spots, member = np.unique(visit * _SPOTS_ACROSS**2 + spot, return_inverse=True)
-    spot_means, owner = (
-        np.bincount(member, severities) / np.bincount(member),
-        spots // _SPOTS_ACROSS**2,
-    )
-    means = np.bincount(owner, spot_means) / np.bincount(owner)
-    first = np.flatnonzero(starts)
-    last, cells, areas = np.r_[first[1:], len(cell)], cell[first], []
-    for v in np.flatnonzero(np.r_[np.diff(cells) != 0, True]):
-        row, column = divmod(int(cells[v]), 1 << 20)
-        change = float(means[v] - means[v - 1]) if v and cells[v - 1] == cells[v] else None
-        worst = int(rowids[first[v] + severities[first[v] : last[v]].argmax()])
-        count, latest = int(last[v] - first[v]), float(times[last[v] - 1])
-        areas.append(Area(column, row, float(means[v]), change, count, latest, worst))
+def _areas(rows: Array, comparison: Comparison, days: float) -> list[Area]:
+    kept, changes, areas = np.flatnonzero(comparison.latest), comparison.changes, []
+    for members in groups(comparison.area[kept]):
+        index, own = comparison.area[kept[members[0]]], rows[kept[members]]
+        row, column = divmod(int(comparison.cells[index]), ROW)
+        change = None if math.isnan(changes[index]) else float(changes[index])
+        other_model = change is None and bool(comparison.revisited[index])
+        time = float(own["time"][-1])
+        stale = bool(rows["time"][-1] - time > 86_400 * days)
+        areas.append(Area(column, row, mean_severity(own), change, other_model, time, stale, own))
     return areas
 
 
-def _site(rows: Array, origin: str | None, basis: str, side_m: float | None) -> Site:
-    points, low = rows[:, :2], rows[:, :2].min(0)
-    metres = np.ones(2)
+def _site(rows: Array, origin: str | None, basis: str, side_m: float | None, days: float) -> Site:
+    low, metres = points(rows).min(0), np.ones(2)
     if origin is None:
         metres = METRES_PER_DEGREE * np.array([max(math.cos(math.radians(low[1])), 0.01), 1])
-    extent = float((np.ptp(points, axis=0) * metres).max())
-    fitting = next((side for side in _SIDES_M if extent < side * _MOST_ACROSS), extent)
-    side = fitting if side_m is None else max(side_m, extent / (10 * _MOST_ACROSS))
-    # Half an area of margin puts a row of plants along the middle of its areas.
-    step = side / metres
-    corner = low - step / 2
-    areas = _areas((points - corner) / step, *rows[:, 2:].T)
-    return Site(origin, basis, tuple(corner.tolist()), tuple(step.tolist()), side, areas)
-
-
-def sites(db: sqlite3.Connection, side_m: float | None = None) -> list[Site]:
-    """The one with the most areas first."""
-    query = (
-        "SELECT robot || ' ' || origin, coalesce(basis, ''), coalesce(lon, x), "
-        "coalesce(lat, y), time,"
-        f" severity_pct, rowid FROM results WHERE {USABLE} AND coalesce(lon, x) IS NOT NULL"
+    rows["x"], rows["y"] = ((points(rows) - low) * metres).T
+    rows["visit"] = visits(rows["time"])
+    grid = fitted_grid(rows, side_m)
+    rows = rows[~(rows["error"] > grid.worst_error_m)]
+    weigh(rows, grid.cells(points(rows)))
+    comparison = Comparison(rows, grid)
+    areas = _areas(rows, comparison, days)
+    fresh = [area.row * ROW + area.column for area in areas if not area.stale]
+    change = comparison.overall(np.searchsorted(comparison.cells, fresh))
+    (west, south), (across, up) = (
+        (low + grid.corner / metres).tolist(),
+        (grid.side_m / metres).tolist(),
     )
-    kinds: dict[tuple[str | None, str], array[float]] = defaultdict(lambda: array("d"))
-    for row in db.execute(query):
-        kinds[row[:2]].extend(row[2:])
-    found = []
-    for (origin, basis), values in kinds.items():
-        rows = np.asarray(values).reshape(-1, 5)
-        for members in _clusters(rows[:, :2], _TILE_METRES if origin else _TILE_DEGREES):
-            found.append(_site(rows[members], origin, basis, side_m))
-    return sorted(found, key=lambda site: -len(site.areas))
+    return Site(origin, basis, (west, south), (across, up), grid, areas, change)
+
+
+def check_mapping(side_m: float | None, days: float) -> None:
+    if side_m is not None and not 0.1 <= side_m <= 1e5:
+        raise InputError("an area's side must be from 0.1 to 100000 metres")
+    if not days > 0:
+        raise InputError("the latest survey's length in days must be above 0")
+
+
+class Sites(NamedTuple):
+    sites: list[Site]
+    """The one with the most areas first."""
+    poor_fixes: int
+    """Results that were left off for the error of their position."""
+
+
+def read_sites(
+    db: sqlite3.Connection, side_m: float | None = None, days: float = SURVEY_DAYS
+) -> Sites:
+    found, poor = [], 0
+    for origin, basis, every in read_observations(db):
+        rows = every[~(every["error"] > max(WORST_ERROR_M, side_m or 0))]
+        poor += len(every) - len(rows)
+        for members in clusters(points(rows), _TILE_METRES if origin else _TILE_DEGREES):
+            site = _site(rows[members], origin, basis, side_m, days)
+            poor += int(np.sum(rows["error"][members] > site.grid.worst_error_m))
+            found.append(site)
+    return Sites(sorted(found, key=lambda site: -len(site.areas)), poor)

@@ -32,6 +32,7 @@ from kanedge.tasks.signals.predictor import SignalPredictor
 from kanedge.training.job import train, training_task_for
 from kanedge.training.loop import Schedule
 from kanedge.training.task import ModelConfig
+from tests.fleet.office import collecting, stored
 from tests.mosquitto import Mosquitto
 from tests.signals import drawn_beats, joined, write_beats, write_signals
 from tests.waiting import until
@@ -103,7 +104,7 @@ def test_no_name_or_sample_leaves_the_terminal(cli, bundle, mosquitto, tmp_path)
     assert messages[4]["anomaly"] is None and messages[4]["error"] == "unreadable"
     sent = f"{messages} {file.name} {file.read_text()}"
     assert "Roe" not in sent and "Doe" not in sent and file.read_text().count("\n") == 6
-    assert "127.0.0.1" not in cli("outbox").out
+    assert Outbox().backlogs()[0].awaiting_receipt == 5
     assert f"Roe.csv as {messages[0]['source']}" in done.err
 
 
@@ -115,13 +116,15 @@ def test_results_that_the_access_list_denies_stay_in_the_outbox(
     np.save("beats.npy", BEATS)
     broker = Mosquitto(tmp_path, f"allow_anonymous true\nacl_file {acl}")
     link = "--mqtt", broker.url.replace("//", "//bed3@"), "--robot-id", "bed3"
-    with broker, monkeypatch.context() as patch:
+    office = broker.url.replace("//", "//collector@")
+    with broker, collecting(office), monkeypatch.context() as patch:
         patch.setattr(uplink, "_PATIENCE_SECONDS", 1.5)
         said = cli("run", bundle, "beats.npy", *link).err
-    assert "40 messages wait" in said and "its signal topic" in said
+    assert "40 messages got no receipt" in said and "lets 'bed3' publish" in said
     acl.write_text(shipped)
-    with broker:
-        assert cli("outbox", *link).status == 0 and not Outbox().backlogs()
+    with broker, collecting(office):
+        until(lambda: cli("outbox", *link).status == 0 and not Outbox().backlogs())
+    assert stored("signals") == 40
 
 
 def test_results_wait_for_a_broker_and_those_that_do_not_fit_are_counted(cli, bundle, mosquitto):
@@ -129,7 +132,7 @@ def test_results_wait_for_a_broker_and_those_that_do_not_fit_are_counted(cli, bu
     np.save("many.npy", np.tile(BEATS, (10, 1)))
     link = "--mqtt", mosquitto.url, "--robot-id", "bed3"
     said = cli("run", bundle, "many.npy", *link, "--outbox-mb", 0.1).err
-    kept, dropped = (int(re.search(rf"(\d+) {w}", said)[1]) for w in ("messages wait", "unsent"))
+    kept, dropped = (int(re.findall(rf"(\d+) {w}", said)[-1]) for w in ("messages wait", "result"))
     assert kept + dropped == 400 and dropped
     mosquitto.start()
     seen = mosquitto.watch()

@@ -14,6 +14,7 @@ try:
     from kanedge.errors import InputError
     from kanedge.redact import RedactingStream
     from kanedge_ros.heap import keep_freed_frames
+    from kanedge_ros.log_bridge import forward_library_log
     from kanedge_ros.node import FieldInspect
     from kanedge_ros.parameters import value_of
     from kanedge_ros.spinning import spin
@@ -42,6 +43,7 @@ def main() -> int:
         )
         return 2
     node = FieldInspect()
+    forward_library_log(node)
     try:
         if value_of(node, "autostart"):
             if node.trigger_configure() != TransitionCallbackReturn.SUCCESS:

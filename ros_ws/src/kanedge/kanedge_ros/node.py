@@ -36,19 +36,18 @@ class FieldInspect(LifecycleNode):
 
     def on_configure(self, state: LifecycleState) -> TransitionCallbackReturn:
         try:
-            chosen = parameters.read(self)
-            self._pipeline = Pipeline(self, self._outputs, chosen)
+            chosen, cameras = parameters.read(self)
+            self._pipeline = Pipeline(self, self._outputs, chosen, cameras)
         except Exception as error:  # rclpy would swallow it, and say only that we failed.
             self._idle = Health(ERROR, redact(f"Cannot start: {error}"), {})
             self.get_logger().error(self._idle.summary)
             return TransitionCallbackReturn.FAILURE
         self._idle = Health(WARN, "not active", {})
-        source, model = redact(chosen.source or chosen.image_topic), self._pipeline.inspector.model
+        source = redact(", ".join(c.source or c.image_topic for c in cameras.values()))
+        model = self._pipeline.inspector.model
         self.get_logger().info(f"Ready for {source}, with {model.label} on {model.backend.name}")
         if not chosen.mqtt_url:
             self.get_logger().info("No mqtt_url is set, so no result is sent to a survey")
-        for reason in model.backend.fallback_reasons:
-            self.get_logger().warning(f"Stepped down to {model.backend.name}: {reason}")
         return TransitionCallbackReturn.SUCCESS
 
     def on_activate(self, state: LifecycleState) -> TransitionCallbackReturn:
@@ -76,16 +75,16 @@ class FieldInspect(LifecycleNode):
 
     def _on_parameters(self, changes: list[Parameter]) -> SetParametersResult:
         try:
-            ours = (change for change in changes if change.name in parameters.DEFAULTS)
+            ours = (change for change in changes if parameters.is_ours(change.name))
             values = {change.name: parameters.typed(change.name, change.value) for change in ours}
             if self._pipeline and not self._mirroring:
                 if fixed := ", ".join(sorted(values.keys() - _CHANGEABLE)):
                     raise InputError(f"deactivate and clean up the node before changing {fixed}")
-                inspector = self._pipeline.inspector
+                controls = self._pipeline.inspector.controls
                 if "model" in values:
-                    inspector.swap_model(values["model"])
+                    controls.swap_model(values["model"])
                 if "enabled" in values:
-                    inspector.enabled = values["enabled"]
+                    controls.switch(values["enabled"])
         except Exception as error:  # The caller needs an answer, whatever a model's file holds.
             return SetParametersResult(successful=False, reason=redact(str(error)))
         return SetParametersResult(successful=True)
@@ -98,11 +97,10 @@ class FieldInspect(LifecycleNode):
     def _keep_up(self) -> None:
         if not self._pipeline:
             return
-        if self._pipeline.camera:
-            self._pipeline.camera.follow()
+        self._pipeline.follow_cameras()
         # Remote control over MQTT changes these without us.
-        inspector = self._pipeline.inspector
-        for name, value in (("model", inspector.model_name), ("enabled", inspector.enabled)):
+        controls = self._pipeline.inspector.controls
+        for name, value in (("model", controls.model_name), ("enabled", controls.enabled)):
             if self.get_parameter(name).value != value:
                 self._mirroring = True
                 try:
@@ -113,9 +111,10 @@ class FieldInspect(LifecycleNode):
     def _report(self) -> None:
         pipeline, idle = self._pipeline, self._idle
         if pipeline:
-            health = pipeline.inspector.health()
-            if idle and health.level < ERROR:
-                health = Health(idle.level, idle.summary, health.values)
-            self._outputs.health(health)
+            found = pipeline.health()
+            for name, health in found.items():
+                if idle and health.level < ERROR:
+                    found[name] = Health(idle.level, idle.summary, health.values)
+            self._outputs.health(found)
         elif idle:
-            self._outputs.health(idle)
+            self._outputs.health({"": idle})

@@ -19,3 +19,18 @@ string[] quality
 
 # The model's name and a digest of its weights.
 string model
+
+# The share of the frame that is leaf, healthy or not. Weigh frames by it in a mean. NaN from a
+# model that measures against the whole frame.
+float32 leaf_pct
+
+# Each lesion class, and its part of severity_pct.
+string[] classes
+float32[] severity_by_class
+
+# Areas as the camera sees them. NaN without its CameraInfo and a depth image or stated distance.
+float32 leaf_cm2
+float32 lesion_cm2
+
+# The camera's name, where the node has several.
+string camera

@@ -1,0 +1,1 @@
+"""Remote control: models go out to robots, and doubtful frames come back."""
