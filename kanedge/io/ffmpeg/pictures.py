@@ -1,6 +1,7 @@
 """A video's frames in order. One that is damaged, or built on damage, has no pixels."""
 
 import math
+import threading
 from bisect import bisect_left, insort
 from collections import deque
 from collections.abc import Generator, Iterator
@@ -10,7 +11,7 @@ from fractions import Fraction
 import av
 import cv2
 from av.video.frame import PictureType
-from av.video.reformatter import ColorTrc
+from av.video.reformatter import ColorTrc, VideoReformatter
 
 from kanedge.io.ffmpeg.packets import Demuxer, Packet
 from kanedge.io.photos import MAX_PIXELS, Photo
@@ -21,6 +22,14 @@ _OVERDUE = 8 * _MOST_REORDERED
 _LONGEST_GAP = 100_000  # frames. A longer one is a damaged time.
 _DAMAGED = "this frame, or one that it is decoded from, is damaged or missing"
 _TURNS = {90: cv2.ROTATE_90_COUNTERCLOCKWISE, 180: cv2.ROTATE_180, 270: cv2.ROTATE_90_CLOCKWISE}
+
+
+class _PerThread(threading.local):
+    def __init__(self) -> None:
+        self.converter = VideoReformatter()  # Setting one up takes longer than a frame does.
+
+
+_own = _PerThread()
 
 
 @dataclass(frozen=True)
@@ -34,7 +43,7 @@ class Picture:
     def photo(self) -> Photo:
         """Upright, and in the colours that the video states. Any thread may call this."""
         assert self.frame
-        rgb = self.frame.to_ndarray(format="rgb24", threads=1)
+        rgb = _own.converter.reformat(self.frame, format="rgb24", threads=1).to_ndarray()
         if (turn := _TURNS.get(self.frame.rotation % 360)) is not None:
             rgb = cv2.rotate(rgb, turn)
         hdr10 = self.frame.color_trc == ColorTrc.SMPTE2084
@@ -123,13 +132,8 @@ class _Timeline:
     def overdue(self, packet: Packet) -> Iterator[Picture]:
         """Damage is told as it goes on, since a stream may never send another key frame."""
         if self._unshown and (oldest := self._unshown[0]).order < packet.order - _OVERDUE:
-            yield from self._give_up(
-                [
-                    p
-                    for p in self._unshown
-                    if p.time <= oldest.time and p.order < packet.order - _OVERDUE // 2
-                ]
-            )
+            old = (p for p in self._unshown if p.order < packet.order - _OVERDUE // 2)
+            yield from self._give_up([p for p in old if p.time <= oldest.time])
 
     def finish(self) -> Iterator[Picture]:
         return self._give_up(self._unshown)

@@ -71,6 +71,6 @@ def polygons(mask: Mask, speck_px: float) -> Iterator[tuple[int, Array]]:
     for index, line, box, piece in by_size:
         if (part(painted, box)[piece] == index).mean() > 0.5:
             continue
-        if len(corners := _simplified(line, np.count_nonzero(piece))) >= 3:
+        if len(corners := _simplified(line, int(piece.sum()))) >= 3:
             cv2.drawContours(painted, [line], 0, (index,), cv2.FILLED)
             yield index, corners
