@@ -2,31 +2,18 @@
 
 import json
 import subprocess
-import time
-from collections.abc import Callable
 from pathlib import Path
 from tempfile import TemporaryDirectory
 
 import cv2
-import numpy as np
 import psutil
 import typer
 from harness import KANEDGE, run
 from harness.jobs import frame
+from harness.timing import in_turn
 
 import kanedge
 from tests.samples import write_video
-
-
-def in_turn(calls: dict[str, Callable[[], object]], rounds: int) -> dict[str, float]:
-    """Median milliseconds."""
-    times: dict[str, list[float]] = {name: [] for name in calls}
-    for _ in range(rounds):
-        for name, call in calls.items():
-            start = time.perf_counter()
-            call()
-            times[name].append(1000 * (time.perf_counter() - start))
-    return {name: float(np.median(values)) for name, values in times.items()}
 
 
 def large_frame(rounds: int) -> dict[str, float]:

@@ -1,0 +1,61 @@
+"""Other projects' segmentation networks, untrained. Each takes the number of output planes.
+
+They are installed only for `benchmarks/peers.py`, whose help says how. None downloads anything.
+"""
+
+import os
+import sys
+import tempfile
+from collections.abc import Callable
+from types import ModuleType
+
+from torch import Tensor, nn
+
+os.environ.update(YOLO_OFFLINE="1", YOLO_AUTOINSTALL="0", YOLO_CONFIG_DIR=tempfile.gettempdir())
+# torchvision's compiled operators do not load beside a CPU-only torch, and none is needed here.
+sys.modules["torchvision._meta_registrations"] = ModuleType("unused")
+
+
+class _Yolo(nn.Module):
+    """Logits at 1/8 of the input. Its own export would go on to enlarge them, more slowly."""
+
+    def __init__(self, planes: int) -> None:
+        from ultralytics.nn.tasks import SemanticSegmentationModel
+
+        super().__init__()
+        self.model = SemanticSegmentationModel("yolo26n-sem.yaml", nc=planes, verbose=False)
+        self.model.model[-1].aux_head = None
+
+    def forward(self, x: Tensor) -> Tensor:
+        return self.model(x)
+
+
+class _LrAspp(nn.Module):
+    """Logits at 1/8 of the input, likewise."""
+
+    def __init__(self, planes: int) -> None:
+        from torchvision.models.segmentation import lraspp_mobilenet_v3_large
+
+        super().__init__()
+        self.model = lraspp_mobilenet_v3_large(weights_backbone=None, num_classes=planes)
+
+    def forward(self, x: Tensor) -> Tensor:
+        return self.model.classifier(self.model.backbone(x))
+
+
+def _unet(planes: int) -> nn.Module:
+    from segmentation_models_pytorch import Unet
+
+    return Unet("mobilenet_v2", encoder_weights=None, classes=planes)
+
+
+def two_convolutions(planes: int) -> nn.Module:
+    """Stands in for them all where only the benchmark itself is being checked."""
+    return nn.Sequential(nn.Conv2d(3, 8, 8, 8), nn.ReLU(), nn.Conv2d(8, planes, 1))
+
+
+PEERS: dict[str, Callable[[int], nn.Module]] = {
+    "YOLO26n-sem": _Yolo,
+    "LR-ASPP": _LrAspp,
+    "smp U-Net": _unet,
+}
