@@ -10,7 +10,7 @@ The peers are no dependencies of kanedge, and Ultralytics is AGPL. Install them 
 import json
 import sys
 import time
-from collections.abc import Callable, Iterator
+from collections.abc import Callable
 from contextlib import redirect_stdout
 from functools import partial
 from itertools import cycle
@@ -22,20 +22,17 @@ import cv2
 import torch
 import typer
 from harness import write_set
-from harness.jobs import frame
+from harness.jobs import CAMERA_SIZES, camera_frames
 from harness.peer_accuracy import lesion_iou, write_plot
-from harness.peer_networks import PEERS, two_convolutions
+from harness.peer_networks import AS_EXPORTED, PEERS, two_convolutions
 from harness.peer_routes import fastest_route, to_mask, write_routes
-from harness.timing import in_turn
+from harness.timing import in_turn, on_next
 
 import kanedge
-from kanedge.arrays import Rgb, Size, subsample
-from kanedge.io.photos import read_photo
+from kanedge.arrays import Rgb
 from kanedge.tasks.images.predictor import ImagePredictor
 
-FRAMES = {"480p": (640, 480), "720p": (1280, 720), "1080p": (1920, 1080)}
 OURS = "leaf"
-_PHOTOS = 12  # Taken in turn, so that a large frame is no longer in the cache when it comes round.
 
 
 def whole_result(model: ImagePredictor, rgb: Rgb) -> tuple:
@@ -43,25 +40,14 @@ def whole_result(model: ImagePredictor, rgb: Rgb) -> tuple:
     return result.severity_pct, result.grade, result.lesion_count, result.leaves, result.quality
 
 
-def frames_at(size: Size, photos: Path | None) -> list[Rgb]:
-    if not photos:
-        return [frame(size).copy() for _ in range(_PHOTOS)]
-    paths = subsample(sorted(photos.rglob("*.jpg")), _PHOTOS)
-    return [cv2.resize(read_photo(path).rgb, size) for path in paths]
-
-
-def on_next(call: Callable[[Rgb], object], frames: Iterator[Rgb]) -> object:
-    return call(next(frames))
-
-
 def latencies(
     calls: dict[str, Callable[[Rgb], object]], photos: Path | None, rounds: int
 ) -> dict[str, float]:
     figures = {}
-    for label, size in FRAMES.items():
-        frames = cycle(frames_at(size, photos))
+    for label, size in CAMERA_SIZES.items():
+        frames = cycle(camera_frames(size, photos))
         turns = {name: partial(on_next, call, frames) for name, call in calls.items()}
-        times = in_turn(turns, rounds, _PHOTOS, time.process_time)
+        times = in_turn(turns, rounds, 12, time.process_time)
         figures |= {f"{name}, {label}, ms": ms for name, ms in times.items()}
         figures |= {
             f"{name} over {OURS}, {label}": ms / times[OURS]
@@ -91,8 +77,8 @@ def main(
         (folder := keep or Path(scratch)).mkdir(parents=True, exist_ok=True)
         if quick:
             data, minutes, plot = [write_set(folder / "set", 4, 2)], 0.002, folder / "plot.png"
-        for name, build in peers.items():
-            routes = write_routes(build, spec, frames_at(spec.size, photos), folder / name)
+        for name, build in (peers if quick else peers | AS_EXPORTED).items():
+            routes = write_routes(build, spec, camera_frames(spec.size, photos), folder / name)
             network, times = fastest_route(routes, spec)
             figures |= {f"{name} alone on {route}, ms": ms for route, ms in times.items()}
             calls[name] = partial(to_mask, network, spec)

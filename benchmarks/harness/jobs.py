@@ -11,10 +11,12 @@ from pathlib import Path
 import cv2
 
 from harness.processes import Cost
-from kanedge.arrays import Rgb, Size
+from kanedge.arrays import Rgb, Size, subsample
+from kanedge.io.photos import read_photo
 from tests.samples import leaf_photo, write_scans, write_set
 
 STORED = Path(__file__).resolve().parents[2] / "tests/stored"
+CAMERA_SIZES = {"480p": (640, 480), "720p": (1280, 720), "1080p": (1920, 1080)}
 
 
 @dataclass(frozen=True)
@@ -43,6 +45,14 @@ def job(name: str, usual: int | None = None, unit: str = "", needs: str = "") ->
 def frame(size: Size) -> Rgb:
     """A moderately diseased leaf."""
     return cv2.resize(leaf_photo((640, 480))[0], size)
+
+
+def camera_frames(size: Size, jpegs: Path | None, count: int = 12) -> list[Rgb]:
+    """Enough that, taken in turn, a large one has left the cache when it comes round again."""
+    if not jpegs:
+        return [frame(size).copy() for _ in range(count)]
+    paths = subsample(sorted(jpegs.rglob("*.jpg")), count)
+    return [cv2.resize(read_photo(path).rgb, size) for path in paths]
 
 
 @cache

@@ -16,8 +16,9 @@ from kanedge.figures import write_figure
 from kanedge.models.checkpoint import Checkpoint
 from kanedge.tasks.images.dataset import open_dataset
 from kanedge.tasks.images.evaluation import evaluate
+from kanedge.tasks.images.mark_limits import predictor_of
 from kanedge.tasks.images.spec import ImageSpec
-from kanedge.tasks.images.training import predictor_of, training_task
+from kanedge.tasks.images.training import training_task
 from kanedge.training import loop
 from kanedge.training.task import ModelConfig
 

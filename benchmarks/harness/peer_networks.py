@@ -7,6 +7,7 @@ import os
 import sys
 import tempfile
 from collections.abc import Callable
+from functools import partial
 from types import ModuleType
 
 from torch import Tensor, nn
@@ -17,21 +18,22 @@ sys.modules["torchvision._meta_registrations"] = ModuleType("unused")
 
 
 class _Yolo(nn.Module):
-    """Logits at 1/8 of the input. Its own export would go on to enlarge them, more slowly."""
+    """Logits at 1/8 of the input. Its own export goes on to enlarge them and pick each class."""
 
-    def __init__(self, planes: int) -> None:
+    def __init__(self, planes: int, own_export: bool = False) -> None:
         from ultralytics.nn.tasks import SemanticSegmentationModel
 
         super().__init__()
         self.model = SemanticSegmentationModel("yolo26n-sem.yaml", nc=planes, verbose=False)
-        self.model.model[-1].aux_head = None
+        head = self.model.model[-1]
+        head.aux_head, head.export, head.format = None, own_export, "onnx"
 
     def forward(self, x: Tensor) -> Tensor:
         return self.model(x)
 
 
 class _LrAspp(nn.Module):
-    """Logits at 1/8 of the input, likewise."""
+    """Logits at 1/8 of the input, which `class_mask` enlarges faster than its own last step."""
 
     def __init__(self, planes: int) -> None:
         from torchvision.models.segmentation import lraspp_mobilenet_v3_large
@@ -59,3 +61,5 @@ PEERS: dict[str, Callable[[int], nn.Module]] = {
     "LR-ASPP": _LrAspp,
     "smp U-Net": _unet,
 }
+AS_EXPORTED = {"YOLO26n-sem as exported": partial(_Yolo, own_export=True)}
+"""Timed too, since this is the graph that its users get."""

@@ -59,4 +59,5 @@ def to_mask(network: Network, spec: ImageSpec, rgb: Rgb) -> Mask:
     """As cheaply as it can be had: a plain linear resize, and a mask only of the input's size."""
     planes = np.array(cv2.split(cv2.resize(rgb, spec.size)), np.float32)
     planes *= 1 / 255
-    return class_mask(network(planes[None])[0], spec.size)
+    output = network(planes[None])[0]
+    return output if output.ndim == 2 else class_mask(output, spec.size)

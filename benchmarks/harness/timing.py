@@ -1,12 +1,13 @@
 """Timing several calls so that whatever else the machine does falls on all of them alike."""
 
 import time
-from collections.abc import Callable, Hashable, Mapping
+from collections.abc import Callable, Hashable, Iterator, Mapping
 from typing import TypeVar
 
 import numpy as np
 
 Name = TypeVar("Name", bound=Hashable)
+Item = TypeVar("Item")
 
 
 def in_turn(
@@ -24,3 +25,7 @@ def in_turn(
                 call()
                 times[name].append(1000 * (clock() - start))
     return {name: float(np.median(values)) for name, values in times.items()}
+
+
+def on_next(call: Callable[[Item], object], items: Iterator[Item]) -> object:
+    return call(next(items))

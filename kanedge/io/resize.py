@@ -9,6 +9,7 @@ from kanedge.arrays import Array, Box, Rgb, Size
 
 Resizer = Callable[[Array, Size], Array]
 _DENSE = 1.8  # Of a frame's pixels to each of the result's, along a side.
+_WIDEST = 32767  # Beyond it, OpenCV 4 overflows as it picks the nearest pixels.
 _BAND = 128  # Rows at a time, which stay in the cache and need no fresh pages.
 
 
@@ -63,7 +64,7 @@ def supersample(image: Array, size: Size) -> Array:
     if image.ndim == 3 and image.strides[2] < 0:
         return cv2.cvtColor(supersample(image[..., ::-1], size), cv2.COLOR_BGR2RGB)
     sides = list(zip(image.shape[1::-1], size, strict=True))
-    if any(side < _DENSE * to for side, to in sides):
+    if not all(_DENSE * to <= side <= _WIDEST for side, to in sides):
         across, down = (2 * to if side > 1.5 * to else to for side, to in sides)
         return cv2.resize(cv2.resize(image, (across, down)), size)
     rows = np.arange(1, 4 * size[1], 2) * len(image) // (4 * size[1])

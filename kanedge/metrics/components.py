@@ -18,8 +18,9 @@ class Components:
         self.count, self._labels = 0, self._starts
         """`_labels` has each run's component."""
         if len(edges):
-            count, labels = cv2.connectedComponents(padded)
-            self.count, self._labels = count - 1, labels.take(self._starts) - 1
+            top, bottom = edges[0] // self._width, edges[-1] // self._width + 1
+            count, labels = cv2.connectedComponents(padded[top:bottom])
+            self.count, self._labels = count - 1, labels.take(self._starts - top * self._width) - 1
 
     def areas(self) -> Array:
         return np.bincount(self._labels, self._lengths, self.count)

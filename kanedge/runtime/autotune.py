@@ -21,7 +21,7 @@ from kanedge.files import write_whole
 from kanedge.runtime import backends
 from kanedge.runtime.bundle import Bundle, open_bundle
 
-_HEAD_START = 1.1  # A near tie goes to the default, which loads sooner and is smaller.
+_HEAD_START = 1.05  # A near tie goes to the default, which loads sooner and is smaller.
 _TIMEOUT_SECONDS = 120
 
 

@@ -1,5 +1,10 @@
 """onnxruntime on the CPU."""
 
+# ruff: noqa: E402
+from kanedge.runtime.backends.offline_cores import require_safe_import
+
+require_safe_import()  # The import below could otherwise end the process.
+
 import onnxruntime
 
 from kanedge.arrays import Array, Mask, Rgb

@@ -47,6 +47,11 @@ def test_supersampling_is_close_to_the_area_average_and_does_not_shift(size):
     assert np.array_equal(supersample(bgr[..., ::-1], (320, 256)), small)
 
 
+def test_a_panorama_is_supersampled_from_end_to_end():
+    ramp = np.broadcast_to((np.arange(40_000) * 256 // 40_000).astype(np.uint8), (30, 40_000))
+    assert np.abs(supersample(ramp.copy(), (16, 16)) - np.arange(8, 256, 16)).max() <= 1
+
+
 @given(st.integers(2, 6), st.integers(1, 90), st.integers(1, 90))
 def test_class_mask_is_torchs_argmax_of_bilinear_logits(classes, width, height):
     logits = torch.randn(1, classes, 9, 7, generator=torch.Generator().manual_seed(width))
