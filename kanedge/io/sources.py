@@ -7,6 +7,8 @@ from functools import partial
 from pathlib import Path
 from typing import TypeVar
 
+import numpy as np
+
 from kanedge.errors import Failure, InputError, require_extra
 from kanedge.io import bags, stills, video
 from kanedge.io.dicom import is_dicom
@@ -130,6 +132,7 @@ class Sources:
             frame = item() if callable(item) else item
             return work(wanted.reduced(frame)) if isinstance(frame, Frame) else frame
 
+        _recycle_frame_memory()
         # Frames that stay at full size are too large to hold many of.
         threads, ahead = (_MOST_THREADS, 3) if wanted.at_least else (2, 1)
         items = self._file_frames(wanted)
@@ -145,6 +148,14 @@ class Sources:
 
     def frames(self, wanted: FrameOptions) -> Generator[Frame | Failure, None, None]:
         return self.map(lambda frame: frame, wanted)
+
+
+def _recycle_frame_memory() -> None:
+    """glibc gives each frame's memory back to the system, and to get it again costs 2 ms at 1080p.
+
+    Once it has seen one large block freed, it keeps blocks up to that size (mallopt(3)).
+    """
+    np.empty(30 << 20, np.uint8)
 
 
 def _failure(path: Path, error: InputError | OSError) -> Failure:
