@@ -1,6 +1,7 @@
 """`kanedge bench` on a device: a bundle's latency on each back end there. It needs no torch."""
 
 import re
+import sys
 from collections.abc import Callable
 from dataclasses import dataclass
 from datetime import datetime, timezone
@@ -68,9 +69,12 @@ def _names(bundle: Bundle) -> list[str]:
     return [*(bundle.gpu_backends if expected else ()), *backends.installed()]
 
 
-def _without_paths(message: str) -> str:
-    """A folder's name may be a person's."""
-    return re.sub(r"(?<![\w.])(/[^/\s]+)+/(?=[^/\s])", "", message.replace(str(Path.home()), ""))
+def _without_folders(message: str, bundle: Bundle) -> str:
+    """A folder's name may be a person's. These are the ones that an engine's errors name."""
+    labels = {str(bundle.folder): "BUNDLE", sys.prefix: "ENVIRONMENT", str(Path.home()): "~"}
+    for folder, label in labels.items():
+        message = re.sub(rf"(?<![\w/-]){re.escape(folder)}(?=[/:]| fails)", label, message)
+    return message
 
 
 def _timed(
@@ -115,7 +119,9 @@ def benchmark(model: str, threads: int, rounds: int, frame: Size | None = None) 
     for name, fault in faults.items():
         say(f"{name} is left out: {fault}")
     scores = _timed(bundle, running, given, rounds)
-    scores += [BackendScore(name, _without_paths(fault)) for name, fault in faults.items()]
+    scores += [
+        BackendScore(name, _without_folders(fault, bundle)) for name, fault in faults.items()
+    ]
     name = model if model in shipped.NAMES else path.resolve().name
     return DeviceBenchmark(
         time=datetime.now(timezone.utc).isoformat(timespec="seconds"),

@@ -1,6 +1,7 @@
 import gc
 import json
 import os
+import shutil
 from dataclasses import asdict
 from pathlib import Path
 
@@ -71,12 +72,13 @@ def test_one_file_has_each_engine_and_the_cpu_with_the_devices_state(orin, cli):
 
 def test_an_engine_that_fails_is_reported_untimed_and_no_folder_is_named(orin, cli):
     orin.spoil = lambda kind, name, value: 0 * value if kind == "int8" else value
-    outcome = cli("bench", "leaf", "--out", "orin.json", "--rounds", 1, "--json")
+    bundle = shutil.copytree(shipped.locate("leaf"), Path("Jane Doe/leaf").resolve())
+    outcome = cli("bench", bundle, "--out", "orin.json", "--rounds", 1, "--json")
     report = json.loads(text := Path("orin.json").read_text())
     assert outcome.status == 1 and json.loads(outcome.out) == report
     failed = report["backends"][-1]
     assert failed["backend"] == "tensorrt-int8" and failed["predict"] is None
-    assert "self-check" in failed["error"] and str(shipped.locate("leaf").parents[2]) not in text
+    assert failed["error"].startswith("BUNDLE fails its self-check") and "Doe" not in text
 
 
 def test_a_card_is_read_through_nvidia_smi(machine):
