@@ -19,7 +19,8 @@ _BUILD_TOOLS = ("g++", "python3-dev", "python3-venv")
 _PYPI_OPENCVS = [f"opencv{a}-python{b}" for a in ("", "-contrib") for b in ("", "-headless")]
 _NUMPY = "numpy>=1.26,<2"
 _GSTREAMER = """import cv2
-assert cv2.videoio_registry.hasBackend(cv2.CAP_GSTREAMER), f"{cv2.__file__} has no GStreamer"
+if not cv2.videoio_registry.hasBackend(cv2.CAP_GSTREAMER):
+    raise SystemExit(f"{cv2.__file__} has no GStreamer")
 """
 
 
@@ -82,7 +83,7 @@ def _prepare(environment: Environment) -> None:
     environment.pip(
         "config", "--site", "--quiet", "set", "install.constraint", constraints.as_uri()
     )
-    environment.pip("install", _NUMPY)
+    environment.pip("install", "--no-warn-conflicts", _NUMPY)  # PyPI's OpenCV is about to go.
 
 
 def _use_tensorrt(environment: Environment, has_driver: bool) -> str | None:
