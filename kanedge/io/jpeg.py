@@ -1,7 +1,6 @@
 """JPEG through libjpeg, which decodes a damaged picture with at most a warning."""
 
 import re
-from collections.abc import Iterator
 
 import simplejpeg
 
@@ -15,16 +14,16 @@ _SEQUENTIAL, _TABLES, _SCAN = (0xC0, 0xC1), 0xC4, 0xDA
 _END_OF_BLOCK = b"\0"
 
 
-def _segments(content: bytes) -> Iterator[tuple[int, bytes]]:
-    """Each marker with its data, as far as the first scan, whose data runs to the picture's end."""
-    at = 2
+def _header(content: bytes) -> tuple[list[tuple[int, bytes]], int]:
+    """Each marker with its data, as far as the first scan, and where that scan's data starts."""
+    segments, at = [], 2
     while content[at : at + 1] == b"\xff" and at + 4 <= len(content):
         marker, end = content[at + 1], at + 2 + int.from_bytes(content[at + 2 : at + 4], "big")
         if marker == _SCAN:
-            yield marker, content[end : content.find(_END, end)].rstrip(b"\0")
-            return
-        yield marker, content[at + 4 : end]
+            return segments, end
+        segments.append((marker, content[at + 4 : end]))
         at = end
+    return segments, len(content)
 
 
 def _is_zeroed(content: bytes, leaves_data: bool) -> bool:
@@ -32,9 +31,11 @@ def _is_zeroed(content: bytes, leaves_data: bool) -> bool:
 
     A sound file has long runs of them only where zeros are its code for an empty block.
     """
-    segments = list(_segments(content))
-    if not segments or segments[-1][0] != _SCAN or _ZEROS not in segments[-1][1]:
+    segments, start = _header(content)
+    if content.find(_ZEROS, start) < 0:
         return False
+    if _ZEROS not in content[start : content.find(_END, start)].rstrip(b"\0"):
+        return False  # They are padding, or in what a phone has appended.
     tables = b"".join(data for marker, data in segments if marker == _TABLES)
     flat = not any(marker in _SEQUENTIAL for marker, _ in segments)
     while tables:
