@@ -44,7 +44,7 @@ def run(
         list[str],
         typer.Argument(
             metavar="SOURCE...",
-            help="Images, folders, videos, DICOM, NIfTI, signals, ROS bags, a camera, or rtsp://...",
+            help="Images, folders, videos, DICOM, volumes, signals, ROS bags, a camera or rtsp://...",
         ),
     ],
     box: Annotated[

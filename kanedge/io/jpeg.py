@@ -16,7 +16,7 @@ _END_OF_BLOCK = b"\0"
 
 def _header(content: bytes) -> tuple[list[tuple[int, bytes]], int]:
     """Each marker with its data, as far as the first scan, and where that scan's data starts."""
-    segments, at = [], 2
+    segments, at = list[tuple[int, bytes]](), 2
     while content[at : at + 1] == b"\xff" and at + 4 <= len(content):
         marker, end = content[at + 1], at + 2 + int.from_bytes(content[at + 2 : at + 4], "big")
         if marker == _SCAN:

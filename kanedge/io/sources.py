@@ -58,7 +58,8 @@ LIVE_KINDS = (LiveKind(video.is_live, video.live_frames),)
 
 _NOT_PICTURES = {
     (".nii", ".nii.gz"): "a NIfTI volume",
-    (".csv", ".tsv", ".txt", ".npy", ".wav"): "a signal or a table",
+    (".nrrd", ".nhdr", ".mha", ".mhd"): "a volume",
+    (".csv", ".tsv", ".txt", ".npy", ".wav", ".hea", ".edf", ".bdf"): "a signal or a table",
 }
 _BRIEF = 200  # photos
 _MOST_THREADS = 8
