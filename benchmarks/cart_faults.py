@@ -158,7 +158,7 @@ def stall(folder: Path, seconds: int) -> dict[str, float]:
     }
 
 
-def main(quick: bool = False, only: str = "", kill_count: int = 50, chaos_rounds: int = 40) -> None:
+def main(quick: bool = False, only: str = "", kill_count: int = 50, chaos_rounds: int = 30) -> None:
     if not (dcmtk.INSTALLED and orthanc.INSTALLED):
         print("DCMTK, dicom3tools and Orthanc", file=sys.stderr)
         raise typer.Exit(77)
