@@ -5,9 +5,8 @@ from collections.abc import Callable
 
 from kanedge.cart.worker import Worker
 from kanedge.fleet.broker import Broker, Connected, Connection
-from kanedge.fleet.messages import Stats
+from kanedge.fleet.messages import Stats, Values
 from kanedge.fleet.topics import robot_topic
-from kanedge.fleet.uplink import Values
 
 _EVERY_SECONDS = 5
 

@@ -29,8 +29,8 @@ from kanedge.cart.worker import Worker
 from kanedge.cart.worklist import worklist
 from kanedge.errors import InputError
 from kanedge.fleet.broker import broker_at
+from kanedge.fleet.messages import Values
 from kanedge.fleet.topics import robot_name
-from kanedge.fleet.uplink import Values
 from kanedge.io.dicom.redaction import redacting_phi
 from kanedge.io.queue import DISK_FAULTS, UNADDRESSED, Backlog
 from kanedge.tasks.images.predictor import ImagePredictor
