@@ -11,13 +11,18 @@ from kanedge.errors import CheckFailed, InputError, KanedgeError
 if TYPE_CHECKING:
     from kanedge.exporting import export
     from kanedge.loading import load
+    from kanedge.tools.bench.benchmark import benchmark
 
 __version__ = "0.3.0"
-__all__ = ["CheckFailed", "InputError", "KanedgeError", "export", "load"]
+__all__ = ["CheckFailed", "InputError", "KanedgeError", "benchmark", "export", "load"]
 
 offline.turn_off_telemetry()
 
-_LAZY = {"load": "kanedge.loading", "export": "kanedge.exporting"}
+_LAZY = {
+    "load": "kanedge.loading",
+    "export": "kanedge.exporting",
+    "benchmark": "kanedge.tools.bench.benchmark",
+}
 
 
 def __getattr__(name: str) -> Any:

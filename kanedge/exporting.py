@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import copy
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from pathlib import Path
@@ -10,6 +9,7 @@ from typing import TYPE_CHECKING, Any
 
 from kanedge import shipped
 from kanedge.errors import InputError, require_extra
+from kanedge.progress import say
 
 if TYPE_CHECKING:
     from torch import nn
@@ -30,26 +30,51 @@ class Exported:
         return str(self.folder)
 
 
-def _model(model: str | Path | nn.Module, settings: dict[str, Any]) -> Checkpoint[Spec]:
-    from torch import nn
+def is_onnx(model: object) -> bool:
+    return isinstance(model, str | Path) and Path(model).suffix.lower() == ".onnx"
 
-    from kanedge.models.checkpoint import Checkpoint, load_checkpoint, refuse_non_finite
-    from kanedge.runtime.spec import Spec
+
+def _captured(model: str | Path | nn.Module, settings: dict[str, Any]) -> Checkpoint[Spec]:
+    from kanedge.compiler.frontend.capture import capture
+    from kanedge.compiler.frontend.onnx_file import OnnxFile
+    from kanedge.compiler.frontend.outputs import Logits
+    from kanedge.compiler.frontend.trace import input_shape
+    from kanedge.models.checkpoint import Checkpoint, refuse_non_finite
     from kanedge.tasks.images.spec import spec_for
 
     if isinstance(model, str | Path):
-        checkpoint = load_checkpoint(shipped.locate(model, want_checkpoint=True), Spec)
-        if fixed := settings.keys() - {"grade_limits", "min_host_pct"}:
-            raise InputError(f"a checkpoint has its own {', '.join(sorted(fixed))}")
-        return replace(checkpoint, spec=checkpoint.spec.updated(**settings))
-    if not isinstance(model, nn.Module):
-        raise InputError(
-            f"export takes a model's name, a path or a torch module, not {type(model).__name__}"
-        )
+        if "classes" not in settings:
+            raise InputError(f"name the outputs of {model}: --classes background,...")
+        file = OnnxFile(Path(model))
+        spec = spec_for(**settings | {"size": file.size(settings.get("size"))})
+        return Checkpoint(Logits(file.program(input_shape(spec)), spec), spec)
     if "classes" not in settings:
         raise InputError("name the network's outputs: classes=('background', ...)")
     refuse_non_finite(model.state_dict(), "the network")
-    return Checkpoint(copy.deepcopy(model).cpu().float().eval(), spec_for(**settings))
+    spec = spec_for(**settings)
+    return Checkpoint(Logits(capture(model, input_shape(spec)), spec), spec)
+
+
+def opened(model: str | Path | nn.Module, settings: dict[str, Any]) -> Checkpoint[Spec]:
+    """Whatever `export` takes, as the compiler takes it. Settings of None are left out."""
+    from torch import jit, nn
+
+    from kanedge.models.checkpoint import load_checkpoint
+    from kanedge.runtime.spec import Spec
+
+    settings = {key: value for key, value in settings.items() if value is not None}
+    if isinstance(model, jit.ScriptModule):
+        raise InputError(f"a TorchScript module cannot be captured. {shipped.FROM_TORCHSCRIPT}")
+    if isinstance(model, nn.Module) or is_onnx(model):
+        return _captured(model, settings)
+    if not isinstance(model, str | Path):
+        raise InputError(
+            f"export takes a model's name, a path or a torch module, not {type(model).__name__}"
+        )
+    checkpoint = load_checkpoint(shipped.locate(model, want_checkpoint=True), Spec)
+    if fixed := settings.keys() - {"grade_limits", "min_host_pct"}:
+        raise InputError(f"a checkpoint has its own {', '.join(sorted(fixed))}")
+    return replace(checkpoint, spec=checkpoint.spec.updated(**settings))
 
 
 def export(
@@ -69,8 +94,9 @@ def export(
     """Compile a model, check its accuracy, and write it as a bundle for `kanedge.load`.
 
     Args:
-        model: A shipped model's name, a checkpoint's path, or a torch module that maps float
-            (1, 3, H, W), which is `(RGB / 255 - mean) / std`, to logits (1, classes, h, w).
+        model: A shipped model's name, a checkpoint's path, or any torch module or ONNX file that
+            maps float (1, 3, H, W), which is `(RGB / 255 - mean) / std`, to logits
+            (1, classes, h, w). They may be in a tuple or a dict, or be one logit for a sigmoid.
         out: The bundle's folder. By default `bundles/MODEL-TARGET-PRECISION`.
         int8: Quantize. Otherwise the bundle is FP32 for a CPU and FP16 for a GPU.
         fp16: With `target="all"`, make the FP16 graph the main one.
@@ -81,8 +107,9 @@ def export(
         prune: First remove as many channels as the limits below allow.
         max_dice_drop: Dice points that any class may lose on any set.
         max_severity_drift: Points by which an image's severity may move, on average.
-        settings: For a module, `classes` (names, background first), and optionally `size`
-            (width, height), `mean`, `std`, `host` and `lesion`. For any model, `grade_limits`.
+        settings: For a module or an ONNX file, `classes` (names, background first), and
+            optionally `size` (width, height), `mean`, `std`, `host` and `lesion`. For any model,
+            `grade_limits`.
 
     Raises:
         CheckFailed: The compiled model is less accurate than the limits allow. Nothing is written.
@@ -99,7 +126,7 @@ def export(
 
     targets, main = targets_for(target, int8, fp16)
     limits = Limits.checked("gate", {"dice": max_dice_drop, "severity": max_severity_drift})
-    checkpoint = _model(model, {key: value for key, value in settings.items() if value is not None})
+    checkpoint = opened(model, settings)
     name = Path(model).stem if isinstance(model, str | Path) else type(model).__name__.lower()
     folder = Path(out or f"bundles/{name}-{target}-{main.precision}")
     check_destination(folder)
@@ -110,4 +137,6 @@ def export(
     inputs = calibration_data_for(checkpoint.spec, folders, unlabelled) if given else None
     graphs = list(compile(checkpoint, targets, inputs, limits, prune))
     report = package(graphs, main, Validator(checkpoint, None, limits), target, folder)
+    if not isinstance(model, str | Path):  # The command line prints its own summary.
+        say("\n".join([*report.changes(), *report.lowering(), f"Gate passed. Wrote {folder}"]))
     return Exported(folder, report)

@@ -5,7 +5,7 @@ from typing import Annotated
 
 import typer
 
-from kanedge.cli import device_bench, options, tables
+from kanedge.cli import device_bench, export, options, tables
 
 
 def _milliseconds(value: float | None) -> str | float | None:
@@ -25,13 +25,18 @@ def bench(
     ] = None,
     rounds: Annotated[int, typer.Option(min=1, help="Turns that each route takes.")] = 12,
     plot: Annotated[Path | None, typer.Option(help="Write a bar chart here (.png).")] = None,
+    classes: export.Classes = None,
+    size: export.InputSize = None,
+    mean: export.Mean = None,
+    std: export.Std = None,
     device: device_bench.Device = False,
     out: device_bench.Out = None,
     json: options.Json = False,
 ) -> None:
     """Time a model beside the baselines for the same weights, or on a device's back ends."""
     for_baselines = {"data": data, "calibration": calibration, "bundle": bundle, "plot": plot}
-    if device_bench.is_wanted(device, out, **for_baselines):
+    settings = export.network_settings(classes, size, mean, std)
+    if device_bench.is_wanted(device, out, **for_baselines, **settings):
         device_bench.run(model, threads, rounds, options.size(frame, "--frame"), out, json)
         return
     from kanedge.figures import check_figure_destination
@@ -41,7 +46,14 @@ def bench(
     if plot:
         check_figure_destination(plot)
     result = benchmark(
-        model, threads, rounds, options.size(frame, "--frame"), bundle, data, calibration
+        model,
+        threads,
+        rounds,
+        options.size(frame, "--frame"),
+        bundle,
+        data,
+        calibration,
+        **settings,
     )
     if plot:
         write_plot(result, plot)

@@ -1,6 +1,6 @@
 from json import dumps
 from pathlib import Path
-from typing import TYPE_CHECKING, Annotated
+from typing import TYPE_CHECKING, Annotated, Any
 
 import typer
 
@@ -9,9 +9,34 @@ from kanedge.cli import options, tables
 if TYPE_CHECKING:
     from kanedge.compiler.validation.report import GraphReport
 
+Network = Annotated[
+    str, typer.Argument(help="A shipped model's name, a checkpoint or an ONNX file.")
+]
+Classes = Annotated[
+    str | None, typer.Option(metavar="NAMES", help="An ONNX file's classes, background first.")
+]
+InputSize = Annotated[
+    str | None, typer.Option(metavar="WxH", help="Its input's size, unless the file fixes that.")
+]
+Mean = Annotated[
+    str | None, typer.Option(metavar="R,G,B", help="It takes (RGB / 255 - mean) / std.")
+]
+Std = Annotated[str | None, typer.Option(metavar="R,G,B", help="See --mean.")]
+
+
+def network_settings(
+    classes: str | None, size: str | None, mean: str | None, std: str | None
+) -> dict[str, Any]:
+    return {
+        "classes": options.names(classes),
+        "size": options.size(size),
+        "mean": options.three_numbers(mean, "--mean"),
+        "std": options.three_numbers(std, "--std"),
+    }
+
 
 def export(
-    model: options.Model = "leaf",
+    model: Network = "leaf",
     int8: Annotated[bool, typer.Option("--int8", help="Compile to integers, not FP32.")] = False,
     fp16: Annotated[bool, typer.Option("--fp16", help="A GPU target's default.")] = False,
     target: Annotated[
@@ -33,6 +58,12 @@ def export(
         float, typer.Option(help="Points that severity may move.")
     ] = 0.25,
     grade_limits: options.GradeLimits = None,
+    classes: Classes = None,
+    size: InputSize = None,
+    mean: Mean = None,
+    std: Std = None,
+    host: options.Host = None,
+    lesion: options.Lesion = None,
     json: options.Json = False,
 ) -> None:
     """Compile a model into a bundle, if it passes the gate."""
@@ -50,6 +81,9 @@ def export(
         max_dice_drop=max_dice_drop,
         max_severity_drift=max_severity_drift,
         grade_limits=options.three_numbers(grade_limits, "--grade-limits"),
+        host=options.names(host),
+        lesion=options.names(lesion),
+        **network_settings(classes, size, mean, std),
     )
     report = exported.report
     if json:
@@ -59,6 +93,8 @@ def export(
         if report.others:
             print(f"{file} ({graph.precision.upper()})")
         _show(graph)
+    for line in report.lowering():
+        print(line)
     print(
         f"Gate passed. Wrote {exported.folder} ({report.predict_ms:.3g} ms a run on one CPU thread)"
     )
@@ -72,8 +108,5 @@ def _show(report: "GraphReport") -> None:
         [(name, *score.summary().values()) for name, score in rows],
     )
     print(report.note)
-    for repair in report.repairs:
-        print(f"Changed: {repair}")
-    for reason in dict.fromkeys(op.reason for op in report.in_float):
-        layers = ", ".join(op.name for op in report.in_float if op.reason == reason)
-        print(f"In float, as {reason}: {layers}")
+    for line in report.changes():
+        print(line)

@@ -6,6 +6,7 @@ histogram, and what the gate found. No image is among them.
 
 import base64
 import hashlib
+import re
 import zlib
 from dataclasses import fields, replace
 from typing import Any, Literal
@@ -20,8 +21,8 @@ from kanedge.compiler.validation.validator import Compiled
 from kanedge.models.checkpoint import Checkpoint
 from kanedge.runtime.spec import Record, Spec
 
-_STORED_NAMES = {"FloatFallback": "Foreign", "quant": "grid", "input_quant": "input_grid"}
-"""Classes and fields that the format calls by other names."""
+_STORED_NAMES = {"quant": "grid", "input_quant": "input_grid"}
+"""Fields that the format calls by other names."""
 
 
 def _stored(name: str) -> str:
@@ -87,7 +88,7 @@ def pack(compiled: Compiled, synthetic: Score) -> dict[str, Any]:
     tensors = {f"{name}/counts": histogram.counts for name, histogram in histograms.items()}
     ops = []
     for op in compiled.graph.ops:
-        entry: dict[str, Any] = {"op": _stored(type(op).__name__)}
+        entry: dict[str, Any] = {"op": type(op).__name__}
         for key, value in ((_stored(field.name), getattr(op, field.name)) for field in fields(op)):
             if key == "weight" and isinstance(op, g.Conv) and op.step is not None:
                 value = op.integer_weight().char()
@@ -109,7 +110,9 @@ def pack(compiled: Compiled, synthetic: Score) -> dict[str, Any]:
 
 
 def _upgraded(entry: dict[str, Any]) -> dict[str, Any]:
-    """Checkpoints of format 1 and 2 knew only two axes."""
+    """Checkpoints of format 1 and 2 knew only two axes. Up to 3, a module's inputs ran back."""
+    if entry["op"] == "Foreign":
+        return entry | {"op": "FloatFallback", "inputs": entry["inputs"][::-1]}
     if "height" in entry:
         return entry | {"sides": [entry["height"], entry["width"]]}
     return entry | {"factors": [entry["factor"]] * 2} if "factor" in entry else entry
@@ -118,14 +121,16 @@ def _upgraded(entry: dict[str, Any]) -> dict[str, Any]:
 def unpack(choices: StoredGraph, traced: g.Graph) -> g.Graph:
     """The integer graph again. `traced` supplies the torch modules that it refers to."""
     tensors, ops = choices.loaded_tensors(), []
-    kinds = {_stored(k.__name__): k for k in (*g.Op.__subclasses__(), *g.Move.__subclasses__())}
+    # Up to format 3, a layer's name was made an identifier.
+    by_name = {re.sub(r"^(?=\d)|\W", "_", op.name): op for op in traced.ops} | traced.by_name
+    kinds = {k.__name__: k for k in (*g.Op.__subclasses__(), *g.Move.__subclasses__())}
     for entry in map(_upgraded, choices.ops):
         kind = kinds[entry["op"]]
         values: dict[str, Any] = {}
         for key in (field.name for field in fields(kind)):
             value = tensors.get(f"{entry['name']}/{key}", entry.get(_stored(key)))
-            if key in ("layer", "module"):
-                value = getattr(traced.by_name[entry["name"]], key)
+            if key in ("layer", "module", "function"):
+                value = getattr(by_name[entry["name"]], key)
             elif isinstance(value, dict):
                 value = g.QuantParams(**value)
             if value is not None:  # Otherwise it has its default, as do fields added since.

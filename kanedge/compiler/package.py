@@ -9,6 +9,7 @@ import numpy as np
 
 from kanedge.compiler.targets.base import Target
 from kanedge.compiler.validation import report
+from kanedge.compiler.validation.profile import integer_time_pct
 from kanedge.compiler.validation.validator import Compiled, Validator
 from kanedge.runtime import backends, bundle
 
@@ -46,6 +47,9 @@ def package(
         **dict(described.pop(bundle.GRAPH)),
         limits=validator.limits,
         predict_ms=round(1000 * float(np.median(seconds)), 2),
+        integer_time_pct=integer_time_pct(cpu.onnx, pixels)
+        if cpu.target.precision == "int8"
+        else None,
         others=described,
     )
     on_cpu, on_others = expected(cpu), {other.target.name: expected(other) for other in others}

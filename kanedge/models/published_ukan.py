@@ -21,6 +21,7 @@ from kanedge.tasks.images.spec import spec_for
 
 Triple = tuple[float, float, float]
 _IMAGENET_MEAN, _IMAGENET_STD = (0.485, 0.456, 0.406), (0.229, 0.224, 0.225)
+_LANDMARK = "patch_embed3.proj.weight"
 _BLOCKS = (("block1", "norm3"), ("block2", "norm4"), ("dblock1", "dnorm3"), ("dblock2", "dnorm4"))
 
 
@@ -64,10 +65,17 @@ def _read_state(path: Path) -> dict[str, Tensor]:
     for wrapper in ("state_dict", "model_state_dict", "model"):
         if isinstance(state, dict) and isinstance(state.get(wrapper), dict):
             state = state[wrapper]
-    if not isinstance(state, dict) or not all(isinstance(v, Tensor) for v in state.values()):
+    tensors = state.items() if isinstance(state, dict) else ()
+    state = {str(key): value for key, value in tensors if isinstance(value, Tensor)}
+    if not state:
         raise InputError(f"{path} is not a U-KAN checkpoint: it is not a state dict")
+    # Lightning, DataParallel and torch.compile each put the network behind a prefix. What lies
+    # outside it, such as a loss's weights or an averaged copy, is not the network's.
+    prefixes = (key.removesuffix(_LANDMARK) for key in state if key.endswith(_LANDMARK))
+    prefix = min(prefixes, key=lambda found: ("ema" in found, len(found)), default="")
+    state = {k.removeprefix(prefix): v for k, v in state.items() if k.startswith(prefix)}
     refuse_non_finite(state, path)
-    return {str(k).removeprefix("module.").removeprefix("_orig_mod."): v for k, v in state.items()}
+    return state
 
 
 def _options(state: dict[str, Tensor]) -> dict[str, Any]:

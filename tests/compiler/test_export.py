@@ -11,8 +11,10 @@ from torch import nn
 import kanedge
 from kanedge import shipped
 from kanedge.compiler.passes import finetune
+from kanedge.compiler.pipeline import with_checked_choices
 from kanedge.compiler.quantization import quantize
-from kanedge.compiler.validation.data import ValidationSet
+from kanedge.compiler.quantization.search import QuantizationSearch
+from kanedge.compiler.validation.data import ValidationSet, calibration_data_for
 from kanedge.compiler.validation.gate import Limits, tolerance_ratio
 from kanedge.data.synthetic.scenery import sky
 from kanedge.data.synthetic.texture import developed
@@ -29,11 +31,16 @@ from tests.samples import CLASSES, leaf_photo, save
 OWN = {"classes": CLASSES, "size": (64, 64)}
 
 
+class Smoothed(nn.Module):
+    def forward(self, x):
+        return nn.functional.avg_pool2d(x, 3, 1, 1, count_include_pad=False)
+
+
 @pytest.fixture(scope="module")
 def own(drawn):
     """A user's network, with one operation that has no integer form."""
     layers = [conv_norm(3, 32), conv_norm(32, 32, stride=2), conv_norm(32, 16, 1, relu=False)]
-    network = nn.Sequential(*layers, SplineKAN(16, 16), nn.Mish(), nn.Conv2d(16, 3, 1))
+    network = nn.Sequential(*layers, SplineKAN(16, 16), Smoothed(), nn.Conv2d(16, 3, 1))
     spec = spec_for(**OWN)
     trainer = Trainer(
         network, spec, [dataset_source(open_dataset(drawn), spec)], Schedule(epochs=40), dict
@@ -87,6 +94,27 @@ def test_a_fresh_checkpoint_exports_with_no_data_and_keeps_its_accuracy(cli, tra
     assert stored["lesion"] == pytest.approx(now["classes"]["lesion"]["dice"], abs=0.05)
 
 
+def test_training_s_search_is_not_repeated_on_the_same_data(cli, trained, drawn):
+    outcome = cli("export", trained, "--int8", "--data", drawn)
+    assert outcome.status == 0 and "labels" in outcome.out
+    assert "training found" in outcome.err and "Calibrating" not in outcome.err
+
+
+def test_training_ends_with_a_verdict_that_export_repeats(trained, drawn, monkeypatch, cli, capfd):
+    def refuse(*_):
+        raise kanedge.CheckFailed("the gate refuses it.")
+
+    model = load_checkpoint(trained)
+    with monkeypatch.context() as patch:
+        patch.setattr(QuantizationSearch, "run", refuse)
+        model = with_checked_choices(model, lambda: calibration_data_for(model.spec, [drawn], None))
+    assert "INT8 verdict: failed: the gate refuses it" in capfd.readouterr().err
+    save_checkpoint(model, Path("m.safetensors"))
+    again, without = (cli("export", "m.safetensors", "--int8", *x) for x in (["--data", drawn], []))
+    assert again.status == 1 and "Training found this already" in again.err
+    assert without.status == 2 and "the gate refuses it" in without.err
+
+
 def test_stored_choices_are_held_to_stricter_limits(cli):
     outcome = cli("export", "--int8", "--max-severity-drift", 0.001)
     assert outcome.status == 1 and "severity drifts" in outcome.err and not Path("bundles").exists()
@@ -102,7 +130,7 @@ def test_choices_made_for_other_weights_are_not_replayed(cli, trained):
 
 def test_an_own_network_compiles_and_its_float_operation_is_reported(own, drawn):
     exported = kanedge.export(own, int8=True, data=drawn, **OWN)
-    assert [op.reason for op in exported.report.in_float] == ["Mish cannot be lowered"]
+    assert [op.reason for op in exported.report.in_float] == ["avg_pool2d cannot be lowered"]
     assert len(exported.report.columns) == 1
     rgb, truth = leaf_photo((128, 128))
     assert np.mean(kanedge.load(exported, brief=True).predict(rgb).mask == truth) > 0.85
@@ -119,16 +147,16 @@ def test_without_labels_the_gate_measures_agreement(own, drawn):
 def test_the_gate_refuses_a_broken_calibration(own, drawn, monkeypatch, labelled):
     spoil_ranges(monkeypatch, lambda name: True)
     images = {"data": drawn} if labelled else {"calibration": drawn}
-    with pytest.raises(kanedge.CheckFailed, match=r"gate refuses.*layers that suffer most are _\d"):
+    with pytest.raises(kanedge.CheckFailed, match=r"gate refuses.*layers that suffer most are \d"):
         kanedge.export(own, "out", int8=True, **images, **OWN)
     assert not list(Path().iterdir())
 
 
 def test_one_bad_layer_is_repaired_by_keeping_it_in_float(own, drawn, monkeypatch):
-    spoil_ranges(monkeypatch, lambda name: name == "_5")
+    spoil_ranges(monkeypatch, lambda name: name == "5")
     report = kanedge.export(own, int8=True, data=drawn, **OWN).report
     assert report.repairs[-1] == "1 in float"
-    assert [op.name for op in report.in_float if "gate" in op.reason] == ["_5"]
+    assert [op.name for op in report.in_float if "gate" in op.reason] == ["5"]
 
 
 def test_pruning_removes_work_within_the_gate(own, drawn):

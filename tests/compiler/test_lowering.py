@@ -4,7 +4,6 @@ import pytest
 import torch
 from torch import nn
 
-import kanedge
 from kanedge import shipped
 from kanedge.compiler import graph as g
 from kanedge.compiler.frontend.trace import trace
@@ -13,13 +12,15 @@ from kanedge.compiler.passes.lowrank import ConvFactors, with_splits
 from kanedge.compiler.passes.prune import prune
 from kanedge.compiler.passes.simplify import simplify
 from kanedge.compiler.quantization.quantize import QuantConfig, prepare
+from kanedge.compiler.targets.folded_sam import folded
 from kanedge.compiler.targets.onnxruntime import OnnxRuntimeEmitter
 from kanedge.compiler.targets.openvino import OpenVinoEmitter
 from kanedge.layers import CoarseToFineKAN, conv_norm
 from kanedge.models.forward import normalise
+from kanedge.models.sam.compact import CompactSAM
 from kanedge.runtime import backends
+from kanedge.tasks.prompted.spec import PromptedSpec
 from tests.compiler.networks import IMAGES, NETWORKS, SPEC, error, prepared
-from tests.samples import CLASSES
 
 
 def integers(graph, columns=99, images=IMAGES):
@@ -117,26 +118,16 @@ def test_pruning_takes_the_channels_that_do_nothing():
     assert error(smaller.logits(IMAGES[0])[0], network) < 1e-4
 
 
-class Aliasing(nn.Module):
-    def forward(self, x):
-        y = kept = 2 * x
-        y += x.flip(1)
-        return kept
-
-
-class Branching(nn.Module):
-    def forward(self, x):
-        return x if x.sum() > 0 else -x
-
-
-@pytest.mark.parametrize(
-    ("network", "message"),
-    [
-        (Branching(), "cannot be traced"),
-        (Aliasing(), "computes something else"),
-        (nn.Conv2d(3, 5, 1), r"\(1, 3, H, W\)"),
-    ],
-)
-def test_a_network_that_does_not_fit_is_refused(network, message):
-    with pytest.raises(kanedge.InputError, match=message):
-        kanedge.export(network, classes=CLASSES)
+@pytest.mark.parametrize("scores_familiarity", [False, True])
+def test_a_sams_folded_decoder_and_head_give_what_it_gives(scores_familiarity):
+    spec = PromptedSpec(size=(48, 32), unfamiliar_above=0.0 if scores_familiarity else None)
+    network = CompactSAM(*spec.dimensions, channels=3, bottlenecks=1).eval()
+    network.head.sigma.uniform_()
+    network.head.hypernetwork.residual.weight.data.normal_(0, 0.1 * scores_familiarity)
+    image, prompt, maps = torch.randn(3, 1, 96, 2, 3)
+    tokens = network.decoder(image, prompt)
+    assert torch.allclose(folded(network.decoder, image.shape)(image, prompt), tokens, atol=1e-4)
+    given = tokens, maps[:, :3]
+    assert torch.allclose(
+        folded(network.head, tokens.shape)(*given), network.head(*given), atol=1e-5
+    )

@@ -123,6 +123,19 @@ class Code:
         return Path.touch, (Path("ran"),)
 
 
+def test_a_lightning_checkpoint_gives_the_same_weights(cli):
+    network = Published(outputs=1)
+    network(leaf_photo((64, 64))[0])
+    inside = {f"model.{key}": value for key, value in network.state.items()}
+    averaged = {f"ema.{key}": 0 * value for key, value in network.state.items()}
+    state = averaged | inside | {"loss.pos_weight": torch.ones(1)}
+    torch.save({"epoch": 3, "state_dict": state, "hyper_parameters": {"lr": 0.1}}, "lit.ckpt")
+    torch.save(network.state, "plain.pth")
+    for name in ("lit.ckpt", "plain.pth"):
+        assert cli("import", name, "--out", f"{name}.safetensors").status == 0
+    assert Path("lit.ckpt.safetensors").read_bytes() == Path("plain.pth.safetensors").read_bytes()
+
+
 @pytest.mark.parametrize(
     ("change", "message"),
     [

@@ -179,7 +179,7 @@ class Emitter:
         value = node("Sigmoid", node("Gemm", value, floats(op.excite.T), floats(op.excite_bias)))
         return node("Reshape", value, np.array(self.shapes[op.inputs[1]]))
 
-    def _through_torch(
+    def through_torch(
         self, op: g.Op, owner: nn.Module, run: Callable[..., Tensor], key: object = None
     ) -> str:
         inputs = [self.dequantized(name) for name in op.inputs]
@@ -198,11 +198,11 @@ class Emitter:
     def basis(self, op: g.Basis) -> str:
         def on_grid(coarse: bool) -> str:
             run = partial(op.run_on, coarse=coarse)
-            return self._through_torch(op, op.layer, run, (coarse, *op.unit.tolist()))
+            return self.through_torch(op, op.layer, run, (coarse, *op.unit.tolist()))
 
         if not isinstance(op.layer, CoarseToFineKAN):
             return on_grid(False)
-        coarse = self._through_torch(op, op.layer, op.is_coarse, (None, *op.unit.tolist()))
+        coarse = self.through_torch(op, op.layer, op.is_coarse, (None, *op.unit.tolist()))
         return self.either(coarse, partial(on_grid, True), partial(on_grid, False))
 
     def activation(self, op: g.Activation) -> str:
@@ -217,7 +217,7 @@ class Emitter:
                 return node("HardSwish", x)
             case nn.LeakyReLU(negative_slope=slope):
                 return node("LeakyRelu", x, alpha=slope)
-        return self._through_torch(op, op.function, op.run)
+        return self.through_torch(op, op.function, op.run)
 
     def product(self, op: g.Mul) -> str:
         return self.out.node("Mul", *map(self.dequantized, op.inputs))
@@ -258,7 +258,7 @@ class Emitter:
                 last = node("LayerNormalization", last, op.weight, op.bias, epsilon=op.eps)
                 return self.to_first(last)
         assert isinstance(op, g.FloatFallback)
-        return self._through_torch(op, op.module, op.run)
+        return self.through_torch(op, op.module, op.run)
 
     def emit(self, op: g.Op) -> str:
         match op:

@@ -44,8 +44,8 @@ class TableEmitter(Emitter):
         return op.sides == twice and op.mode != "nearest" and not op.align_corners
 
     def padded_input(self, op: g.Resize, quant: g.QuantParams) -> str:
-        value = self.out.node("DequantizeLinear", self.repeated(op, 1), *self.parameters(quant))
-        return self.to_first(value)
+        value = self.to_first(self.repeated(op, 1))
+        return self.out.node("DequantizeLinear", value, *self.parameters(quant))
 
     def doubled(self, op: g.Resize, quant: g.QuantParams) -> str:
         """Linear doubling as repeated pixels under a 1-2-1 blur, which is exactly that.

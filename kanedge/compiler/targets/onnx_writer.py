@@ -24,6 +24,13 @@ class OnnxModule(nn.Module):
     onnx: onnx.ModelProto
 
 
+def with_valid_transposes(model: onnx.ModelProto) -> onnx.ModelProto:
+    """torch writes `movedim(-1, ...)` with the -1 left in, which no runtime accepts."""
+    for order in (a for node in model.graph.node for a in node.attribute if a.name == "perm"):
+        order.ints[:] = [axis % len(order.ints) for axis in order.ints]
+    return model
+
+
 def torch_to_onnx(module: nn.Module, inputs: tuple[Tensor, ...]) -> onnx.ModelProto:
     file = io.BytesIO()
     with warnings.catch_warnings(), torch.no_grad():
@@ -36,7 +43,7 @@ def torch_to_onnx(module: nn.Module, inputs: tuple[Tensor, ...]) -> onnx.ModelPr
             opset_version=OPSET,
             input_names=[f"input{index}" for index in range(len(inputs))],
         )
-    return onnx.load_from_string(file.getvalue())
+    return with_valid_transposes(onnx.load_from_string(file.getvalue()))
 
 
 class OnnxWriter:

@@ -10,6 +10,7 @@ from torch import Tensor
 
 from kanedge.compiler import graph as g
 from kanedge.compiler.targets.base import Target
+from kanedge.compiler.targets.folded_sam import folded
 from kanedge.compiler.targets.lookup import TableEmitter
 from kanedge.compiler.targets.openvino import OpenVinoTarget
 
@@ -48,6 +49,14 @@ class OnnxRuntimeEmitter(TableEmitter):
         before = self.graph.quant_of(op.inputs[0])
         if isinstance(op, g.Activation) and op.quant and before:
             return self._activation_table(op, before)
+        # OpenVINO has a file of its own only in INT8. Otherwise it runs this one.
+        alone = any(other.quant for other in self.graph.ops)
+        if (
+            isinstance(op, g.FloatFallback)
+            and alone
+            and (quick := folded(op.module, self.shapes[op.inputs[0]]))
+        ):
+            return self.requantized(op, self.through_torch(op, op.module, quick, "folded"))
         return super().emit(op)
 
     def _slices(self, op: g.Conv, quant: g.QuantParams) -> str:
@@ -80,10 +89,6 @@ class OnnxRuntimeEmitter(TableEmitter):
         value = node("Transpose", value, perm=[0, 2, 3, 1])
         return self.to_first(node("Reshape", value, np.array([1, *sides, outputs])))
 
-    def padded_input(self, op: g.Resize, quant: g.QuantParams) -> str:
-        value = self.to_first(self.repeated(op, 1))
-        return self.out.node("DequantizeLinear", value, *self.parameters(quant))
-
     def moved(self, op: g.Move) -> str:
         value, shape = self.stored[op.inputs[0]], self.shapes[op.name]
         match op, op.quant:
@@ -110,7 +115,8 @@ class OnnxRuntimeEmitter(TableEmitter):
         rows = node("Reshape", self.to_last(self.stored[op.inputs[0]]), np.array([-1, channels]))
         ones, zeros = np.ones((1, prod(sides)), np.uint8), (np.uint8(0), np.uint8(quant.zero))
         sums = node("Cast", node("MatMulInteger", ones, rows, *zeros), to=TensorProto.FLOAT)
-        return node("Mul", sums, np.float32(quant.scale / prod(sides)))
+        means = node("Mul", sums, np.float32(quant.scale / prod(sides)))
+        return node("Reshape", means, np.array(self.shapes[op.name]))
 
     def _along_a_row(self, op: g.Op, gates: str, quant: g.QuantParams) -> str:
         """uint8 gates repeated, so that the integer product is not started afresh at each pixel."""

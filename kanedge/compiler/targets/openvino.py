@@ -43,11 +43,11 @@ class OpenVinoEmitter(TableEmitter):
         columns = node("Reshape", node("Gather", values, indices), np.array([1, *sides, width]))
         return self._held_last(op.name, columns, g.TABLE_QUANT)
 
-    def repeated(self, op: g.Resize, rim: int = 0) -> str:
-        assert op.quant is not None
-        node, quant = self.out.node, self.parameters(op.quant)
-        value = node("DequantizeLinear", super().repeated(op, rim), *quant)
-        return node("QuantizeLinear", value, *quant)
+    def padded_input(self, op: g.Resize, quant: g.QuantParams) -> str:
+        value = self.out.node(
+            "QuantizeLinear", super().padded_input(op, quant), *self.parameters(quant)
+        )
+        return self.out.node("DequantizeLinear", value, *self.parameters(quant))
 
     def moved(self, op: g.Move) -> str:
         if isinstance(op, g.Resize) and op.quant and self.doubles(op):

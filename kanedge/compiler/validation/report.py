@@ -27,6 +27,14 @@ class GraphReport(Record):
     in_float: list[FloatOperation]
     multiply_adds: int
 
+    def changes(self) -> list[str]:
+        """The repairs, and each layer that is left in float."""
+        lines = [f"Changed: {repair}" for repair in self.repairs]
+        for reason in dict.fromkeys(op.reason for op in self.in_float):
+            layers = ", ".join(op.name for op in self.in_float if op.reason == reason)
+            lines.append(f"In float, as {reason}: {layers}")
+        return lines
+
 
 class ExportReport(GraphReport):
     """Its own figures are those of model.onnx."""
@@ -34,8 +42,22 @@ class ExportReport(GraphReport):
     limits: Limits
     predict_ms: float
     """Of the CPU's graph, on one thread of the exporting machine. The gate never refuses on it."""
+    integer_time_pct: float | None = None
+    """The share of the CPU's INT8 graph's time that is spent on integers."""
     others: dict[str, GraphReport]
     """By file."""
+
+    def lowering(self) -> list[str]:
+        """How much of an INT8 export is in integers, and whether any of that is a KAN."""
+        if self.integer_time_pct is None:
+            return []
+        count = max(len(graph.columns) for graph in (self, *self.others.values()))
+        return [
+            f"KAN layers lowered to tables: {count}"
+            if count
+            else "No KAN layer was lowered. If the network has any, they are among those in float.",
+            f"{self.integer_time_pct:.0f}% of the network's time on a CPU is in integers",
+        ]
 
 
 _NOTES: dict[JudgedBy, str] = {
@@ -60,7 +82,11 @@ def describe(compiled: Compiled) -> GraphReport:
                 columns[op.name.removesuffix("_basis")] = op.table.shape[2]
             case g.Norm():
                 in_float[op.name] = "LayerNorm has no integer form"
-            case g.FloatFallback():
+            case g.GroupNorm():
+                in_float[op.name] = "InstanceNorm and GroupNorm have no integer form"
+            case g.Activation() if not op.quant and compiled.target.uses_tables:
+                in_float[op.name] = f"{op.kind} lies beside an operation in float"
+            case g.FloatFallback() if op.kind:
                 in_float[op.name] = f"{op.kind} cannot be lowered"
             case g.Conv():
                 if op.step is None:

@@ -13,6 +13,7 @@ from onnxruntime import quantization
 from onnxruntime.quantization.shape_inference import quant_pre_process
 
 from kanedge.arrays import Array, Rgb
+from kanedge.compiler.frontend.outputs import Logits
 from kanedge.compiler.targets.onnx_writer import torch_to_onnx
 from kanedge.layers.kan import with_recursion
 from kanedge.models.checkpoint import Checkpoint
@@ -62,6 +63,13 @@ def _openvino_int8(plain: Path, inputs: list[Array]) -> list[Path]:
     return files
 
 
+def plain_onnx(model: Checkpoint[Spec]) -> bytes:
+    if isinstance(model.network, Logits):
+        return model.network.plain_onnx()
+    example = torch.zeros(1, *model.spec.shape).movedim(-1, 1).contiguous()
+    return bytes(torch_to_onnx(with_recursion(model.network), (example,)).SerializeToString())
+
+
 def baseline_half(model: Checkpoint[Spec]) -> bytes:
     """As FP16 is exported for TensorRT 11, which has no switch for it."""
     example = torch.zeros(1, *model.spec.shape).movedim(-1, 1).half()
@@ -71,18 +79,21 @@ def baseline_half(model: Checkpoint[Spec]) -> bytes:
 
 
 def baseline_routes(
-    model: Checkpoint[Spec], path: Path, images: list[Rgb], folder: Path, tensorrt: bool
+    model: Checkpoint[Spec], path: Path | None, images: list[Rgb], folder: Path, tensorrt: bool
 ) -> Iterator[Route]:
-    """Routes that share a name are settings of one route, of which the fastest counts."""
+    """Routes that share a name are settings of one route, of which the fastest counts.
+
+    Those that need torch need a checkpoint's `path`.
+    """
     inputs = [baseline_input(pixels, model.spec) for pixels in images]
     plain = folder / "plain.onnx"
-    exported = torch_to_onnx(with_recursion(model.network), (torch.from_numpy(inputs[0]),))
-    plain.write_bytes(exported.SerializeToString())
-    yield Route("PyTorch", "pytorch", path, model.spec)
+    plain.write_bytes(plain_onnx(model))
+    if path:
+        yield Route("PyTorch", "pytorch", path, model.spec)
     yield Route("onnxruntime FP32", "onnxruntime", plain, model.spec)
-    if torch.cuda.is_available():
+    if path and torch.cuda.is_available():
         yield Route("PyTorch on the GPU", "pytorch_cuda", path, model.spec, gpu=True)
-    if tensorrt:
+    if path and tensorrt:
         (half := folder / "half.onnx").write_bytes(baseline_half(model))
         yield Route("TensorRT FP16", "tensorrt", half, model.spec, gpu=True)
     logging.disable(logging.WARNING)

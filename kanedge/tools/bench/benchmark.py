@@ -4,25 +4,25 @@ import json
 from concurrent.futures import ProcessPoolExecutor
 from contextlib import ExitStack
 from dataclasses import dataclass
+from functools import partial
 from multiprocessing import get_context
 from pathlib import Path
 from tempfile import TemporaryDirectory
 from typing import Any
 
 import numpy as np
+from torch import nn
 
 from kanedge import shipped, tasks
 from kanedge.arrays import Array, Rgb, Size, subsample
 from kanedge.compiler.choices import Choices, stored_verdict
 from kanedge.compiler.validation.data import calibration_data_for, synthetic_for
 from kanedge.errors import InputError
-from kanedge.exporting import export
-from kanedge.models.checkpoint import load_checkpoint
+from kanedge.exporting import export, is_onnx, opened
 from kanedge.progress import say, tracked
 from kanedge.runtime import backends
 from kanedge.runtime.backends import cuda, tensorrt_builder
 from kanedge.runtime.bundle import REPORT, open_bundle
-from kanedge.runtime.spec import Spec
 from kanedge.tools.bench import routes
 from kanedge.tools.bench.baselines import baseline_routes
 from kanedge.tools.bench.routes import Route
@@ -100,56 +100,67 @@ def _runs(route: Route, worker: ProcessPoolExecutor, threads: int, given: tuple[
 
 
 def _routes(
-    model: str, bundle: Path | None, data: Path | None, calibration: Path | None, scratch: Path
+    model: str | Path | nn.Module,
+    settings: dict[str, Any],
+    bundle: Path | None,
+    inputs: tuple[Path | None, Path | None],
+    scratch: Path,
 ) -> tuple[list[Route], list[Rgb]]:
     """The routes, and images at the network's size to time and compare them on."""
-    tensorrt = _has_tensorrt()
+    tensorrt, (data, calibration) = _has_tensorrt(), inputs
     target = "all" if tensorrt else "cpu"
-    if model not in shipped.NAMES and (path := shipped.locate(model)).is_dir():
+    named = isinstance(model, str | Path) and model not in shipped.NAMES
+    if named and (path := Path(str(model))).is_dir():
         say("A bundle holds no original weights. Give its checkpoint to time the baselines too.")
         compared = _ours(path, tensorrt)
         return compared, synthetic_for(compared[0].spec).images
-    path = shipped.locate(model, want_checkpoint=True)
-    checkpoint = load_checkpoint(path, Spec)
+    foreign = isinstance(model, nn.Module) or is_onnx(model)
+    if foreign and bundle:
+        keys = {"classes", "size", "mean", "std", "host", "lesion"}
+        settings = open_bundle(bundle).manifest.spec.model_dump(include=keys)
+    checkpoint = opened(model, settings)
     images = synthetic_for(checkpoint.spec).images
     if data or calibration:
         found = calibration_data_for(checkpoint.spec, [data] if data else [], calibration)
         images = subsample(found.sets[0].images, _BASELINE_CALIBRATION)
+    exported = partial(export, model, **settings)
     if bundle is None and isinstance(stored_verdict(checkpoint), Choices):
-        bundle = export(path, scratch / "int8", int8=True, target=target).folder
+        bundle = exported(scratch / "int8", int8=True, target=target).folder
     elif bundle is None and (data or calibration):
-        bundle = export(
-            path,
-            scratch / "int8",
-            int8=True,
-            target=target,
-            data=data or (),
-            calibration=calibration,
-        ).folder
+        given = {"data": data or (), "calibration": calibration}
+        bundle = exported(scratch / "int8", int8=True, target=target, **given).folder
     elif bundle is None:
         say("This model has no stored ranges. Give --data or --calibration to time our INT8 too.")
     compared = _ours(bundle, tensorrt) if bundle else []
     target = "cpu" if any(route.gpu for route in compared) else target
-    compared += _ours(export(path, scratch / "fp32", target=target).folder, tensorrt)
+    compared += _ours(exported(scratch / "fp32", target=target).folder, tensorrt)
     say("Preparing the baselines")
-    return compared + list(baseline_routes(checkpoint, path, images, scratch, tensorrt)), images
+    stored = None if foreign else shipped.locate(model, want_checkpoint=True)  # type: ignore[arg-type]
+    return compared + list(baseline_routes(checkpoint, stored, images, scratch, tensorrt)), images
 
 
 def benchmark(
-    model: str,
+    model: str | Path | nn.Module,
     threads: int = 1,
     rounds: int = 12,
     frame_size: Size | None = None,
     bundle: Path | None = None,
     data: Path | None = None,
     calibration: Path | None = None,
+    **settings: Any,
 ) -> Benchmark:
-    """`bundle` is this model's INT8 export, to save making it again."""
+    """Time a model beside the baselines for the same weights.
+
+    `model`, `data`, `calibration` and `settings` are as `kanedge.export` takes them. `bundle` is
+    this model's INT8 export, to save making it again. Each route runs in a new process, so call
+    this from under `if __name__ == "__main__":`.
+    """
     if threads < 1 or rounds < 1:
         raise InputError("threads and rounds must be at least 1")
     with ExitStack() as stack:
         scratch = Path(stack.enter_context(TemporaryDirectory()))
-        compared, images = _routes(model, bundle, data, calibration, scratch)
+        bundle, data, calibration = (Path(p) if p else None for p in (bundle, data, calibration))
+        compared, images = _routes(model, settings, bundle, (data, calibration), scratch)
         spec = compared[0].spec
         task = tasks.of(spec).module("benchmark")
         given = task.arguments(spec, images[0], frame_size)
@@ -172,7 +183,8 @@ def benchmark(
 
         def score(route: Route) -> RouteScore:
             submit, median = workers[route].submit, float(np.median(times[route]))
-            same = masks[route.name] == masks["PyTorch"] if "PyTorch" in masks else None
+            exact = masks.get("PyTorch", masks.get("onnxruntime FP32"))
+            same = None if exact is None else masks[route.name] == exact
             accuracy, headline = (
                 submit(routes.accuracy, route, threads, dataset).result() if dataset else (None, {})
             )
@@ -194,7 +206,8 @@ def benchmark(
 
         scores = sorted(map(score, best.values()), key=lambda s: s.median_ms)
         work = json.loads(open_bundle(compared[0].path).read(REPORT))["multiply_adds"]
+    name = type(model).__name__ if isinstance(model, nn.Module) else str(model)
     size = frame_size or spec.size
     return Benchmark(
-        model, threads, size, scores, _speedup(scores, False), _speedup(scores, True), work
+        name, threads, size, scores, _speedup(scores, False), _speedup(scores, True), work
     )
