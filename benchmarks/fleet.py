@@ -106,7 +106,7 @@ def kills(folder: Path, results: int, count: int) -> dict[str, float]:
         Process(robot_command, log) as robot,
     ):
         for number, point in enumerate(sorted(rng.sample(range(1, results), count))):
-            until(lambda: len(recorded()) >= point)  # noqa: B023
+            until(lambda: len(recorded()) >= point, 300)  # noqa: B023
             victim = (broker, robot, sink)[number if number < 3 else rng.randrange(3)]
             victim.kill()
             time.sleep(rng.uniform(0, 0.5))
@@ -164,9 +164,10 @@ def large_report(folder: Path, count: int) -> dict[str, float]:
     return {"results in the report": count, "report, s": seconds}
 
 
-def main(quick: bool = False, only: str = "") -> None:
+def main(quick: bool = False, only: str = "", results: int = 10_000) -> None:
+    """RESULTS is how many the robot records between the kills."""
     parts = {
-        kills: (300, 3) if quick else (10_000, 50),
+        kills: (300, 3) if quick else (results, 50),
         collector_rate: (1000 if quick else 50_000,),
         large_report: (1000 if quick else 1_000_000,),
     }

@@ -40,7 +40,7 @@ def scores(error_m: float, seeds: int) -> dict[str, float]:
     return figures
 
 
-def main(quick: bool = False, seeds: int = 10) -> None:
+def main(quick: bool = False, seeds: int = 5) -> None:
     figures = {
         f"{error_m} m, {name}": float(f"{value:.3g}")
         for error_m in ((5,) if quick else (0.02, 2, 5))

@@ -24,4 +24,7 @@ def result(number: int, robot: str = "r") -> Severity:
         basis="leaf",
         grade="mild",
         lesion_count=3,
+        leaf_pct=20 + number % 31,
+        severity_by_class={"lesion": number % 977 / 40},
+        grade_limits=(0.1, 5, 15),
     )

@@ -108,6 +108,14 @@ def test_a_change_of_model_is_not_a_change_of_the_crop(survey, cli):
     assert "changed by <b>+1.0 points" in page(cli) and "100 of 100 areas" in page(cli)
 
 
+def test_a_robot_that_begins_to_report_its_leaf_cover_is_no_change(survey):
+    plants = (0, 40, 5), (0.6, 2, 60), (2, 9, 30)
+    before = (result(severity, at(north), 1) for north, severity, _ in plants)
+    now = (result(severity, at(north), 8, leaf_pct=leaf) for north, severity, leaf in plants)
+    site = mapped(survey, *before, *now)
+    assert [site.change.points, *(area.change for area in site.areas)] == pytest.approx([0] * 3)
+
+
 def test_a_poor_fix_is_left_off_the_map_and_counted(survey, cli):
     good = [result(1, at(0, 2 * x, 0.02)) for x in range(9)]
     store(survey, [*good, result(40, at(0, 4, 50)), result(40, at(0, 6, 4))])

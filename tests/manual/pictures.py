@@ -8,6 +8,7 @@ import io
 import os
 import re
 import sys
+from contextlib import ExitStack, closing
 from pathlib import Path
 from tempfile import TemporaryDirectory
 
@@ -21,18 +22,25 @@ from kanedge.cart.service import Cart
 from kanedge.cart.settings import CartSettings
 from kanedge.cli import app
 from kanedge.data.synthetic.scans import draw_scan
+from kanedge.fleet.inspector import Inspector, Settings
+from kanedge.fleet.survey.office import office as serve_office
 from kanedge.tasks.images.overlay import overlay
 from kanedge.tools.demo.cart import cart_demo
+from kanedge.tools.demo.drive import synthetic_drive
+from kanedge.tools.demo.survey import survey_synthetic_field
 from kanedge.web.studio.app import studio as serve_studio
 from tests import scanner
 from tests.browser import TABLET, chromium, drag, press, visiting
 from tests.cart.carts import Pointing, boxed, examined
 from tests.dcmtk import storescu
+from tests.fleet.office import collecting
 from tests.http_client import ask
 from tests.manual.examples import CHECKOUT
+from tests.mosquitto import Mosquitto
 from tests.samples import leaf_photo, save, write_set
 from tests.signals import drawn_beats
 from tests.volumes import write_volumes
+from tests.waiting import until
 
 FOLDER = CHECKOUT / "docs/images"
 _STORED = CHECKOUT / "tests/stored/0.3.0"
@@ -164,8 +172,28 @@ def explain():
 
 
 def survey():
-    _command("demo")
-    return _screenshot("kanedge-demo/survey/index.html", 620, "h2")
+    _, page = survey_synthetic_field(kanedge.load("leaf", backend="onnxruntime"), Path("map"))
+    return _screenshot(page, 780, "h2")
+
+
+def office():
+    with (
+        Mosquitto(Path.cwd()) as broker,
+        collecting(broker.url) as collector,
+        serve_office(collector, port=0) as url,
+        chromium() as browser,
+        ExitStack() as stack,
+    ):
+        frames = list(synthetic_drive())
+        for name, share in (("rover1", frames[120:216]), ("rover2", frames[:96])):
+            settings = Settings(name, broker.url, outbox_dir=name, threads=1)
+            robot = stack.enter_context(closing(Inspector(settings)))
+            for frame in share:
+                robot.inspect(frame)
+        until(lambda: collector.tally.stored == 192)
+        with visiting(browser, url, {"viewport": {"width": 1100, "height": 800}}) as page:
+            page.get_by_text("192 results").wait_for()
+            return Image.open(io.BytesIO(page.screenshot()))
 
 
 def studio():
@@ -285,7 +313,7 @@ def fallback():
     return _diagram(boxes, [(0, 1, "load"), (1, 2, "if it fails"), (2, 3, "if it fails")], 0.8)
 
 
-_CHARTS = latency, training, explain, survey, beats, node, fallback
+_CHARTS = latency, training, explain, survey, office, beats, node, fallback
 _PHOTOS = leaves, quantized, prompted, check, studio, cart, tablet, volume
 PICTURES = {f"{make.__name__}.png": make for make in _CHARTS}
 PICTURES |= {f"{make.__name__}.jpg": make for make in _PHOTOS}

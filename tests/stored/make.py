@@ -98,6 +98,21 @@ def fleet(out):
         shutil.copy(path, out)
 
 
+def robot(out):
+    """A robot's folder, with a model and a switch set by remote control, and a doubtful frame."""
+    from kanedge.fleet.inspector import Inspector, Settings
+    from kanedge.io.frames import Frame
+    from kanedge.io.photos import Photo
+
+    inspector = Inspector(Settings("rover", outbox_dir="robot", remote_control=True))
+    frame = Frame("camera", "camera", Photo(samples.leaf_photo((128, 112))[0], (128, 112)))
+    inspector._recorder.hard_frames.offer(frame, 0.5, inspector.model.label)
+    inspector.controls.choose_model("surface")
+    inspector.controls.switch(False, remote=True)
+    inspector.close()
+    shutil.copytree("robot", out, dirs_exist_ok=True, ignore=shutil.ignore_patterns("*.log"))
+
+
 def spool(out):
     """An image that awaits its operator, and a frame's four objects that await a PACS."""
     from kanedge.cart.patients import Patient

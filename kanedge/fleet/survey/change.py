@@ -27,9 +27,9 @@ class Change:
     results_before: int
 
 
-def _sums(rows: Array, labels: Array, count: int) -> Array:
+def _sums(rows: Array, labels: Array, count: int, weight: str) -> Array:
     """(count, 3): each label's weight, weighted severity and number of results."""
-    parts = rows["weight"], rows["weight"] * rows["severity"], None
+    parts = rows[weight], rows[weight] * rows["severity"], None
     return np.column_stack([np.bincount(labels, part, count) for part in parts])
 
 
@@ -83,10 +83,13 @@ class Comparison:
         self.revisited[self.area[later[paired]]] = True
         paired &= rows["model"][later] == model
         areas = self.area[later[paired]]
-        now = _sums(rows[later[paired]], areas, count)
-        claimed = _sums(rows[earlier], owners, count)
+        # Older robots do not say how much leaf they saw, and both sides must be weighed alike.
+        sized = all(np.isfinite(rows["leaf_pct"][some]).all() for some in (earlier, later[paired]))
+        weight = "weight" if sized else "votes"
+        now = _sums(rows[later[paired]], areas, count, weight)
+        claimed = _sums(rows[earlier], owners, count, weight)
         # Where its neighbours have claimed all the earlier results, an area takes the nearest.
-        borrowed = _sums(rows[earlier[index[paired]]], areas, count)
+        borrowed = _sums(rows[earlier[index[paired]]], areas, count, weight)
         found = now[:, 0] > 0
         self._now[found], self._claimed[found] = now[found], claimed[found]
         self._before[found] = np.where(claimed[:, :1] > 0, claimed, borrowed)[found]

@@ -20,7 +20,7 @@ class ColourScale:
 
 
 SEVERITY = ColourScale(
-    (0.5, 2, 5, 10, 15), ("#dcebd0", "#fbe9a0", "#f9c05c", "#ee8636", "#cf3f27", "#7d1128")
+    (0.5, 2, 5, 10, 15), ("#c7e5b4", "#fbe9a0", "#f9c05c", "#ee8636", "#cf3f27", "#7d1128")
 )
 CHANGE = ColourScale((-5, -1, 1, 5), ("#2a6fb0", "#a3c8e4", "#e9e9e6", "#f2a98a", "#b5232e"))
 

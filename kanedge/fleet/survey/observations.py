@@ -79,7 +79,7 @@ def visits(times: Array) -> Array:
 
 
 def weigh(rows: Array, cells: Array) -> None:
-    """Fill in `votes`, each result's share of its spot, and `weight`, that times its leaf."""
+    """Fill in `votes`, each result's share of its spot, and `weight`, that by its leaf's size."""
     spot = np.floor(points(rows) / SPOT_M) @ [1, 2**24]
     spots = labelled(spot, rows["visit"] * (rows["camera"].max() + 2) + rows["camera"])
     votes = 1 / np.bincount(spots)[spots]
@@ -91,7 +91,9 @@ def weigh(rows: Array, cells: Array) -> None:
     )
     leaf = rows["leaf_cm2" if np.isfinite(rows["leaf_cm2"]).all() else "leaf_pct"]
     known = leaf > 0
-    rows["weight"] = rows["votes"] * np.where(known, leaf, leaf[known].mean() if known.any() else 1)
+    rows["weight"] = rows["votes"] * np.where(
+        known, leaf / (leaf[known].mean() if known.any() else 1), 1
+    )
 
 
 def mean_severity(rows: Array) -> float:

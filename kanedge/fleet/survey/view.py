@@ -46,7 +46,8 @@ TEMPLATES.filters["count"] = lambda n, noun: f"{n:,} {noun}{'' if n == 1 else 's
 
 
 def _tallies(db: sqlite3.Connection) -> list[Tally]:
-    weight = f"CASE WHEN {USABLE} THEN coalesce(leaf_pct, 1) END"
+    usual = db.execute(f"SELECT avg(leaf_pct) FROM results WHERE {USABLE}").fetchone()[0] or 1
+    weight = f"CASE WHEN {USABLE} THEN coalesce(leaf_pct, {usual}) END"
     rows = db.execute(
         f"SELECT robot, camera, model, count(*), sum({USABLE}), sum(quality != ''),"
         f" sum({USABLE} AND coalesce(lon, x) IS NULL), min(time), max(time),"
