@@ -28,7 +28,6 @@ from kanedge.fleet.outbox import Kind, Outbox
 from kanedge.fleet.topics import robot_topic
 from kanedge.io.queue import DISK_FAULTS, UNADDRESSED, Item, Key
 
-__all__ = ["Uplink", "Values"]
 _OPTIONAL = Kind.picture, Kind.mask
 _STATS_SECONDS = 10
 _PATIENCE_SECONDS = 10
