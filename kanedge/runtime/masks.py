@@ -9,6 +9,7 @@ import numpy as np
 from kanedge.arrays import Array, Mask, Size
 
 _BAND_PIXELS = 1 << 23  # A larger mask is made in bands, to bound the memory that it takes.
+_FEW_PIXELS = 1 << 18  # Up to here, resizing whole planes is quicker than finding their edges.
 
 
 def resize_logits(logits: Array, size: Size) -> Array:
@@ -48,7 +49,8 @@ def class_mask(logits: Array, size: Size) -> Mask:
     """Bring logits (classes, h, w) to `size` bilinearly, and take the best class of each pixel."""
     (width, height), rows = size, logits.shape[1]
     huge = width * height > _BAND_PIXELS
-    if height < (1 if huge else 4) * rows or rows < 2:
+    worth_stretching = huge or (height >= 4 * rows and width * height > _FEW_PIXELS)
+    if not worth_stretching or height < rows or rows < 2:
         return _best_class([cv2.resize(plane - logits[0], size) for plane in logits[1:]])
     y = ((np.arange(height) + 0.5) * (rows / height) - 0.5).clip(0, rows - 1)
     bands = []

@@ -4,7 +4,7 @@ import cv2
 import numpy as np
 import pytest
 import torch
-from hypothesis import given
+from hypothesis import example, given
 from hypothesis import strategies as st
 from torch.nn import functional as F
 
@@ -53,6 +53,7 @@ def test_a_panorama_is_supersampled_from_end_to_end():
 
 
 @given(st.integers(2, 6), st.integers(1, 90), st.integers(1, 90))
+@example(3, 701, 499)
 def test_class_mask_is_torchs_argmax_of_bilinear_logits(classes, width, height):
     logits = torch.randn(1, classes, 9, 7, generator=torch.Generator().manual_seed(width))
     expected = F.interpolate(logits, (height, width), mode="bilinear")[0].argmax(0).numpy()
