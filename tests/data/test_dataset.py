@@ -131,8 +131,8 @@ def test_a_patient_called_ann_is_one_among_the_others(tmp_path):
 
 
 def test_pictures_that_cannot_be_read_are_named(tmp_path):
-    (tmp_path / "a.HEIC").touch()
-    with pytest.raises(InputError, match=r"PNG or JPEG: .*a\.HEIC"):
+    (tmp_path / "a.GIF").touch()
+    with pytest.raises(InputError, match=r"PNG or JPEG: .*a\.GIF"):
         open_dataset(tmp_path)
 
 

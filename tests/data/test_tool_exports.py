@@ -158,6 +158,12 @@ def named_folders():
     save(HERE / "val/masks/rust/a_rust.png", (TRUTH == 2).astype(np.uint8))
 
 
+def sibling_folders():
+    photo()
+    binary("leaf_masks/a.png", TRUTH > 0)
+    binary("Rust/a.png", TRUTH == 2)
+
+
 def numbered_folders(first=0, classes="leaf\nrust"):
     photo()
     for number, inside in enumerate([TRUTH > 0, TRUTH == 2], first):
@@ -218,7 +224,7 @@ def camvid_with_codes():
     [
         *(cvat_polygons, cvat_brush, cvat_with_two_backgrounds, studio_json, studio_min),
         *(via_1, via_2_project, via_csv, via_3, cityscapes_from_cvat),
-        *(named_folders, numbered_folders, numbered_from_one, one_hot),
+        *(named_folders, sibling_folders, numbered_folders, numbered_from_one, one_hot),
         *(camvid, camvid_from_cvat, camvid_with_a_table, camvid_with_codes),
     ],
 )
@@ -234,6 +240,14 @@ def test_numbered_folders_need_no_class_list(export):
     (HERE / "classes.txt").unlink()
     classes, mask = only_mask()
     assert classes == ("background", "class1", "class2") and np.array_equal(mask, TRUTH)
+
+
+def test_a_lesion_that_covers_its_leaf_lies_on_top():
+    photo()
+    for name in ("blight", "leaf"):
+        binary(f"masks/{name}/a.png", TRUTH > 0)
+    classes, mask = only_mask()
+    assert np.array_equal(mask, classes.index("blight") * (TRUTH > 0))
 
 
 def test_u_kans_own_layout_is_one_class_and_a_missing_mask_is_named():

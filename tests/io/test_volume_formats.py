@@ -79,9 +79,11 @@ def assert_is_the_head(scan, affine=AFFINE):
 def test_itks_formats_are_placed_as_nifti_is_and_refused_when_cut(ending, packed):
     assert_is_the_head(read_volume(path := converted(f"scans é/a.{ending}", packed=packed)))
     data = max(path.parent.iterdir(), key=lambda file: file.stat().st_size)
-    data.write_bytes(data.read_bytes()[:-700])
-    with pytest.raises(InputError, match=f"a.{ending}: truncated"):
-        read_volume(path)
+    whole = data.read_bytes()
+    for damaged in (whole[:-700], whole[:-900] + bytes(200) + whole[-700:])[: 1 + packed]:
+        data.write_bytes(damaged)
+        with pytest.raises(InputError, match=f"a.{ending}: truncated"):
+            read_volume(path)
 
 
 @pytest.mark.parametrize(
@@ -154,6 +156,8 @@ def test_run_measures_each_format_alike_and_counts_what_it_passes_over(cli):
         assert np.mean(mask.get_fdata() == masks[0].get_fdata()) > 0.999 and mask.get_fdata().any()
         assert np.allclose(mask.affine, AFFINE, atol=1e-3) and "Roe" not in line["mask"]
     assert len(cli("run", BUNDLE, *paths, "--json").lines) == 1
+    write_series("one")
+    assert banded().predict("one").voxels == banded().predict(paths).voxels
     assert banded().predict(paths).voxels == banded().predict("in/a.nii.gz").voxels
 
 

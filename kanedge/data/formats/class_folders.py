@@ -1,5 +1,6 @@
 """A folder of binary masks for each class, by number or name: masks/0/a.png, masks/rust/a.png."""
 
+import re
 from collections import defaultdict
 from collections.abc import Mapping
 from contextlib import suppress
@@ -14,17 +15,19 @@ from kanedge.data.class_list import find_class_list, plain_names
 from kanedge.data.example import Example, Fault, Labels, SizeMismatch, label_name
 from kanedge.data.formats.drawing import painted_over
 from kanedge.data.formats.shapes import as_input_error
-from kanedge.data.layout import split_named
+from kanedge.data.layout import role_named, split_named
 from kanedge.data.listing import Listing
 from kanedge.data.masks import MOST_INDICES, as_rgb, as_values
 from kanedge.errors import InputError
 from kanedge.io.photos import open_image
+from kanedge.io.text_files import folded
 from kanedge.runtime.spec import MAX_CLASSES
 
 FORMAT = "class folders"
+_UNDERNEATH = {"background": -2, "leaf": -1}  # A lesion may cover all of its leaf.
 Files = dict[tuple[str, ...], list[Path]]
 """By their folders and stem, without what only tells an image from its mask."""
-_ByClass = dict[tuple[str, ...], list[tuple[str, Path]]]
+ByClass = dict[tuple[str, ...], list[tuple[str, Path]]]
 
 
 def _inside(path: Path) -> Array:
@@ -50,16 +53,16 @@ class _Layers:
                 raise SizeMismatch(path, (inside.shape[1], inside.shape[0]), size)
             if name not in indices:
                 raise InputError(f"{path}: the set's class list lacks '{name}'")
-            layers.append((int(name != "background"), indices[name], (0, 0, inside)))
+            layers.append((_UNDERNEATH.get(name, 0), indices[name], (0, 0, inside)))
         return painted_over(size, layers)
 
     def boxes(self, size: Size) -> list[Box]:
         return []
 
 
-def by_class(images: Files, masks: Files) -> _ByClass:
+def by_class(images: Files, masks: Files) -> ByClass:
     """The masks that pair with an image once one folder, their class, is left out of their key."""
-    found: _ByClass = defaultdict(list)
+    found: ByClass = defaultdict(list)
     for (*place, stem), paths in masks.items():
         for depth in reversed(range(len(place))):
             folder, others = place[depth], (*place[:depth], *place[depth + 1 :])
@@ -71,7 +74,18 @@ def by_class(images: Files, masks: Files) -> _ByClass:
     return found
 
 
-def _is_background(folder: str, found: _ByClass) -> bool:
+def by_sibling(masks: Files) -> ByClass:
+    """For folders such as leaf/ and rust_masks/ beside the images', if an image has several."""
+    found = {key: [(_class_of(p.parent.name), p) for p in paths] for key, paths in masks.items()}
+    return found if any(len({name for name, _ in own}) > 1 for own in found.values()) else {}
+
+
+def _class_of(folder: str) -> str:
+    words = re.split(r"[ _-]+", folded(folder))
+    return " ".join(w for w in words if not role_named(w) and not split_named(w)) or folder
+
+
+def _is_background(folder: str, found: ByClass) -> bool:
     """Whether it marks just what the others do not, as the first plane of a one-hot mask does."""
     with suppress(InputError, ValueError):
         for files in list(found.values())[:3]:
@@ -84,7 +98,7 @@ def _is_background(folder: str, found: _ByClass) -> bool:
     return False
 
 
-def _numbered(folders: list[str], found: _ByClass, listing: Listing) -> dict[str, str]:
+def _numbered(folders: list[str], found: ByClass, listing: Listing) -> dict[str, str]:
     """U-KAN numbers its classes from 0, with no folder for the background."""
     folders, listed = sorted(folders, key=int), find_class_list(listing)
     from_zero, last = int(folders[0]) == 0, int(folders[-1])
@@ -97,7 +111,7 @@ def _numbered(folders: list[str], found: _ByClass, listing: Listing) -> dict[str
     return dict(zip(folders, plain_names(len(folders) + skipped)[skipped:], strict=True))
 
 
-def read(listing: Listing, images: Files, found: _ByClass) -> Labels:
+def read(listing: Listing, images: Files, found: ByClass) -> Labels:
     folders, labels = sorted({name for own in found.values() for name, _ in own}), Labels(FORMAT)
     if len(folders) >= MAX_CLASSES:
         raise InputError(f"{listing.folder}: over {MAX_CLASSES - 1} folders of masks, a class each")

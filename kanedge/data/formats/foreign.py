@@ -45,7 +45,7 @@ _ARCHIVES = (".zip", ".tar", ".gz", ".7z", ".rar")
 _MOST_OPENED = 50
 
 
-def _known(paths: list[Path]) -> Iterator[tuple[Path, str, str]]:
+def _known(paths: list[Path], any_file: bool) -> Iterator[tuple[Path, str, str]]:
     for path in (path for path in paths if LABEL_STUDIO_MASK.match(path.name)):
         yield path, "Label Studio's brush export, whose files name no image", _FROM_STUDIO
     for path in [path for path in paths if path.suffix.lower() in _TEXT][:_MOST_OPENED]:
@@ -54,7 +54,7 @@ def _known(paths: list[Path]) -> Iterator[tuple[Path, str, str]]:
             for name, signs, advice in _BY_CONTENT:
                 if _has_in_turn(text, signs):
                     yield path, name, advice
-    for path in (path for path in paths if path.suffix.lower() in _BY_SUFFIX):
+    for path in (path for path in paths if any_file and path.suffix.lower() in _BY_SUFFIX):
         yield path, *_BY_SUFFIX[path.suffix.lower()]
 
 
@@ -69,9 +69,9 @@ def _has_in_turn(text: str, signs: str) -> bool:
 
 
 def unread_labels(listing: Listing, any_file: bool) -> tuple[Path, str] | None:
-    """A file of labels and what to do about it. With `any_file`, also one of no known format."""
+    """A file of labels and what to do about it. With `any_file`, a suffix is sign enough."""
     paths = walk(listing.folder)[0]
-    for path, name, advice in _known(paths):
+    for path, name, advice in _known(paths, any_file):
         return path, f"{path}: its labels are in a format that is not read, {name}. {advice}"
     for path in paths if any_file else ():
         if path.suffix.lower() in _ARCHIVES:

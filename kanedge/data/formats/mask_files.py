@@ -8,7 +8,7 @@ from pathlib import Path
 from kanedge.data.class_list import find_class_list
 from kanedge.data.example import Example, Fault, Labels
 from kanedge.data.formats import cityscapes, class_folders
-from kanedge.data.formats.class_folders import Files
+from kanedge.data.formats.class_folders import ByClass, Files
 from kanedge.data.formats.foreign import LABEL_STUDIO_MASK
 from kanedge.data.image_index import has_photo_ending
 from kanedge.data.layout import mask_stem, role_named, split_named
@@ -114,6 +114,13 @@ def _as_cityscapes(listing: Listing, images: Files, masks: Files) -> Labels:
     return found
 
 
+def _layered(listing: Listing, images: Files, layered: ByClass, left: Files) -> Labels:
+    found = class_folders.read(listing, images, layered)
+    bare = {key: paths for key, paths in images.items() if key not in layered}
+    found.faults += _paired(listing, bare, left).faults
+    return found
+
+
 def _as_class_folders(listing: Listing, images: Files, masks: Files) -> Labels | None:
     """None unless that pairs more images than plain names do."""
     strays = {key: paths for key, paths in masks.items() if key not in images}
@@ -125,10 +132,7 @@ def _as_class_folders(listing: Listing, images: Files, masks: Files) -> Labels |
         # A lone folder that names no class may hold masks of any kind.
         plain = {key: [path for _, path in own] for key, own in layered.items()}
         return _paired(listing, images, left | plain)
-    found = class_folders.read(listing, images, layered)
-    bare = {key: paths for key, paths in images.items() if key not in layered}
-    found.faults += _paired(listing, bare, left).faults
-    return found
+    return _layered(listing, images, layered, left)
 
 
 def read(listing: Listing, may_guess: bool) -> Labels:
@@ -139,6 +143,9 @@ def read(listing: Listing, may_guess: bool) -> Labels:
         return found
     if may_guess and not masks:
         images, masks = _by_content(listing, images)
+        left = {key: paths for key, paths in masks.items() if key not in images}
+        if layered := class_folders.by_sibling({k: masks[k] for k in masks if k not in left}):
+            return _layered(listing, images, layered, left)
     elif may_guess and not images.keys() & masks.keys():
         images = _one_folder_up(images, masks)
     return _paired(listing, images, masks)

@@ -1,8 +1,9 @@
 """NRRD and MetaImage files, through SimpleITK."""
 
 import re
+import zlib
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from dataclasses import replace
 from pathlib import Path
 from typing import Any
@@ -31,12 +32,32 @@ def simple_itk() -> Iterator[Any]:
         raise InputError("truncated or damaged, or its data file is missing") from None
 
 
-def _fields(path: Path) -> dict[str, str]:
-    """The header as written. ITK drops its units, and makes up what it does not state."""
+def _header(path: Path) -> tuple[dict[str, str], int]:
+    """Its fields as written, and its length. ITK drops units, and makes up what is not stated."""
     with path.open("rb") as file:
-        text = file.read(_LONGEST_HEADER).decode(errors="replace")
-    header = re.split(r"\n\r?\n|\nElementDataFile", text, maxsplit=1)[0].lower()
-    return dict(re.findall(r"^([a-z ]+?) *(?::(?!=)|=) *(.*?)\r?$", header, re.MULTILINE))
+        start = file.read(_LONGEST_HEADER)
+    end = re.search(rb"\nElementDataFile[^\n]*\n?" + rb"|\n\r?\n" * (start[:4] == b"NRRD"), start)
+    text = start[: end.end() if end else None].decode(errors="replace")
+    pairs = re.findall(r"^([A-Za-z][A-Za-z ]{0,30}?) ?(?::(?!=)|=)(.*)", text, re.MULTILINE)
+    return {key.lower(): value.strip() for key, value in pairs}, end.end() if end else len(start)
+
+
+def _verify_checksum(path: Path, fields: dict[str, str], offset: int) -> None:
+    """ITK unpacks damaged data without a word, and gives noise for the rest of the scan."""
+    packing = (fields.get("encoding") or fields.get("compresseddata", "")).lower()
+    named = (fields[key] for key in ("data file", "datafile", "elementdatafile") if key in fields)
+    if (name := next(named, "LOCAL")).upper() != "LOCAL":
+        path, offset = path.parent / name, 0
+    skips = any(fields.get(key, "0") != "0" for key in ("line skip", "lineskip", "headersize"))
+    if packing not in ("gzip", "gz", "true") or skips or not path.is_file():
+        return
+    stream = zlib.decompressobj(zlib.MAX_WBITS | 32)  # With either gzip's header or zlib's.
+    with path.open("rb") as file, suppress(zlib.error):
+        file.seek(offset)
+        while not stream.eof and (chunk := file.read(1 << 16)):
+            stream.decompress(chunk)
+    if not stream.eof:
+        raise InputError("truncated or damaged: its compressed data fails its checksum")
 
 
 def _scale(fields: dict[str, str]) -> tuple[float | None, tuple[str, ...]]:
@@ -47,7 +68,7 @@ def _scale(fields: dict[str, str]) -> tuple[float | None, tuple[str, ...]]:
     if not fields.keys() & {"space directions", "spacings", "elementspacing", "elementsize"}:
         return None, (*notes, "its header gives no voxel size, so it has no millilitres")
     stated = fields.get("space units") or fields.get("units") or fields.get("distanceunits", "")
-    units = set(re.findall(r'[^\s"?]+', stated)) or {""}
+    units = set(re.findall(r'[^\s"?]+', stated.lower())) or {""}
     if len(units) > 1 or not units <= _MM_PER_UNIT.keys():
         return None, (*notes, "its unit of length is not known, so it has no millilitres")
     return _MM_PER_UNIT[units.pop()], tuple(notes)
@@ -72,11 +93,13 @@ def _read(path: Path) -> tuple[Array, Array]:
 
 def read_itk(path: Path) -> Volume:
     try:
-        mm_per_unit, notes = _scale(_fields(path))
+        fields, length = _header(path)
         voxels, affine = _read(path)
+        _verify_checksum(path, fields, length)
     except InputError as error:
         raise InputError(f"{path}: {error}") from None
     except OSError as error:
         raise InputError(f"{path}: {error.strerror}") from None
+    mm_per_unit, notes = _scale(fields)
     affine[:3] *= mm_per_unit or 1
     return replace(scan_of(str(path), voxels, affine, mm_per_unit and 1.0), notes=notes)

@@ -66,6 +66,7 @@ def _slices(path: Path, header: Any) -> list[_Slice]:
     frames, found = int(header.get("NumberOfFrames") or 1), []
     placed = frames == 1 or "PerFrameFunctionalGroupsSequence" in header
     grey = str(header.get("PhotometricInterpretation")).startswith("MONOCHROME")
+    grey &= header.get("Modality") != "SEG"
     if not placed or not grey or {"LOCALIZER", "MOSAIC"} & set(header.get("ImageType") or ()):
         return []
     scales = set()

@@ -9,7 +9,7 @@ import numpy as np
 from kanedge.arrays import Array
 from kanedge.errors import InputError
 from kanedge.tasks.signals.leads import LeadChoice
-from kanedge.tasks.signals.text import MOST_OTHER_COLUMNS, NumberTable
+from kanedge.tasks.signals.text import MOST_OTHER_COLUMNS, NumberTable, clock_seconds
 
 _MOST_LABELS = 16
 _LABEL = re.compile(r"labels?|class|target|category|annotation|diagnosis|y")
@@ -41,6 +41,21 @@ class Column:
         return len(codes) <= _MOST_LABELS and not (codes % 1).any() and abs(codes).max() < 100
 
 
+def with_clock(table: NumberTable, column: int) -> NumberTable:
+    """A column of times that are written as a clock shows them, in seconds."""
+    words = table.words.get(column, {})
+    table.values[list(words), column] = list(map(clock_seconds, words.values()))
+    return table
+
+
+def _steady_clocks(table: NumberTable) -> list[Column]:
+    """A phone stamps samples as they arrive, in bursts, and that says nothing of gaps."""
+    texts = [index for index, words in table.words.items() if 2 * len(words) > len(table.rows)]
+    clocks = [Column(with_clock(table, index), index) for index in texts]
+    rising = [(clock, np.diff(clock.numbers)) for clock in clocks if clock.rises()]
+    return [c for c, steps in rising if np.mean(abs(steps / np.median(steps) - 1) < 0.5) > 0.99]
+
+
 def recording_columns(
     table: NumberTable, choice: LeadChoice
 ) -> tuple[Column, str | None, list[Column]]:
@@ -55,6 +70,7 @@ def recording_columns(
     leads = [c for c in leads if not _TIME.fullmatch(c.name)]
     if not leads:
         raise InputError("it holds no signal, but only text, times or numbers that keep rising")
+    times = times or _steady_clocks(table)
     index = choice.among([column.title for column in leads])
     return leads[index], leads[index].title or str(index + 1) if leads[1:] else None, times
 

@@ -49,7 +49,7 @@ def _numpy(path: Path, length: int | None, choice: LeadChoice) -> Signals:
             return NumberTable(np.array(values, np.float64), start + 1 + np.arange(len(values)))
 
         later = range(0, shape[turned], BLOCK_SAMPLES // 4)[1:]
-        found = recording(path, part(0), length, choice, lambda _: map(part, later))
+        found = recording(path, part(0), length, choice, lambda *_: map(part, later))
         return Signals(path, found.samples, None if turned else found.rows, lead=found.lead)
     if mapped().size > MAX_IN_MEMORY:
         raise InputError(f"it has {mapped().size} samples, and beats may have {MAX_IN_MEMORY}")

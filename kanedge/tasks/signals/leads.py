@@ -35,12 +35,11 @@ class LeadChoice:
         """`names` are empty where the file gives none."""
         if not names:
             raise InputError("it holds no signal")
-        if len(names) == 1 and not (self.given and names[0]):
+        # A lone lead with no name may be the one that was named, but it cannot be the second.
+        if len(names) == 1 and not (self.given and (names[0] or self.given.isdecimal())):
             return 0
-        if wanted := (self.given or self.learned or "").strip():
-            found = _matches(wanted, names)
-        else:
-            found = []
+        wanted = (self.given or self.learned or "").strip()
+        found = _matches(wanted, names) if wanted else []
         if not found and not self.given:
             found = [at for at, name in enumerate(names) if _ECG.search(folded(name))]
         if len(found) == 1:

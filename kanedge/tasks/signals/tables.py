@@ -4,6 +4,7 @@ import tempfile
 import weakref
 from collections.abc import Callable, Iterable
 from dataclasses import dataclass, field, replace
+from functools import reduce
 from itertools import chain, islice
 from pathlib import Path
 
@@ -13,7 +14,7 @@ from kanedge.arrays import Array
 from kanedge.errors import InputError
 from kanedge.progress import say
 from kanedge.runtime.spec import MAX_SIDE
-from kanedge.tasks.signals.columns import Column, beat_columns, recording_columns
+from kanedge.tasks.signals.columns import Column, beat_columns, recording_columns, with_clock
 from kanedge.tasks.signals.leads import LeadChoice
 from kanedge.tasks.signals.samples import BLOCK_SAMPLES, Samples, lazily
 from kanedge.tasks.signals.spec import SHORTEST
@@ -141,7 +142,7 @@ def recording(
     table: NumberTable,
     length: int | None,
     choice: LeadChoice,
-    rest: Callable[[list[int]], Iterable[NumberTable]] = lambda columns: (),
+    rest: Callable[[list[int], list[int]], Iterable[NumberTable]] = lambda *_: (),
 ) -> Signals:
     """One that runs down the rows, perhaps beside its times and notes. `rest` gives later rows."""
     lead, name, times = recording_columns(table, choice)
@@ -154,10 +155,11 @@ def recording(
             _refuse_leading_number(path, lead.values, table.rows[0])
     store, last = _ColumnStore(path, alone), np.full((1, len(times)), np.nan)
     longest = [1.75 * np.median(np.diff(column.numbers)) for column in times]
-    for part in chain([table], rest([lead.index, *columns])):
+    clocks = [column.index for column in times if 2 * len(column.words) > len(table.rows)]
+    for part in chain([table], rest([lead.index, *columns], clocks)):
         if not len(part.rows):
             continue
-        clock = part.values[:, columns]
+        clock = reduce(with_clock, clocks, part).values[:, columns]
         for late, column in np.argwhere(np.diff(clock, axis=0, prepend=last) > longest)[:1]:
             raise InputError(
                 f"{path}, row {part.rows[late]}: the time jumps to {clock[late, column]:g}. "

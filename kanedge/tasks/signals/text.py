@@ -26,6 +26,7 @@ _MISSING = re.compile(r"|n/?a|null|none|[-?]|#n/[a-z]|#nv|#\S+[!?]|##+|err:\d+",
 """With a spreadsheet's errors, such as #DIV/0!, which each language spells differently."""
 _PAIR = re.compile(r"-?\d{1,30}(,\d+([eE][-+]?\d+)?)?")
 """A line such as 12,5, which may be one number or two."""
+_CLOCK = re.compile(r"(?:(\d{1,2}):)?(\d{1,4}):(\d\d[.,]\d+)")
 _THOUSANDS = re.compile(r"-?[1-9]\d{0,2}([., '])\d{3}(\1\d{3})*((?!\1)[.,]\d+|(?<![.,]...))")
 """Only what cannot be read another way: 1,234.5 or 1 234, and not 1,234."""
 
@@ -98,6 +99,13 @@ def _is_data(types: str, usual: str) -> bool:
     same = [a == b for a, b in zip(types, usual, strict=False) if a != "m" and b in "nt"]
     expected = usual.count("n") + usual.count("t")
     return not types.strip("nm") or 2 * sum(same) >= min(8, expected + same.count(False) or 1)
+
+
+def clock_seconds(cell: str) -> float:
+    """Of a time such as 1:02.5 or 2027-01-02T10:00:00.004, within its day. NaN for other text."""
+    if not (time := _CLOCK.search(cell)):
+        return math.nan
+    return 3600 * int(time[1] or 0) + 60 * int(time[2]) + float(time[3].replace(",", "."))
 
 
 def are_times(row: Array) -> bool:
@@ -209,7 +217,7 @@ class NumberReader:
         """Its first rows, which show what each column holds."""
         return self._table(self._rows, self._next is None)
 
-    def _plain(self, block: Block, columns: list[int]) -> NumberTable | None:
+    def _plain(self, block: Block, columns: list[int], clocks: list[int]) -> NumberTable | None:
         """Ten times as fast, for lines that are all alike, with a number in each of `columns`."""
         lines, text = block.lines, "".join(block.lines)
         if not self._header and text.count(block.delimiter) != len(lines) * (self.width - 1):
@@ -217,8 +225,11 @@ class NumberReader:
         if self._decimal == "," != block.delimiter:
             lines = text.replace(",", ".").splitlines()
         values = np.full((len(block.lines), self.width), np.nan)
+        parsers = dict.fromkeys(clocks, clock_seconds)
         try:
-            found = np.loadtxt(lines, float, None, block.delimiter, usecols=columns, ndmin=2)
+            found = np.loadtxt(
+                lines, float, None, block.delimiter, parsers, usecols=columns, ndmin=2
+            )
         except ValueError:
             return None
         if len(found) != len(values):
@@ -226,8 +237,11 @@ class NumberReader:
         values[:, columns] = found
         return NumberTable(values, block.before + 1 + np.arange(len(values)))
 
-    def rest(self, columns: list[int]) -> Iterator[NumberTable]:
-        """The rows after `first`, a part at a time. Only `columns` need be filled."""
+    def rest(self, columns: list[int], clocks: list[int]) -> Iterator[NumberTable]:
+        """The rows after `first`, a part at a time. Only `columns` need be filled.
+
+        Those of them that are `clocks` may be given in seconds, and not as text.
+        """
         for block in self._later():
-            plain = self._plain(block, columns) if block.lines[0].strip() else None
+            plain = self._plain(block, columns, clocks) if block.lines[0].strip() else None
             yield plain or self._table(block.rows(), self._next is None)

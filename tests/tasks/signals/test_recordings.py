@@ -86,6 +86,8 @@ def test_one_lead_called_ecg_needs_no_option_and_one_called_otherwise_is_not_tak
     assert read_signals(path).lead == "EKG"
     with pytest.raises(InputError, match="no single lead is called V5"):
         read_signals(table(Path("a.csv"), ["II"], SHORT), None, LeadChoice("V5"))
+    with pytest.raises(InputError, match="no single lead is called 2"):
+        read_signals(table(Path("a.csv"), [], SHORT), None, LeadChoice("2"))
 
 
 @pytest.mark.usefixtures("_small_blocks")
@@ -107,6 +109,9 @@ def test_faults_far_down_a_table_are_found_as_those_at_its_top(capsys):
     assert list(read.rows[1699:1701]) == [1701, 1703] and "row 1502" in capsys.readouterr().err
     with pytest.raises(InputError, match="row 1802: the time jumps"):
         read_signals(table(Path("b.csv"), ["t,ecg"], np.r_[:1800, 1810:2010], SHORT))
+    clock = [f"2027-01-02T10:00:{n / 250:06.3f}Z" for n in np.r_[:1800, 1810:2010]]
+    with pytest.raises(InputError, match="row 1802: the time jumps"):
+        read_signals(table(Path("c.csv"), ["time,ecg"], clock, SHORT))
 
 
 def test_damaged_and_interrupted_records_are_refused_by_name():
