@@ -33,7 +33,7 @@ _HELD_OUT, _FALSE_ALARMS = 0.2, 0.05  # shares of the normal windows
 _MOST_FITTED, _MOST_VALIDATED = 2000, 300
 _WARP = np.array([0.005, 0.015, 0.015, 0.005])  # of a window, at its ends and between
 _LEAST_SPREAD = 0.15  # of a latent. In a narrower direction, rounding would sway the score.
-_MARGIN = 3
+_MARGIN = 4
 """Times the score that nine in ten held-out beats of a recording stay under. Those follow the
 training beats in time, so they show little of how a normal beat drifts, and a few may be abnormal.
 """
