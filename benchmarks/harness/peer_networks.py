@@ -40,6 +40,9 @@ class _LrAspp(nn.Module):
 
         super().__init__()
         self.model = lraspp_mobilenet_v3_large(weights_backbone=None, num_classes=planes)
+        for layer in self.modules():
+            if isinstance(layer, nn.BatchNorm2d):
+                layer.momentum = 0.1  # At its own 0.01, a short run ends before they have settled.
 
     def forward(self, x: Tensor) -> Tensor:
         return self.model.classifier(self.model.backbone(x))

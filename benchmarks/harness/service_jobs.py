@@ -100,7 +100,7 @@ def _(count: int) -> Cost:
         reader.be_reader("/field_inspect/mask", True)
         start = time.perf_counter()
         with ros.node(robot_id="r") as node:
-            camera.be_camera("/camera/image_raw", frame((1280, 720)), True)
+            camera.be_camera(["/camera/image_raw"], frame((1280, 720)), True)
 
             def answered() -> bool:
                 camera.film(10, 60)
