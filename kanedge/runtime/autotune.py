@@ -50,16 +50,16 @@ def _seconds_apart(bundle: Bundle, name: str, threads: int) -> float:
 
 
 def fastest_first(bundle: Bundle, threads: int, may_time: bool) -> list[str]:
+    """A job too short to time them for gets the default, which starts soonest."""
     names = backends.installed()
-    if len(names) == 1:
+    if len(names) == 1 or not may_time:
         return names
     memo = _memo(bundle, names, threads)
     with suppress(OSError, ValueError):
         return sorted(names, key=json.loads(memo.read_bytes()).index)
-    if may_time:
-        names.sort(key=lambda name: _seconds_apart(bundle, name, threads))
-        with suppress(OSError):  # A read-only home only means timing again next time.
-            write_whole(memo, json.dumps(names).encode())
+    names.sort(key=lambda name: _seconds_apart(bundle, name, threads))
+    with suppress(OSError):  # A read-only home only means timing again next time.
+        write_whole(memo, json.dumps(names).encode())
     return names
 
 

@@ -63,6 +63,7 @@ def test_back_ends_are_timed_once_and_the_faster_is_used(folder, monkeypatch, tm
     monkeypatch.setattr(autotune, "_seconds_apart", lambda _, name, threads: seconds.pop(name))
     assert kanedge.load(folder, brief=True).backend.name == "onnxruntime"
     assert [kanedge.load(folder).backend.name for _ in range(2)] == ["openvino"] * 2
+    assert kanedge.load(folder, brief=True).backend.name == "onnxruntime"
 
 
 def test_a_bundle_of_format_1_gives_the_same_result(folder, leaf):
