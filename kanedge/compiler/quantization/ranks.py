@@ -17,6 +17,7 @@ from kanedge.runtime.bundle import logit_gap
 
 # Costs are in multiply-adds of a well-filled integer kernel, which makes 16 outputs at a time.
 _LOOK_UP, _STORE, _LANES = 130, 25, 16
+_NODE = 1_500_000  # to start one more convolution
 _WORTH_SPLITTING = 0.005  # of all the work
 _WORTH_TRYING = 0.02  # Choices that are nearer than this share of the work count as one.
 Ranks = dict[str, int]
@@ -64,10 +65,11 @@ class RankSelector:
             op, whole, (_, outputs, *sides) = graph.by_name[name], work[name], shapes[name]
             assert isinstance(op, g.Conv)
             each = prod(sides) * (op.weight[0].numel() + outputs + _STORE)
-            ranks = [rank for rank in range(_LANES, outputs, _LANES) if rank * each < 0.8 * whole]
+            costs = {rank: rank * each + _NODE for rank in range(_LANES, outputs, _LANES)}
+            ranks = [rank for rank, cost in costs.items() if cost < 0.8 * whole]
             if ranks and whole >= least:
                 split = self._factors[name] = ConvFactors(op, moments)
-                options[name] = {rank: (rank * each, split.residual[rank - 1]) for rank in ranks}
+                options[name] = {rank: (costs[rank], split.residual[rank - 1]) for rank in ranks}
                 options[name][outputs] = whole, 0.0
         return options
 

@@ -20,6 +20,8 @@ class OpenVinoEmitter(TableEmitter):
         super().__init__(graph.swapped([replace(op, quant=None) for op in fused]))
         self._last: dict[str, str] = {}
         """uint8 tensors that are at hand with their channels last."""
+        self._copied: dict[str, str] = {}
+        """Dequantized tensors whose values were only copied, so need no rounding again."""
 
     def _held_last(self, name: str, value: str, quant: g.QuantParams) -> str:
         self._last[name] = self.out.node("QuantizeLinear", value, *self.parameters(quant))
@@ -31,10 +33,20 @@ class OpenVinoEmitter(TableEmitter):
 
     def dequantized(self, name: str, share: float = 1.0) -> str:
         """With the transposition last, OpenVINO sees that it need move nothing."""
+        if name in self._copied and share == 1:
+            return self._copied[name]
         if name not in self._last or not (quant := self.graph.quant_of(name)):
             return super().dequantized(name, share)
         value = self.out.node("DequantizeLinear", self._last[name], *self.parameters(quant, share))
         return self.to_first(value)
+
+    def requantized(self, op: g.Op, value: str) -> str:
+        copies = isinstance(op, g.Concat | g.Pick | g.MaxPool) or (
+            isinstance(op, g.Resize) and op.mode == "nearest"
+        )
+        if copies and op.quant and all(self.graph.quant_of(n) == op.quant for n in op.inputs):
+            self._copied[op.name] = value
+        return super().requantized(op, value)
 
     def look_up(self, op: g.Basis, table: Tensor) -> str:
         node, (_, width, *sides) = self.out.node, self.shapes[op.name]

@@ -55,7 +55,7 @@ class ExportReport(GraphReport):
         return [
             f"KAN layers lowered to tables: {count}"
             if count
-            else "No KAN layer was lowered. If the network has any, they are among those in float.",
+            else "No KAN layer was lowered. Any that the network has are named above, in float.",
             f"{self.integer_time_pct:.0f}% of the network's time on a CPU is in integers",
         ]
 
