@@ -16,10 +16,9 @@ from kanedge.tasks.signals.windows import Span
 
 _LONGEST = 1.7  # times the usual interval, beyond which a beat is missing
 _SLIVER = 0.04  # of a beat. Each is cut for itself, so this much may lie between two.
-_REACH, _TRIED = 0.1, 6
+_REACH, _TRIED = 0.1, 2
 """How far each cut may move, as a share of a beat, and how many pairs of cuts the network tries."""
 _MOST_MOVES, _MOST_COMPARED = 14, 140  # cuts tried on each side, and samples that are compared
-_HOPELESS = 10  # times the threshold. No better cut would make such a beat normal.
 
 
 def cut_for(rhythm: Rhythm) -> BeatCut:
@@ -106,7 +105,7 @@ class PeakToPeak:
             )
             if (span := Span(max(0, start), min(end, len(self._samples)))) not in tried:
                 tried[span] = self._score(span)
-            if not 1 < min(tried.values()) < _HOPELESS:
+            if tried[span] <= 1:
                 break
         return min(((score, span) for span, score in tried.items()), key=lambda pair: pair[0])
 

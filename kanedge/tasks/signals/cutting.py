@@ -38,6 +38,7 @@ if TYPE_CHECKING:
 _SAMPLED = 120  # beats, by which the ways to cut are compared
 _LEAST_NORMAL = 0.4  # the share of those, among the ones on time, that must be normal
 _SPANS = np.geomspace(0.3, 2.5, 200)  # times the usual interval
+_EDGE = 0.1  # of a beat. One whose peak is this near its end was not cut around that.
 _OWN_RATE = 0.8  # Another sample rate must score so much lower to be believed.
 
 
@@ -146,13 +147,15 @@ class Cutter:
         typical = self._model.decode(np.array(self._model.normal.latent_mean))
         cut = self._own_cut(typical := typical - typical.mean())
         peaks = find_peaks(self._samples, Rhythm(period, cut.polarity))
+        if not spec.cut:
+            yield self._stretched(typical, cut, peaks, period)
+            if not _EDGE < cut.peak < 1 - _EDGE:
+                return
         yield self._around(cut, peaks, period, _OWN_RATE)
         if len(peaks) and not (spec.cut and spec.rate_hz and self._rate_hz):
             size = self._likeliest_size(typical, cut, peaks, period)
             for scale in (0.96, 1, 1.04):
                 yield self._around(cut.model_copy(update={"samples": size * scale}), peaks, period)
-        if not spec.cut:
-            yield self._stretched(typical, cut, peaks, period)
 
     def _beats(self) -> Iterator[Span]:
         best = min(self._ways(), key=lambda way: way.misfit * way.weight)
