@@ -46,7 +46,8 @@ def _captured(model: str | Path | nn.Module, settings: dict[str, Any]) -> Checkp
         if "classes" not in settings:
             raise InputError(f"name the outputs of {model}: --classes background,...")
         file = OnnxFile(Path(model))
-        spec = spec_for(**settings | {"size": file.size(settings.get("size"))})
+        settings = settings | {"size": file.size(settings.get("size"))}
+        spec = spec_for(**settings)
         return Checkpoint(Logits(file.program(input_shape(spec)), spec), spec)
     if "classes" not in settings:
         raise InputError("name the network's outputs: classes=('background', ...)")

@@ -27,6 +27,7 @@ from kanedge.exporting import opened
 from kanedge.models.forward import TorchBackend, normalise
 from kanedge.runtime import backends
 from kanedge.runtime.backends import tensorrt_builder
+from kanedge.runtime.backends.onnxruntime import session
 from tests.compiler.kan_styles import STYLES, OnTokens, Spline
 from tests.compiler.networks import IMAGES, SPEC, error, on_onnxruntime, prepared
 from tests.samples import CLASSES, leaf_photo, need, save, settled
@@ -207,7 +208,8 @@ def test_logits_are_found_in_whatever_a_network_returns(planes, finish, as_onnx)
     y = doubled(network.conv(BATCH[:1]))[0]
     expected = y.argmax(0) if planes > 1 else y[0] > 0
     graph = simplify(trace(model.network, model.spec))
-    for logits in (graph.logits(IMAGES[0]), model.network(BATCH[:1])):
+    baseline = session(model.network.plain_onnx(), 1).run(None, {"input0": BATCH[:1].numpy()})[0]
+    for logits in (graph.logits(IMAGES[0]), model.network(BATCH[:1]), torch.tensor(baseline)):
         found = F.interpolate(logits, expected.shape, mode="bilinear")[0].argmax(0)
         assert np.mean(found.numpy() == expected.numpy()) > 0.99
     assert len(expected.unique()) > 1

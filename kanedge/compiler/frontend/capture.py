@@ -148,13 +148,14 @@ def _closed(exported: torch.export.ExportedProgram) -> fx.GraphModule:
         if given.target:
             node.meta["constant"] = weights[given.target].detach()
     last = exported.graph.output_node()
-    last.args = (last.args[0][-len(signature.user_outputs) :],)  # type: ignore[index]
+    last.args = (last.args[0][-len(signature.user_outputs) :],)
     return exported.graph_module
 
 
 def _node(node: fx.Node, values: dict[fx.Node, Any], own: list[nn.Module]) -> Any:
     args, kwargs = replaced((node.args, node.kwargs), fx.Node, values.get)
-    target, like = node.target, node.meta.get("val")
+    target: Any = node.target
+    like: Any = node.meta.get("val")
     stack = [path for path, _ in node.meta.get("nn_module_stack", {}).values()]
     layer = stack[-1].removeprefix("network").removeprefix(".") if stack else ""
     target = _out_of_place(target) if _in_place(target) else target
@@ -173,7 +174,6 @@ def _node(node: fx.Node, values: dict[fx.Node, Any], own: list[nn.Module]) -> An
         target, args = own[args[1]], args[0]
     elif kind == "type_as":
         target, args = aten.to.dtype, (args[0], like.dtype)
-    assert callable(target)
     return call(target, *args, layer=layer, like=like, **kwargs)
 
 

@@ -51,7 +51,7 @@ def _as_einsum(node: Node) -> _Einsum | None:
             if named.get("keepdim") or a not in summed
         ]
         return _Einsum([(x, labels), (torch.tensor(share), "")], output) if summed else None
-    bias, a, b = node.args if node.kind == "addmm" else (None, *node.args)
+    bias, (a, b) = node.args[0] if node.kind == "addmm" else None, node.args[-2:]
     if node.kwargs or min(len(a.shape), len(b.shape)) < 2:
         return None
     operands = [(a, _labels("...ij", len(a.shape))), (b, _labels("...jk", len(b.shape)))]

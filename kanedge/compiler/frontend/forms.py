@@ -156,11 +156,13 @@ class Form:
         )
 
     def plus(self, other: "Form") -> "Form":
-        terms = (torch.cat([getattr(f, key) for f in (self, other)], 1) for key in _TERMS)
+        atom, tap, scale = (
+            torch.cat([getattr(f, key) for f in (self, other)], 1) for key in _TERMS
+        )
         paths = zip(self.layer.split("."), other.layer.split("."), strict=False)
         shared = ".".join(a for a, _ in takewhile(lambda pair: pair[0] == pair[1], paths))
         layer = shared or self.layer or other.layer
-        return Form(self.source, *terms, self.bias + other.bias, self.window, layer)
+        return Form(self.source, atom, tap, scale, self.bias + other.bias, self.window, layer)
 
     def through(self, window: Window) -> "Form":
         """Each row at each tap of a window, as `unfold` orders them."""
@@ -180,9 +182,17 @@ def joined(forms: Sequence[Form]) -> Form:
     def padded(values: Tensor) -> Tensor:
         return F.pad(values, (0, width - values.shape[1]))
 
-    terms = (torch.cat([padded(getattr(form, key)) for form in forms]) for key in _TERMS)
+    atom, tap, scale = (torch.cat([padded(getattr(form, key)) for form in forms]) for key in _TERMS)
     window = next((form.window for form in forms if form.window), None)
-    return Form(forms[0].source, *terms, torch.cat([f.bias for f in forms]), window, forms[0].layer)
+    return Form(
+        forms[0].source,
+        atom,
+        tap,
+        scale,
+        torch.cat([f.bias for f in forms]),
+        window,
+        forms[0].layer,
+    )
 
 
 def _agreed(values: Sequence[Tensor]) -> Tensor | None:

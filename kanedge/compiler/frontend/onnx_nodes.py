@@ -36,11 +36,13 @@ class _Translator:
     """A method for each kind of node. One that gives None leaves the node as it is."""
 
     def __init__(self, node: onnx.NodeProto, inputs: list[Any], layer: str, opset: int) -> None:
-        self.inputs, self.opset, self.outputs = [*inputs, *[None] * 5], opset, len(node.output)
-        self.given, self.x = inputs, self.inputs[0]
+        self.given, self.opset, self.outputs = inputs, opset, len(node.output)
+        self.inputs: list[Any] = [*inputs, *[None] * 5]
+        self.x: Any = self.inputs[0]
         self.call: Callable[..., Any] = partial(call, layer=layer)
         values = ((a.name, helper.get_attribute_value(a)) for a in node.attribute)
-        self.get = {k: v.decode() if isinstance(v, bytes) else v for k, v in values}.get
+        attributes = {k: v.decode() if isinstance(v, bytes) else v for k, v in values}
+        self.get: Callable[..., Any] = attributes.get
 
     def numbers(self, index: int, attribute: str = "") -> Any:
         """A constant input, which older opsets have as an attribute."""

@@ -44,9 +44,8 @@ def arranged(t: Tracker, node: Node) -> Value | list[Value | None] | None:
         return None  # Inside a float region, the layout is best guessed at the end.
     grows = isinstance(node.like, Tensor) and node.shape.numel() > given.shape.numel()
     value = t.unmixed(given) if grows else t.value(given)
-    rows, place = (
-        node.run(lambda _, x=x: x.expand(value.shape)) for x in (value.rows, value.place)
-    )
+    rows = node.run(lambda _: value.rows.expand(value.shape))
+    place = node.run(lambda _: value.place.expand(value.shape))
     moved = partial(rearranged, value.form, pixels=value.place.numel())
     if isinstance(rows, Tensor):
         return moved(rows, place) if rows.numel() else None
@@ -138,8 +137,8 @@ def _linear(t: Tracker, node: Node) -> Value | None:
     alpha = named["alpha"]
     shares = {"add": (1, alpha), "sub": (1, -alpha), "rsub": (-alpha, 1)}[kind]
     if live_a and live_b:
-        form = _summed(t, node, a, b, shares)
-        return None if form is None else Value(form, node.shape, place)
+        total = _summed(t, node, a, b, shares)
+        return None if total is None else Value(total, node.shape, place)
     live, fixed = (0, 1) if live_a else (1, 0)
     return Value(
         (a, b)[live].affine(shares[live], shares[fixed] * (a, b)[fixed].bias), node.shape, place
@@ -168,7 +167,7 @@ def _in_float(form: Form) -> bool:
 
 def _rectified(t: Tracker, node: Node) -> Value | None:
     """A ReLU or ReLU6 that ends a layer, which the layer's kernel will apply."""
-    ends = {"relu": (0, None), "relu6": (0, 6)}.get(node.kind)
+    ends: Any = {"relu": (0, None), "relu6": (0, 6)}.get(node.kind)
     if node.kind in ("clamp", "clip", "clamp_min", "hardtanh"):
         ends = tuple(node.named.get(key, node.named.get(f"{key}_val")) for key in ("min", "max"))
     if (
@@ -238,7 +237,7 @@ def pointwise(t: Tracker, node: Node) -> Value | None:
     return found or (_product(t, node) if node.kind == "mul" and len(node.inputs) == 2 else None)
 
 
-def looked_up(t: Tracker, node: Node) -> Value | None:
+def looked_up(t: Tracker, node: Node) -> Value | list[Value | None] | None:
     """Indexing a constant by a function of the input, as piecewise-linear KANs do."""
     table, indices = node.args[:2]
     if isinstance(table, Node):

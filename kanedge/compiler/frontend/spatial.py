@@ -72,10 +72,9 @@ def unfold(t: Tracker, node: Node) -> Value:
     form = _unwindowed(t, node.args[0])
     if not form.is_linear or form.bias.any():  # It is these values that are padded with zeros.
         form = t.settled(as_map(form, node.args[0].shape)).form
-    geometry = (
-        _each(t, node.named[key]) for key in ("kernel_size", "stride", "padding", "dilation")
-    )
-    window = Window(*geometry, pads_input=True)  # type: ignore[misc]
+    keys = "kernel_size", "stride", "padding", "dilation"
+    kernel, stride, padding, dilation = (_each(t, node.named[key]) for key in keys)
+    window = Window(kernel, stride, padding, dilation, pads_input=True)
     return Value(form.through(window), node.shape, counting(node.shape, [2]))
 
 
@@ -133,7 +132,8 @@ def max_pool(t: Tracker, node: Node) -> Value | None:
 def average_pool(t: Tracker, node: Node) -> Value | None:
     named, channels = node.named, node.shape[1]
     if node.shape[2:].numel() == 1 and "output_size" in named:
-        return channel_means(t, node)
+        channel_means(t, node)
+        return None
     if not (found := _pooling(t, node)) or (any(found[2]) and not named["count_include_pad"]):
         return None
     kernel, stride, padding = found

@@ -128,11 +128,11 @@ class Tracker:
             and len(node.inputs) == len(node.args)
             and (not isinstance(node.target, ToMap))
         ):
-            names = map(self.tensor, node.inputs)
+            names = [self.tensor(used) for used in node.inputs]
             return self.out.add(
                 g.FloatFallback, label(node), *names, module=node.target, kind=node.kind
             )
-        inputs, seen, waiting = [], {node}, [node]
+        inputs, seen, waiting = list[Node](), {node}, [node]
         while waiting:
             for used in waiting.pop().inputs:
                 if used not in seen:

@@ -52,10 +52,11 @@ class ExportReport(GraphReport):
         if self.integer_time_pct is None:
             return []
         count = max(len(graph.columns) for graph in (self, *self.others.values()))
+        hint = " Any that the network has are named above, in float." if self.in_float else ""
         return [
             f"KAN layers lowered to tables: {count}"
             if count
-            else "No KAN layer was lowered. Any that the network has are named above, in float.",
+            else f"No KAN layer was lowered.{hint}",
             f"{self.integer_time_pct:.0f}% of the network's time on a CPU is in integers",
         ]
 

@@ -4,7 +4,6 @@ import json
 from concurrent.futures import ProcessPoolExecutor
 from contextlib import ExitStack
 from dataclasses import dataclass
-from functools import partial
 from multiprocessing import get_context
 from pathlib import Path
 from tempfile import TemporaryDirectory
@@ -123,17 +122,19 @@ def _routes(
     if data or calibration:
         found = calibration_data_for(checkpoint.spec, [data] if data else [], calibration)
         images = subsample(found.sets[0].images, _BASELINE_CALIBRATION)
-    exported = partial(export, model, **settings)
+
+    def exported(name: str, **options: Any) -> Path:
+        return export(model, scratch / name, target=target, **options, **settings).folder
+
     if bundle is None and isinstance(stored_verdict(checkpoint), Choices):
-        bundle = exported(scratch / "int8", int8=True, target=target).folder
+        bundle = exported("int8", int8=True)
     elif bundle is None and (data or calibration):
-        given = {"data": data or (), "calibration": calibration}
-        bundle = exported(scratch / "int8", int8=True, target=target, **given).folder
+        bundle = exported("int8", int8=True, data=data or (), calibration=calibration)
     elif bundle is None:
         say("This model has no stored ranges. Give --data or --calibration to time our INT8 too.")
     compared = _ours(bundle, tensorrt) if bundle else []
     target = "cpu" if any(route.gpu for route in compared) else target
-    compared += _ours(exported(scratch / "fp32", target=target).folder, tensorrt)
+    compared += _ours(exported("fp32"), tensorrt)
     say("Preparing the baselines")
     stored = None if foreign else shipped.locate(model, want_checkpoint=True)  # type: ignore[arg-type]
     return compared + list(baseline_routes(checkpoint, stored, images, scratch, tensorrt)), images

@@ -6,6 +6,7 @@ curve of straight pieces, and the 1x1 convolution's weights are how far each pie
 
 from collections.abc import Sequence
 from dataclasses import replace
+from functools import partial
 
 import torch
 from torch import Tensor
@@ -84,6 +85,20 @@ def _rounded(values: Tensor, step: Tensor, axis: int) -> Tensor:
     return totals.diff(dim=axis, prepend=0 * totals.narrow(axis, 0, 1)) * step
 
 
+def _feet(
+    tables: Sequence[Tensor],
+    knots: Sequence[Tensor],
+    weight: Tensor,
+    share: Tensor,
+    rises: Sequence[Tensor],
+) -> list[Tensor]:
+    """For each table, the bias that makes the mean right."""
+    return [
+        ((share @ table)[:, None] @ weight - (share @ _heights(k))[:, None] @ r).sum((0, 1))
+        for table, k, r in zip(tables, knots, rises, strict=True)
+    ]
+
+
 def as_ramps(
     basis: g.Basis, mixing: g.Conv, histogram: Histogram, shift: float, loss: float
 ) -> tuple[g.Ramps, g.Conv]:
@@ -95,13 +110,7 @@ def as_ramps(
     tables = (basis.table.double() - g.TABLE_QUANT.zero).split(g.LEVELS, 1)  # fine, then coarse
     knots, rises = zip(*(_fit(table, weight, share, loss) for table in tables), strict=True)
 
-    def feet(rises: Sequence[Tensor]) -> list[Tensor]:
-        """For each table, the bias that makes the mean right."""
-        return [
-            ((share @ table)[:, None] @ weight - (share @ _heights(k))[:, None] @ r).sum((0, 1))
-            for table, k, r in zip(tables, knots, rises, strict=True)
-        ]
-
+    feet = partial(_feet, tables, knots, weight, share)
     padded, jump = any(mixing.padding), feet(rises)[-1] - feet(rises)[0]
     if padded:
         jump = 2 * (feet(rises)[0] + rises[0].sum((0, 1)) / 2)
