@@ -49,7 +49,6 @@ _CHARTED = {
     "U-KAN A": "U-KAN A, 256x256",
     "U-KAN B": "U-KAN B, 256x256",
     "`ukan-se-3d`": "UKAN-SE, one 3D window",
-    "`leaf`": "leaf, 256x256",
     "`ukabs`": "U-KABS, 128x128",
 }
 
@@ -60,6 +59,14 @@ def latencies():
     rows = re.findall(row, (CHECKOUT / "docs/speed.md").read_text(), re.M)
     measured = {name: (float(ours), float(baseline)) for name, ours, baseline in rows}
     return {label: measured[name] for name, label in _CHARTED.items()}
+
+
+def peer_latencies():
+    """Each network's ms from a 720p frame, in docs/speed.md. `leaf` is the first."""
+    page = (CHECKOUT / "docs/speed.md").read_text()
+    table = page.split("## Against other networks")[1].split("\n## ")[0]
+    rows = re.findall(r"^\| ([^|]+) \| [\d.]+ \| ([\d.]+) \|", table, re.M)
+    return {name.strip("`"): float(ms) for name, ms in rows}
 
 
 def _command(line):
@@ -96,22 +103,36 @@ def _screenshot(file, height, top="h1"):
         return Image.open(io.BytesIO(page.screenshot()))
 
 
-def latency():
+def _against_baselines(axes):
     times = latencies()
-    ours, baseline = np.array(list(times.values())).T
-    figure, rows = _figure(8, 3), np.arange(len(times))
-    axes = figure.subplots()
+    (ours, baseline), rows = np.array(list(times.values())).T, np.arange(len(times))
     bars = axes.barh(rows - 0.2, baseline, 0.4, color=_GREY, label="fastest baseline")
     axes.bar_label(bars, padding=3, fontsize=9)
     bars = axes.barh(rows + 0.2, ours, 0.4, color=_GREEN, label="kanedge INT8")
     labels = [f"{a:g}  ({b / a:.1f}x as fast)" for a, b in times.values()]
     axes.bar_label(bars, labels, padding=3, fontsize=9)
     axes.set_yticks(rows, times)
-    axes.set_xlabel("median latency in ms, on one core of an AMD EPYC (Zen 3)")
-    axes.invert_yaxis()
-    axes.margins(x=0.07)
+    axes.set_title("The same KAN weights, on one core of an AMD EPYC (Zen 3)", fontsize=10)
     axes.legend(loc="lower right", frameon=False)
-    axes.spines[["top", "right"]].set_visible(False)
+
+
+def _against_peers(axes):
+    times = peer_latencies()
+    ours, *others = times.values()
+    bars = axes.barh(list(times), times.values(), 0.6, color=[_GREEN] + [_GREY] * len(others))
+    labels = [f"{ours:.1f}, to its whole result", *(f"{ms:.1f}, to its mask" for ms in others)]
+    axes.bar_label(bars, labels, padding=3, fontsize=9)
+    axes.set_title("From a 1280x720 frame, on one core of an AMD EPYC (Zen 5)", fontsize=10)
+    axes.set_xlabel("median latency in ms")
+
+
+def latency():
+    figure = _figure(8, 4.8)
+    for axes, draw in zip(figure.subplots(2), (_against_baselines, _against_peers), strict=True):
+        draw(axes)
+        axes.invert_yaxis()
+        axes.margins(x=0.27)
+        axes.spines[["top", "right"]].set_visible(False)
     return _rendered(figure)
 
 
