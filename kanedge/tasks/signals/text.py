@@ -10,6 +10,7 @@ from dataclasses import dataclass, field
 from functools import lru_cache, partial
 from itertools import chain, islice, zip_longest
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 
@@ -225,7 +226,7 @@ class NumberReader:
         if self._decimal == "," != block.delimiter:
             lines = text.replace(",", ".").splitlines()
         values = np.full((len(block.lines), self.width), np.nan)
-        parsers = dict.fromkeys(clocks, clock_seconds)
+        parsers: dict[Any, Any] = dict.fromkeys(clocks, clock_seconds)
         try:
             found = np.loadtxt(
                 lines, float, None, block.delimiter, parsers, usecols=columns, ndmin=2
