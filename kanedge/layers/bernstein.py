@@ -30,7 +30,7 @@ class BernsteinKAN(KANLayer):
     def basis(self, x: Tensor) -> Tensor:
         span = self.span
         if self.training:
-            span = torch.stack(x.detach().aminmax())
+            span = torch.stack(x.detach().aminmax()).to(span)
             self.span.lerp_(span, _MOMENTUM)
         z = ((x - span[0]) / (span[1] - span[0] + 1e-6)).clamp(0, 1)
         rising, falling = [z], [1 - z]
