@@ -19,7 +19,8 @@ def nearest(points: Array, to: Array, rank: int = 1) -> tuple[Array, Array]:
     if len(points) < rank or not len(to):
         return np.zeros(len(to), int), np.full(len(to), np.inf)
     kept = points.astype(np.float32)
-    tree = cv2.flann.Index(kept, _EXACT_KD_TREE)  # type: ignore[arg-type]
+    # OpenCV 4.5 has only this name for it, which the type stubs leave out.
+    tree = cv2.flann_Index(kept, _EXACT_KD_TREE)  # type: ignore[attr-defined]
     index, squared = tree.knnSearch(to.astype(np.float32), rank, params={})
     return index[:, -1].astype(int), np.sqrt(squared[:, -1])
 
