@@ -66,7 +66,9 @@ def supersample(image: Array, size: Size) -> Array:
     sides = list(zip(image.shape[1::-1], size, strict=True))
     if not all(_DENSE * to <= side <= _WIDEST for side, to in sides):
         across, down = (2 * to if side > 1.5 * to else to for side, to in sides)
-        return cv2.resize(cv2.resize(image, (across, down)), size)
+        # The usual linear resize rounds another way on Arm, and a severity would follow it.
+        samples = cv2.resize(image, (across, down), interpolation=cv2.INTER_LINEAR_EXACT)
+        return cv2.resize(samples, size)
     rows = np.arange(1, 4 * size[1], 2) * len(image) // (4 * size[1])
     bands = (image[rows[top : top + _BAND]] for top in range(0, len(rows), _BAND))
     return np.concatenate([_from_row_pairs(band, size[0]) for band in bands])
