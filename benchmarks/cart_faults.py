@@ -16,14 +16,13 @@ from contextlib import closing
 from pathlib import Path
 from tempfile import TemporaryDirectory
 
+import harness  # noqa: F401  It puts the tests on the path.
 import typer
 from pydicom import Dataset, uid
 from pynetdicom import evt
 
 from kanedge.cart.outgoing import SOP_CLASSES, sop_uids
 from kanedge.cart.spool import Spool
-
-sys.path.append(str(Path(__file__).parents[1]))
 from tests import dcmtk, orthanc
 from tests.cart.processes import CartProcess, Scanner, archive
 from tests.disks import small_disk

@@ -11,17 +11,15 @@ import sys
 import time
 from collections.abc import Iterator
 from contextlib import contextmanager
-from pathlib import Path
 from tempfile import TemporaryDirectory
 
+import harness  # noqa: F401  It puts the tests on the path.
 import numpy as np
 import psutil
 import simplejpeg
 import typer
 
 from kanedge.tools.demo.scanner import PERIOD, RATE, SyntheticScanner
-
-sys.path.append(str(Path(__file__).parents[1]))
 from tests.browser import chromium, visiting
 from tests.http_client import ask
 from tests.mjpeg import NetworkCamera

@@ -9,6 +9,7 @@ import sys
 from functools import partial
 from pathlib import Path
 
+import harness  # noqa: F401  It puts the tests on the path.
 import numpy as np
 import torch
 

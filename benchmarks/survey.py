@@ -8,6 +8,7 @@ from contextlib import closing
 from itertools import product
 from pathlib import Path
 
+import harness  # noqa: F401  It puts the tests on the path.
 import typer
 
 from kanedge.fleet.messages import Severity
