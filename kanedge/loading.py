@@ -94,24 +94,6 @@ def stored_spec(model: str) -> Spec:
     return read_header(path).spec
 
 
-def build_engines(model: str, fresh: bool = False) -> Iterator[tuple[str, str | None]]:
-    """Build and check each of a bundle's GPU engines. Gives its name, and any fault."""
-    if not (path := shipped.locate(model)).is_dir():
-        raise InputError(
-            f"{path} is not a bundle. Export it first, with --target jetson-orin or rtx."
-        )
-    bundle = open_bundle(path)
-    bundle.require_gpu_graph()
-    backends.gpu_backend().require()
-    for name in bundle.gpu_backends:
-        fault = None
-        try:
-            bundle.start(name, 1, fresh)
-        except CheckFailed as failure:
-            fault = str(failure)
-        yield name, fault
-
-
 @overload
 def load(
     model: Literal["leaf", "surface", "ultrasound", "ultrasound-finder"] = "leaf",

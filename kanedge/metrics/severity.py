@@ -88,7 +88,7 @@ def leaves(
     lesion_areas, lesion_counts = tissue.holdings(spots or lesions(mask, spec))
     across, down = image_size[0] / mask.shape[1], image_size[1] / mask.shape[0]
     found = []
-    for piece in np.flatnonzero(areas >= spec.min_host_pct * mask.size / 100):
+    for piece in np.flatnonzero(areas >= spec.min_host_pct * mask.size / 100).tolist():
         area, (x0, y0, x1, y1) = int(areas[piece]), tissue.box(piece)
         severity, count = 100 * int(lesion_areas[piece]) / area, int(lesion_counts[piece])
         box = round(x0 * across), round(y0 * down), round(x1 * across), round(y1 * down)

@@ -36,7 +36,7 @@ def test_only_numbers_reach_the_pipeline(rest):
 
 def test_an_opencv_without_gstreamer_is_named(monkeypatch):
     monkeypatch.setattr(csi, "has_gstreamer", lambda: False)
-    with pytest.raises(InputError, match=r"no GStreamer.*install\.sh"):
+    with pytest.raises(InputError, match=r"no GStreamer.*-m kanedge\.tools\.jetson"):
         csi.open_camera("csi://0")
 
 

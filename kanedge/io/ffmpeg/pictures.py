@@ -13,6 +13,7 @@ import cv2
 from av.video.frame import PictureType
 from av.video.reformatter import ColorTrc, VideoReformatter
 
+from kanedge.arrays import Rgb
 from kanedge.io.ffmpeg.packets import Demuxer, Packet
 from kanedge.io.photos import MAX_PIXELS, Photo
 
@@ -43,7 +44,7 @@ class Picture:
     def photo(self) -> Photo:
         """Upright, and in the colours that the video states. Any thread may call this."""
         assert self.frame
-        rgb = _own.converter.reformat(self.frame, format="rgb24", threads=1).to_ndarray()
+        rgb: Rgb = _own.converter.reformat(self.frame, format="rgb24", threads=1).to_ndarray()
         if (turn := _TURNS.get(self.frame.rotation % 360)) is not None:
             rgb = cv2.rotate(rgb, turn)
         hdr10 = self.frame.color_trc == ColorTrc.SMPTE2084

@@ -1,19 +1,16 @@
 """Where a prompted model's boxes come from: a person, or the finder. Some scans must get none."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Sequence
 from dataclasses import replace
 from functools import reduce
 
 import numpy as np
 
-from kanedge import shipped
 from kanedge.arrays import Boxes, Click
-from kanedge.cart.detector import FINDER, Detector
+from kanedge.cart.detector import Detector
 from kanedge.io.photos import Photo
 from kanedge.io.resize import part
-from kanedge.loading import build_engines
 from kanedge.metrics.scale import Region
-from kanedge.runtime.bundle import open_bundle
 from kanedge.tasks.images.predictor import ImagePredictor
 from kanedge.tasks.images.result import Result
 from kanedge.tasks.prompted.examination import UNFAMILIAR
@@ -69,10 +66,3 @@ def propose(
     if not (kept := [result for result in each if UNFAMILIAR not in result.quality]):
         return replace(declined, reason="the scan is unlike the model's training data")
     return reduce(_joined, kept)
-
-
-def build_with_finder(model: str, fresh: bool) -> Iterator[tuple[str, str, str | None]]:
-    """Build every GPU engine that running `model` may need. Gives model, back end and any fault."""
-    yield from ((model, *built) for built in build_engines(model, fresh))
-    if open_bundle(shipped.locate(model)).manifest.spec.needs_box:
-        yield from build_with_finder(FINDER, fresh)
