@@ -27,5 +27,8 @@ def autocast(device: torch.device) -> torch.autocast:
 
 def in_mixed_precision(network: nn.Module, inputs: Any) -> Tensor:
     """The network's output, as float32."""
-    with autocast(next(network.parameters()).device), _FloatDepthwise():
+    weights = list(network.parameters())
+    if any(weight.dim() == 5 for weight in weights):  # 3D networks have diverged in bfloat16.
+        return network(inputs)
+    with autocast(weights[0].device), _FloatDepthwise():
         return network(inputs).float()

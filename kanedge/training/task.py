@@ -61,7 +61,8 @@ class ModelConfig:
         """The settings that the user chose."""
         given = {key: value for key, value in self.settings.items() if value is not None}
         if unknown := given.keys() - self.entry.kind.model_fields.keys():
-            raise InputError(f"{self.name} has no setting --{min(unknown).replace('_', '-')}")
+            option = {"aligned": "sliding"}.get(min(unknown), min(unknown).replace("_", "-"))
+            raise InputError(f"{self.name} has no setting --{option}")
         return given
 
     def optimizer_config(

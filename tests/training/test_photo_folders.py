@@ -8,8 +8,11 @@ import numpy as np
 import pytest
 import torch
 
+import kanedge
 from kanedge.data.folders import PhotoFolders
 from kanedge.data.synthetic.leaves import LESION, draw_leaves
+from kanedge.data.synthetic.texture import noise
+from kanedge.io.photos import read_photo
 from kanedge.models.checkpoint import load_checkpoint
 from kanedge.tasks.images.comparison import Figure, no_worse
 from kanedge.tasks.images.dataset import open_dataset
@@ -18,7 +21,7 @@ from kanedge.tasks.images.sources import frames_of
 from kanedge.tasks.images.spec import spec_for
 from kanedge.training import job, teacher
 from kanedge.training.task import TeacherConfig
-from tests.samples import CLASSES, save
+from tests.samples import CLASSES, save, write_set
 
 
 @pytest.fixture(autouse=True)
@@ -26,12 +29,14 @@ def _without_the_compiler(monkeypatch):
     monkeypatch.setattr(job, "with_checked_choices", lambda model, _: model)
 
 
-def write_photos(folder, severity, count=6, seed=7, tint=(1, 1, 1)):
+def write_photos(folder, severity, count=6, seed=7, variegated=False, side=96):
     """Gives their masks, which are not written."""
     rng, masks = np.random.default_rng(seed), []
     for index in range(count):
-        rgb, mask = draw_leaves((96, 96), [severity], rng)
-        rgb = np.where(mask[..., None] > 0, (rgb * tint).clip(0, 255), rgb).astype(np.uint8)
+        rgb, mask = draw_leaves((side, side), [severity], rng)
+        if variegated:
+            patches = noise((side, side), side / 10, rng) > 1
+            rgb = np.where((patches & (mask > 0))[..., None], rgb[..., [1, 2, 1]], rgb)
         save(Path(folder, f"{index}.png"), rgb)
         masks.append(mask)
     return masks
@@ -41,24 +46,22 @@ def lesion_iou(cli, model, data):
     return cli("eval", model, data, "--json").lines[0]["classes"]["lesion"]["iou"]
 
 
-def test_healthy_photos_of_a_new_crop_end_its_false_alarms_and_disease_is_still_found(
-    cli, trained, drawn
-):
+def test_healthy_photos_of_a_new_crop_end_its_false_alarms_and_disease_is_still_found(cli):
     for folder, seed in (("new", 7), ("later", 8)):
-        write_photos(folder, 0, 10, seed, tint=(1.45, 0.95, 1))
+        write_photos(folder, 0, 10, seed, variegated=True, side=192)
+    ill = write_set(Path("ill"), 1, 6, side=128)
 
-    def over_1_pct(model):
-        (scores,) = cli("eval", model, "--healthy", "later", "--json").lines
-        return scores["folders"]["labels"]["healthy"]
+    def false_severity(path):
+        model, photos = kanedge.load(path, brief=True), sorted(Path("later").iterdir())
+        return np.mean([model.predict(read_photo(photo).rgb).severity_pct or 0 for photo in photos])
 
     outcome = cli(
-        "train", "--from", trained, "--healthy", "new", "--epochs", 12, "--out", "m.safetensors"
+        "train", "--from", "leaf", "--healthy", "new", "--epochs", 8, "--out", "m.safetensors"
     )
-    assert outcome.status == 0 and "false alarms on healthy photos" in outcome.err
-    before, after = over_1_pct(trained), over_1_pct("m.safetensors")
-    assert before["over_1_pct"] + before["unmeasured_pct"] >= 50
-    assert after["over_1_pct"] + after["unmeasured_pct"] <= 20
-    assert lesion_iou(cli, "m.safetensors", drawn) > lesion_iou(cli, trained, drawn) - 10
+    assert outcome.status == 0 and "marks on healthy photos" in outcome.err
+    before, after = false_severity("leaf"), false_severity("m.safetensors")
+    assert before > 1 and after < before / 3
+    assert lesion_iou(cli, "m.safetensors", ill) > lesion_iou(cli, "leaf", ill) - 10
 
 
 def test_of_a_change_that_makes_a_model_worse_only_the_harmless_part_is_kept(trained):

@@ -70,7 +70,8 @@ def in_parts(scenes: Source, least: float) -> Source:
 
     def read(index: int, rng: Generator) -> tuple[Rgb, Mask]:
         rgb, labels = scenes.read(index, rng)
-        side = (labels.shape * np.exp(rng.uniform(np.log(least), 0.2, 2)).clip(0, 1)).astype(int)
+        shares = np.exp(rng.uniform(np.log(least), 0.2, 2)).clip(0, 1)
+        side = np.multiply(labels.shape, shares).astype(int)
         top, left = ((labels.shape - side) * rng.random(2)).astype(int)
         part = np.s_[top : top + side[0], left : left + side[1]]
         rgb = np.ascontiguousarray(rgb[part])

@@ -80,8 +80,13 @@ def _figures(model: Checkpoint, data: TrainingData) -> list[Figure]:
         replace(f, photos=subsample(f.photos, _MOST_VALIDATED // len(known) + 1)) for f in known
     ]
     for label, found in summed(score_photos(predictor, known)).labels.items():
-        name = "disease found" if label == "diseased" else f"false alarms on {label} photos"
-        figures.append(Figure(name, found.found_pct, rises=label == "diseased"))
+        if label == "diseased":
+            figures.append(Figure("disease found", found.found_pct))
+        elif label == "healthy":  # A mark on such a photo is no success either.
+            wrong = found.found_pct + found.unmeasured_pct
+            figures.append(Figure("false alarms or marks on healthy photos", wrong, rises=False))
+        else:
+            figures.append(Figure("false alarms on background", found.found_pct, rises=False))
     return figures
 
 
