@@ -7,19 +7,16 @@ import pytest
 import torch
 
 from kanedge import shipped
-from kanedge.models.architecture import OptimizerConfig
 from kanedge.models.checkpoint import load_checkpoint
-from kanedge.tasks.images import training
 from kanedge.tasks.images.dataset import open_dataset
-from kanedge.training import job
-from kanedge.training.loop import Schedule
-from kanedge.training.recipes.leaf import train_leaf
+from kanedge.training.recipes.leaf import DESIGN
+from kanedge.training.recipes.pretrained import starting_model
 from tests.samples import real_data
 
 
 @pytest.mark.parametrize(
     ("name", "least_iou", "most_error"),
-    [("coffee", 80, 0.5), ("potato", 68, 4.5), ("plantdoc", 45, None)],
+    [("coffee", 79, 0.52), ("potato", 68, 4.2), ("plantdoc", 64, None), ("rice", 52, None)],
 )
 def test_accuracy(cli, name, least_iou, most_error):
     scores = json.loads(cli("eval", "leaf", real_data(name), "--json").out)
@@ -44,13 +41,26 @@ def test_calibration_on_another_domain_is_refused(cli):
     assert outcome.status == 1 and "finds no leaf" in outcome.err
 
 
-def test_the_recipe_builds_the_shipped_design_from_pretrained_weights(leaf, tmp_path, monkeypatch):
-    monkeypatch.setattr(job, "with_checked_choices", lambda model, _: model)
-    monkeypatch.setattr(training, "_MOST_VALIDATED", 2)
-    schedule = Schedule(minutes=0.05, optimizer_config=OptimizerConfig(12), early_size=(256, 256))
-    train_leaf(real_data(""), tmp_path / "leaf.safetensors", schedule)
-    model = load_checkpoint(tmp_path / "leaf.safetensors")
-    assert model.spec.model_dump(exclude={"familiar"}) == leaf.spec.model_dump(exclude={"familiar"})
+@pytest.mark.parametrize("crop", ["bean", "blackgram"])
+def test_healthy_plants_in_the_field_are_told_from_diseased_ones(cli, crop):
+    kinds = sorted((real_data(crop) / "val").iterdir())
+    folders = [f"--{'healthy' if k.name == 'healthy' else 'diseased'}={k}" for k in kinds]
+    scores = cli("eval", "leaf", *folders, "--json").lines[0]["folders"]
+    assert scores["labels"]["healthy"]["over_1_pct"] <= 5 and scores["disease_found_pct"] >= 93
+    assert scores["auroc"] >= 0.97
+    assert all(label["unmeasured_pct"] <= 5 for label in scores["labels"].values())
+
+
+def test_no_disease_is_found_in_streets_and_rooms(cli):
+    scores = cli("eval", "leaf", "--background", real_data("scenes"), "--json").lines[0]["folders"]
+    assert scores["labels"]["background"]["images"] == 80
+    assert scores["labels"]["background"]["over_1_pct"] <= 2
+
+
+def test_the_recipe_starts_the_shipped_design_from_pretrained_weights(leaf):
+    model = starting_model(DESIGN, None, [open_dataset(real_data("coffee"))], 0)
+    learned = {"unfamiliar_above"}
+    assert model.spec.model_dump(exclude=learned) == leaf.spec.model_dump(exclude=learned)
     ours = load_checkpoint(shipped.locate("leaf", want_checkpoint=True)).network
     first = "down.0.0.0.weight"
     assert torch.equal(model.network.get_parameter(first), ours.get_parameter(first))

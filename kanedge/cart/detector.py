@@ -8,7 +8,6 @@ from kanedge.loading import load_for_images
 from kanedge.tasks.prompted.boxes import USUAL_SLACK, box_around
 
 FINDER = "ultrasound-finder"
-_LENIENCE = 1.5  # In logits. A box that is too large does less harm than one too small, or none.
 
 
 def likeliest(margin: Array, size: Size) -> Box | None:
@@ -39,4 +38,4 @@ class Detector:
         mirrored = self.backend.logits(cv2.flip(result.pixels, 1))[: len(result.logits)]
         logits = (result.logits + mirrored[..., ::-1]) / 2
         margin = cv2.resize(logits[1] - logits[0], result.spec.size)
-        return likeliest(margin + _LENIENCE, result.size)
+        return likeliest(margin, result.size)

@@ -78,9 +78,13 @@ def test_every_convolution_of_leaf_runs_in_integers():
     options = onnxruntime.SessionOptions()
     options.optimized_model_filepath = "ran.onnx"
     onnxruntime.InferenceSession(shipped.locate("leaf") / "model.onnx", options)
-    kinds = [node.op_type for node in onnx.load("ran.onnx").graph.node]
+    nodes = onnx.load("ran.onnx").graph.node
+    kinds = [node.op_type for node in nodes]
     assert not {"Conv", "FusedConv", "MatMul", "QuantizeLinear"} & set(kinds)
-    assert kinds.count("DequantizeLinear") == 1 and kinds.count("QLinearConv") > 30
+    floats = {node.output[0] for node in nodes if node.op_type == "DequantizeLinear"}
+    readers = {node.op_type for node in nodes if floats & set(node.input)}
+    assert readers <= {"ReduceMean", "Mul"}  # The variance that chooses a KAN layer's grid.
+    assert kinds.count("QLinearConv") > 30
 
 
 def test_a_fresh_checkpoint_exports_with_no_data_and_keeps_its_accuracy(cli, trained, drawn):

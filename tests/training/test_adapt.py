@@ -122,7 +122,7 @@ def test_direct_uncertainty_is_what_sampling_the_token_gives():
     drawn = network.head.hypernetwork(tokens[:, 0]) + network.head.sigma * noise
     chances = torch.tensordot(drawn, network.maps(features)[0], 1).sigmoid()
     outputs = TorchBackend(network, model.spec).logits(pixels)
-    mean, spread = sigmoid_moments(outputs[1], np.linalg.norm(outputs[2:], axis=0))
+    mean, spread = sigmoid_moments(outputs[1], np.linalg.norm(outputs[2:-1], axis=0))
     assert spread.max() > 0.1
     np.testing.assert_allclose(mean, chances.mean(0), atol=0.01)
     np.testing.assert_allclose(spread, chances.std(0), atol=0.01)

@@ -58,7 +58,7 @@ class BayesHead(Island):
 
 
 class BayesSAM(nn.Module):
-    """A view (N, 3, H, W), as `runtime.prompts` draws it, to (N, 2 + channels, h, w).
+    """A view (N, 3, H, W), as `tasks.prompted.prompts` draws it, to (N, 2 + channels, h, w).
 
     The planes are the logits of background and lesion, and then each channel's map times its
     sigma. Their squares sum to the variance of the lesion's logit. With `classes` of 3, an

@@ -13,7 +13,7 @@ _Spread = Annotated[float, Field(gt=0)]
 Features = Literal["colour", "texture"]
 
 
-class Familiar(Record):
+class FeatureStatistics(Record):
     """Formats 1 to 3 store this in place of a learned score. See `statistics`."""
 
     features: Features = "colour"
@@ -54,7 +54,7 @@ class ImageSpec(Spec):
     """Set where the network's last plane is an out-of-distribution score: the limit on its mean."""
     least_sharpness: float = LEAST_SHARPNESS
     """Below it a frame is blurred. It is lower where the training images were soft themselves."""
-    familiar: Familiar | None = None
+    familiar: FeatureStatistics | None = None
     tiling: Tiling | None = None
     trained_on: str = Field(default="", repr=False)
     """Short digests of the training files of sets with no val split. `eval` leaves those out."""

@@ -8,7 +8,7 @@ import numpy as np
 
 from kanedge.arrays import Array, Rgb
 from kanedge.io.resize import squash
-from kanedge.tasks.images.spec import Familiar
+from kanedge.tasks.images.spec import FeatureStatistics
 
 _SIDE = 128
 _OCTAVES = 4
@@ -44,7 +44,7 @@ def _texture(rgb: Rgb) -> Array:
     return np.array(found)
 
 
-def is_unfamiliar(rgb: Rgb, region: Array, usual: Familiar) -> bool:
+def is_unfamiliar(rgb: Rgb, region: Array, usual: FeatureStatistics) -> bool:
     """`region` is a bool mask over the image, at any size."""
     seen = _colour(rgb, region) if usual.features == "colour" else _texture(rgb)
     return bool(np.linalg.norm((seen - usual.mean) @ np.array(usual.whitener)) > usual.limit)

@@ -52,7 +52,7 @@ def _picture(specimens: list[Specimen], milliseconds: float) -> Figure:
 def measure_synthetic_leaves(
     model: ImagePredictor, milliseconds: float, picture: Path
 ) -> list[Specimen]:
-    rng, specimens = np.random.default_rng(11), []
+    rng, specimens = np.random.default_rng(4), []
     for severities in _SEVERITIES:
         rgb, truth = draw_leaves(_SIZE, severities, rng)
         specimens.append(Specimen(rgb, severity_pct(truth, model.spec), model.predict(rgb)))

@@ -25,7 +25,7 @@ def retrain(
     from kanedge.training.recipes import leaf, surface, ultrasound
 
     recipes = {
-        "leaf": (leaf.train_leaf, 40, OptimizerConfig(16, 2e-3), (256, 192)),
+        "leaf": (leaf.train_leaf, 40, OptimizerConfig(16, 2.2e-3), (256, 192)),
         "surface": (surface.train_surface, 25, OptimizerConfig(8, 2.5e-3), None),
         "ultrasound": (ultrasound.train_ultrasound, 25, OptimizerConfig(16, 2.5e-3), None),
         "ultrasound-finder": (ultrasound.train_finder, 45, OptimizerConfig(12, 2e-3), (192, 192)),

@@ -19,12 +19,14 @@ from kanedge.training.task import ModelConfig, TeacherConfig, TrainingTask
 from kanedge.training.teacher import model_labelled
 
 # Cameras are wider than tall, and lesion edges gain from every pixel.
-DESIGN = ModelConfig("upkan", settings={"size": (320, 256), "resize": "supersample"}, tile_scale=0)
+_INPUT = {"size": (320, 256), "resize": "supersample"}
+# Photos of leaves score far below the learned boundary of 0, and a few scenes just below it.
+DESIGN = ModelConfig("upkan", settings=_INPUT | {"unfamiliar_above": -2.0}, tile_scale=0)
 CROPS = ("bean", "blackgram", "plantvillage")
 _SHARES = {
     # In the teacher's batches, and in the student's.
-    "coffee": (9, 22),
-    "potato": (13, 21),
+    "coffee": (9, 28),
+    "potato": (13, 26),
     "plantdoc": (17, 17),
     "bean healthy": (8, 4.5),
     "blackgram healthy": (6, 4),
@@ -33,7 +35,7 @@ _SHARES = {
     "blackgram diseased": (10, 5),
     "plantvillage diseased": (8, 3),
     "canopy": (7, 4),
-    "scenes": (6, 5),
+    "scenes": (6, 6.5),
 }
 
 
@@ -92,7 +94,7 @@ def student_sources(photos: dict[str, Source], spec: ImageSpec) -> list[Source]:
         made.pasted(plain, grounds, narrow=False, share=4),
         narrow,
         made.close_ups([*masked, *healthy, *diseased, infected, narrow], share=4),
-        made.synthetic_leaves(share=1),
+        made.synthetic_leaves(share=3),
     ]
 
 

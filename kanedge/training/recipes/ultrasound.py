@@ -5,7 +5,9 @@ from functools import partial
 from itertools import permutations
 from pathlib import Path
 
+import numpy as np
 from numpy.random import Generator
+from scipy import stats
 
 from kanedge.arrays import Mask, Rgb, Size, subsample
 from kanedge.compiler.validation.gate import Limits
@@ -71,7 +73,9 @@ def left_out_hospitals(sets: list[Dataset], out: Path, schedule: Schedule) -> fl
         for own, other in permutations(sets)
     ]
     say(f"Between hospitals, the interval lacks {' and '.join(f'{x:.3f}' for x in lacking)}")
-    return max(lacking)
+    # So few hospitals give only a rough spread, and Student's t allows for that.
+    widening = stats.t.ppf(0.95, len(lacking)) / stats.norm.ppf(0.95)
+    return round(float(widening * np.sqrt(np.mean(np.square(lacking)))), 3)
 
 
 def pruned(
@@ -113,7 +117,7 @@ def finder_task(data: Path, start: Checkpoint | None, seed: int) -> TrainingTask
     ]
     others = [
         replace(
-            in_parts(folder_frames(other_photos(data), model.spec), 0.12), share=12, diseased=None
+            in_parts(folder_frames(other_photos(data), model.spec), 0.12), share=25, diseased=None
         ),
         outliers(model.spec, [], share=1),
     ]

@@ -13,9 +13,11 @@ from kanedge.cart.live.session import LiveSession
 from kanedge.cart.patients import Patient
 from kanedge.errors import InputError
 from kanedge.io.resize import part
+from kanedge.tasks.images.resize import as_grey
 from kanedge.tools.demo.scanner import SyntheticScanner
 from kanedge.web.prompts import Edit
 from tests.cart.carts import boxed
+from tests.samples import leaf_photo
 from tests.waiting import until
 
 
@@ -151,13 +153,14 @@ def test_with_no_operator_the_detector_proposes_until_it_declines_or_is_overrule
 def test_an_unfamiliar_scan_gets_no_automatic_outline_and_a_drawn_one_is_marked(
     bench, detector, scanner
 ):
-    tinted = scanner.screen(0)
-    part(tinted, scanner.area)[..., 2] //= 4
+    screen = scanner.screen(0)
+    scan = part(screen, scanner.area)
+    scan[:] = as_grey(cv2.resize(leaf_photo()[0], scan.shape[1::-1]))
     detector.box = scanner.box(0)
-    view = bench.show(tinted)
+    view = bench.show(screen)
     assert view.examination is None
     bench.session.edit(view.id, boxed(scanner.box(0)))
-    assert "unfamiliar" in bench.show(tinted).examination.marks
+    assert "unfamiliar" in bench.show(screen).examination.marks
 
 
 def test_new_geometry_drops_the_box(bench):
