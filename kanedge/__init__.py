@@ -13,7 +13,7 @@ if TYPE_CHECKING:
     from kanedge.loading import load
     from kanedge.tools.bench.benchmark import benchmark
 
-__version__ = "0.3.0"
+__version__ = "0.4.0"
 __all__ = ["CheckFailed", "InputError", "KanedgeError", "benchmark", "export", "load"]
 
 offline.turn_off_telemetry()

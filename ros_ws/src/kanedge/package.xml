@@ -1,7 +1,7 @@
 <?xml version="1.0"?>
 <package format="3">
   <name>kanedge</name>
-  <version>0.3.0</version>
+  <version>0.4.0</version>
   <description>Segments a robot's camera frames and records disease severity for a field survey.</description>
   <maintainer email="maintainers@example.org">kanedge maintainers</maintainer>
   <license>Apache-2.0</license>

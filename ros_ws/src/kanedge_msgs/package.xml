@@ -1,7 +1,7 @@
 <?xml version="1.0"?>
 <package format="3">
   <name>kanedge_msgs</name>
-  <version>0.3.0</version>
+  <version>0.4.0</version>
   <description>The messages of kanedge's field_inspect node.</description>
   <maintainer email="maintainers@example.org">kanedge maintainers</maintainer>
   <license>Apache-2.0</license>
