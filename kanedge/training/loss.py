@@ -17,6 +17,7 @@ _DICE_SMOOTHING = 1e-3  # of one image's pixels
 _LEAST_LESION = 0.002  # of an image
 _WHOLE_IMAGE = 0.2  # The weight of what is known of a whole image, beside its mask.
 _REFERENCE = 8.0  # The weight of a reference network's opinion.
+_DRIFT, _RULED_OUT = 1.2, 6.0  # See `_drift`: its weight, and a margin in logits.
 _SURE = 0.95  # With none, a network learns from its own labels where it is this sure.
 
 
@@ -107,6 +108,18 @@ def _divergence(logits: Tensor, wanted: Tensor, allowed: Tensor) -> Tensor:
     return (wanted.exp() * (wanted - logits)).sum(1)
 
 
+def _drift(logits: Tensor, wanted: Tensor, allowed: Tensor) -> Tensor:
+    """From `wanted` log odds, once the classes that a label rules out are made unlikely in them.
+
+    A divergence is blind to odds that are already long. Those would go on lengthening on every
+    healthy leaf, and take faint real lesions with them.
+    """
+    allowed = F.interpolate(allowed, logits.shape[2:], mode="nearest-exact") > 0
+    best = wanted.masked_fill(~allowed, -1e4).amax(1, keepdim=True)
+    wanted = wanted.where(allowed, wanted.minimum(best - _RULED_OUT))
+    return F.smooth_l1_loss(logits.log_softmax(1), wanted.log_softmax(1))
+
+
 class Segmenting(nn.Module):
     """The objective of a model that segments: its masks, and what is known of whole images.
 
@@ -116,7 +129,7 @@ class Segmenting(nn.Module):
         reference: A network whose present opinion is kept wherever the labels leave room.
         lesion: The indices of the classes that a healthy image lacks.
         scores_familiarity: Whether the network's last plane is an out-of-distribution score.
-        frozen_statistics: Keep the running statistics of batch normalization as they are.
+        conservative: Keep the statistics of batch normalization, and the reference's very logits.
     """
 
     known: Tensor
@@ -130,14 +143,14 @@ class Segmenting(nn.Module):
         reference: nn.Module | None = None,
         lesion: Sequence[int] = (),
         scores_familiarity: bool = False,
-        frozen_statistics: bool = False,
+        conservative: bool = False,
     ) -> None:
         super().__init__()
         weights = class_weights(sources, needs_foreground=reference is None)
         self.loss = SegmentationLoss(sources, weights if weighs_classes else weights**0)
         self.reference = None if reference is None else copy.deepcopy(reference).eval()
         self._lesion, self._scores_familiarity = list(lesion), scores_familiarity
-        self._frozen_statistics = frozen_statistics
+        self._conservative = conservative
         known = np.array([(source.diseased, source.familiar) for source in sources], np.float32)
         known[:, 1] = 1 - known[:, 1]
         self.register_buffer("known", torch.from_numpy(known))
@@ -145,7 +158,7 @@ class Segmenting(nn.Module):
         self.register_buffer("self_taught", torch.tensor(unlabelled))
 
     def forward(self, network: nn.Module, inputs: Tensor, codes: Tensor, sources: Tensor) -> Tensor:
-        if self._frozen_statistics:
+        if self._conservative:
             for layer in network.modules():
                 if isinstance(layer, nn.BatchNorm2d):
                     layer.eval()
@@ -157,6 +170,8 @@ class Segmenting(nn.Module):
             with torch.no_grad():
                 opinion = in_mixed_precision(self.reference, inputs)
             loss = loss + _REFERENCE * _divergence(logits, opinion[:, :classes], allowed).mean()
+            if self._conservative:
+                loss = loss + _DRIFT * _drift(logits, opinion[:, :classes], allowed)
             unfamiliar = unfamiliar.where(
                 unfamiliar.isfinite(), _ood_score(opinion)[:, 0].sigmoid()
             )

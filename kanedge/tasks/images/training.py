@@ -157,7 +157,7 @@ def _fine_tuning(
         data,
         sources,
         reference=start.network if holds else None,
-        frozen_statistics=bool(rehearsed) and not relearns,
+        conservative=bool(rehearsed) and not relearns,
     )
     return replace(
         task,
