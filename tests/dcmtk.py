@@ -55,16 +55,8 @@ def errors(path):
     return [line for line in lines if "Error" in line or "Abort" in line]
 
 
-class Server:
-    def __init__(self, name, *options):
-        self.port, self._process = free_port(), None
-        self.address = f"PACS@127.0.0.1:{self.port}"
-        self._command = [BIN / name, *map(str, options), str(self.port)]
-
-    def start(self):
-        quiet = {"stdout": subprocess.DEVNULL, "stderr": subprocess.DEVNULL}
-        self._process = subprocess.Popen(self._command, env={"TCP_NODELAY": "1"}, **quiet)
-        until(lambda: answers(self.port))
+class Running:
+    """A server in a process of its own. A subclass's `start` sets `_process`."""
 
     def kill(self):
         if self._process:
@@ -77,6 +69,18 @@ class Server:
 
     def __exit__(self, *_):
         self.kill()
+
+
+class Server(Running):
+    def __init__(self, name, *options):
+        self.port, self._process = free_port(), None
+        self.address = f"PACS@127.0.0.1:{self.port}"
+        self._command = [BIN / name, *map(str, options), str(self.port)]
+
+    def start(self):
+        quiet = {"stdout": subprocess.DEVNULL, "stderr": subprocess.DEVNULL}
+        self._process = subprocess.Popen(self._command, env={"TCP_NODELAY": "1"}, **quiet)
+        until(lambda: answers(self.port))
 
 
 class Pacs(Server):

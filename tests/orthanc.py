@@ -41,7 +41,7 @@ def loopback_only():
             assert not moved or libc.setns(home.fileno(), _NEW_NETWORK) == 0
 
 
-class Orthanc:
+class Orthanc(dcmtk.Running):
     """It knows the cart at `cart_port`, and reports its commitments there."""
 
     def __init__(self, folder, cart_port):
@@ -77,18 +77,6 @@ class Orthanc:
             self._process = subprocess.Popen(command, stderr=log, env={"TCP_NODELAY": "1"})
         until(lambda: dcmtk.answers(self._http) or self._process.poll() is not None)
         assert self._process.poll() is None, (self.folder / "log").read_text()
-
-    def kill(self):
-        if self._process:
-            self._process.kill()
-            self._process.wait()
-
-    def __enter__(self):
-        self.start()
-        return self
-
-    def __exit__(self, *_):
-        self.kill()
 
     def ask(self, line, body=None):
         login = {"Authorization": http_client.basic(USER, PASSWORD)}

@@ -103,7 +103,6 @@ def _binary_loss(logits: Tensor, truth: Tensor) -> Tensor:
 
 def _divergence(logits: Tensor, wanted: Tensor, allowed: Tensor) -> Tensor:
     """(N, h, w): from `wanted` logits among the allowed classes, wherever a label leaves room."""
-    allowed = F.interpolate(allowed, logits.shape[2:], mode="nearest-exact") > 0
     wanted, logits = (x.masked_fill(~allowed, -1e4).log_softmax(1) for x in (wanted, logits))
     return (wanted.exp() * (wanted - logits)).sum(1)
 
@@ -114,7 +113,6 @@ def _drift(logits: Tensor, wanted: Tensor, allowed: Tensor) -> Tensor:
     A divergence is blind to odds that are already long. Those would go on lengthening on every
     healthy leaf, and take faint real lesions with them.
     """
-    allowed = F.interpolate(allowed, logits.shape[2:], mode="nearest-exact") > 0
     best = wanted.masked_fill(~allowed, -1e4).amax(1, keepdim=True)
     wanted = wanted.where(allowed, wanted.minimum(best - _RULED_OUT))
     return F.smooth_l1_loss(logits.log_softmax(1), wanted.log_softmax(1))
@@ -169,9 +167,11 @@ class Segmenting(nn.Module):
         if self.reference is not None:
             with torch.no_grad():
                 opinion = in_mixed_precision(self.reference, inputs)
-            loss = loss + _REFERENCE * _divergence(logits, opinion[:, :classes], allowed).mean()
+            wanted = opinion[:, :classes]
+            possible = F.interpolate(allowed, logits.shape[2:], mode="nearest-exact") > 0
+            loss = loss + _REFERENCE * _divergence(logits, wanted, possible).mean()
             if self._conservative:
-                loss = loss + _DRIFT * _drift(logits, opinion[:, :classes], allowed)
+                loss = loss + _DRIFT * _drift(logits, wanted, possible)
             unfamiliar = unfamiliar.where(
                 unfamiliar.isfinite(), _ood_score(opinion)[:, 0].sigmoid()
             )
