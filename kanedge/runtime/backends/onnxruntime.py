@@ -9,6 +9,7 @@ import onnxruntime
 
 from kanedge.arrays import Array, Mask, Rgb
 from kanedge.runtime.backends.base import Backend
+from kanedge.runtime.forks import FORK_GUARD
 from kanedge.runtime.pixels import with_alpha
 
 
@@ -32,10 +33,13 @@ class OnnxRuntimeBackend(Backend):
     name = "onnxruntime"
 
     def __init__(self, graph: bytes, threads: int, fuse_qdq: bool = True) -> None:
-        self._session = session(graph, threads, fuse_qdq)
+        with FORK_GUARD:
+            self._session = session(graph, threads, fuse_qdq)
+            FORK_GUARD.keep_in_child(self._session)
 
     def segment(self, pixels: Rgb) -> tuple[Array, Mask | None]:
-        logits, *mask = self._session.run(None, {"pixels": with_alpha(pixels)[None]})
+        with FORK_GUARD:
+            logits, *mask = self._session.run(None, {"pixels": with_alpha(pixels)[None]})
         return logits[0], mask[0][0] if mask else None
 
     def logits(self, pixels: Rgb) -> Array:

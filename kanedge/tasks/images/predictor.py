@@ -9,6 +9,7 @@ from kanedge.errors import InputError
 from kanedge.io.photos import Photo
 from kanedge.metrics.severity import leaf_pct, severity_pct
 from kanedge.runtime.backends.base import Backend
+from kanedge.runtime.forks import FORK_GUARD
 from kanedge.runtime.masks import class_mask
 from kanedge.tasks.images.quality import split_score
 from kanedge.tasks.images.resize import network_input
@@ -27,6 +28,7 @@ class ImagePredictor:
     def classes(self) -> list[str]:
         return list(self.spec.classes)
 
+    @FORK_GUARD
     def predict(self, rgb: Rgb, box: Boxes = None, clicks: Sequence[Click] | None = None) -> Result:
         """Segment and measure an upright uint8 (H, W, 3) RGB frame, or a grey (H, W) one.
 

@@ -1,7 +1,6 @@
 """One frame's prediction. Whatever costs time is worked out when first asked for."""
 
 from dataclasses import dataclass
-from functools import cached_property
 from typing import TYPE_CHECKING
 
 import cv2
@@ -11,6 +10,7 @@ from kanedge.arrays import Array, Mask, Rgb, Size
 from kanedge.io.resize import part
 from kanedge.metrics import severity
 from kanedge.metrics.components import Components
+from kanedge.runtime.forks import FORK_GUARD, lazy
 from kanedge.runtime.masks import class_mask
 from kanedge.tasks.images.quality import marks
 from kanedge.tasks.images.spec import ImageSpec
@@ -45,6 +45,7 @@ class Result:
     lesion_cm2: float | None = None
     """Areas as seen from the camera, where its distance is known."""
 
+    @FORK_GUARD
     def mask_at(self, size: Size) -> Mask:
         if size == self.network_mask.shape[::-1]:
             return self.network_mask
@@ -52,12 +53,12 @@ class Result:
             return cv2.resize(self.network_mask, size, interpolation=cv2.INTER_NEAREST_EXACT)
         return class_mask(self.logits, size)
 
-    @cached_property
+    @lazy
     def mask(self) -> Mask:
         """uint8 (H, W) at the image's own size: indices into the model's classes."""
         return self.mask_at(self.size)
 
-    @cached_property
+    @lazy
     def uncertainty(self) -> Array | None:
         """float32 (H, W): the probability's standard deviation, from a prompted model."""
         if not self.findings:
@@ -68,7 +69,7 @@ class Result:
             np.maximum(seen, finding.window_moments[1], out=seen)
         return spread
 
-    @cached_property
+    @lazy
     def quality(self) -> tuple[str, ...]:
         """Any of blurred, underexposed, overexposed and unfamiliar. Empty if it gave a reason."""
         if self.reason:
@@ -85,14 +86,14 @@ class Result:
     def grade(self) -> str | None:
         return None if self.severity_pct is None else severity.grade(self.severity_pct, self.spec)
 
-    @cached_property
+    @lazy
     def severity_by_class(self) -> dict[str, float]:
         """Each lesion class's part of `severity_pct`. Empty where that is None."""
         if self.severity_pct is None:
             return {}
         return severity.severity_by_class(self.network_mask, self.spec)
 
-    @cached_property
+    @lazy
     def _lesions(self) -> Components:
         return severity.lesions(self.network_mask, self.spec)
 
@@ -100,7 +101,7 @@ class Result:
     def lesion_count(self) -> int | None:
         return None if self.severity_pct is None else self._lesions.count
 
-    @cached_property
+    @lazy
     def leaves(self) -> tuple[severity.Leaf, ...]:
         if self.severity_pct is None or not self.spec.host:
             return ()

@@ -2,13 +2,13 @@
 
 import math
 from dataclasses import dataclass
-from functools import cached_property
 
 import cv2
 import numpy as np
 
 from kanedge.arrays import Array, Box, Size
 from kanedge.io.resize import part
+from kanedge.runtime.forks import lazy
 from kanedge.tasks.prompted.moments import sigmoid, sigmoid_moments
 from kanedge.tasks.prompted.prompts import Prompt, window
 from kanedge.tasks.prompted.spec import PromptedSpec
@@ -43,7 +43,7 @@ class Finding:
         """As it was used: corrected, and stretched to hold the clicks inside the lesion."""
         return self.prompt.box
 
-    @cached_property
+    @lazy
     def window(self) -> Box:
         return window(self.prompt, self.size, self.spec)
 
@@ -51,7 +51,7 @@ class Finding:
         x0, y0, x1, y1 = self.window
         return cv2.resize(plane, (x1 - x0, y1 - y0))
 
-    @cached_property
+    @lazy
     def window_mask(self) -> Array:
         """bool: the patch with most pixels in the box, and any that were clicked."""
         (left, top), (x0, y0, x1, y1) = self.window[:2], self.box
@@ -69,7 +69,7 @@ class Finding:
         kept[0] = False
         return kept[patches]
 
-    @cached_property
+    @lazy
     def window_moments(self) -> tuple[Array, Array]:
         """The probability's mean and its standard deviation."""
         logits = self.outputs[1] - self.outputs[0]
@@ -78,18 +78,18 @@ class Finding:
         mean, spread = sigmoid_moments(cv2.resize(logits, fine), cv2.resize(deviation, fine))
         return self._over_window(mean), self._over_window(spread)
 
-    @cached_property
+    @lazy
     def mask(self) -> Array:
         """bool (H, W) over the whole image."""
         mask = np.zeros(self.size[::-1], bool)
         part(mask, self.window)[:] = self.window_mask
         return mask
 
-    @cached_property
+    @lazy
     def area_px(self) -> int:
         return int(np.count_nonzero(self.window_mask))
 
-    @cached_property
+    @lazy
     def _reach(self) -> float | None:
         fit = self.spec.prompting.interval
         return fit.reach(*area_doubts(self.outputs)) if fit and self.area_px else None
@@ -105,7 +105,7 @@ class Finding:
         )
         return self.area_px / times, min(self.area_px * times, self.size[0] * self.size[1])
 
-    @cached_property
+    @lazy
     def check(self) -> bool:
         """Check this one: its interval is unusually wide or unknown, or it outgrows its window."""
         fit, mask = self.spec.prompting.interval, self.window_mask
