@@ -69,16 +69,18 @@ class CompactUPKAN(_UShape):
         grid_size: int = 10,
         fine_grid_size: int = 15,
         splines: bool = True,
+        inner_widths: Sequence[int] = mobile_encoder.INNER_WIDTHS,
+        decoder_width: int = 48,
     ) -> None:
         style = BlockStyle(kan_layers, grid_size, fine_grid_size, splines, layer_norm=False)
         quarter, eighth, sixteenth = mobile_encoder.WIDTHS
-        down = list(mobile_encoder.mobile_stages(bottlenecks))
+        down = list(mobile_encoder.mobile_stages(bottlenecks, inner_widths))
         down += [PKAN(a, b, 3, style) for a, b in pairwise([sixteenth, *kan_widths])]
         up: list[nn.Module] = [DKAN(a, b, b, style) for a, b in pairwise(kan_widths[::-1])]
         up += [
             DKAN(kan_widths[0], sixteenth, kan_widths[0], style),
-            ConvUp(kan_widths[0], eighth, 48),
-            ConvUp(48, quarter, 32),
+            ConvUp(kan_widths[0], eighth, decoder_width),
+            ConvUp(decoder_width, quarter, 32),
         ]
         head = nn.Sequential(nn.Conv2d(32, 4 * classes, 1), nn.PixelShuffle(2))
         super().__init__(down, up, head)

@@ -4,8 +4,10 @@ import cv2
 import numpy as np
 from numpy.random import Generator
 
-from kanedge.arrays import Mask, Rgb, Size
+from kanedge.arrays import Array, Mask, Rgb, Size
 from kanedge.io.resize import squash
+
+_ROTATIONS = (cv2.ROTATE_90_COUNTERCLOCKWISE, cv2.ROTATE_180, cv2.ROTATE_90_CLOCKWISE)
 
 
 def squash_labels(labels: Mask, size: Size) -> Mask:
@@ -29,9 +31,16 @@ def warp(
     )
 
 
+def turned(image: Array, turns: int, flipped: bool) -> Array:
+    """After quarter turns anticlockwise. NumPy would copy a colour image a byte at a time."""
+    if turns:
+        image = cv2.rotate(image, _ROTATIONS[turns - 1])
+    return cv2.flip(image, 0) if flipped else image
+
+
 def repose(rgb: Rgb, labels: Mask, size: Size, rng: Generator) -> tuple[Rgb, Mask]:
     turns, step = int(rng.integers(4)), rng.choice([1, -1])
-    rgb, labels = (np.ascontiguousarray(np.rot90(a, turns)[::step]) for a in (rgb, labels))
+    rgb, labels = (turned(image, turns, flipped=step < 0) for image in (rgb, labels))
     # Warping softens detail, so many images go through just as they will on the device.
     if rng.random() < 0.55:
         return squash(rgb, size), squash_labels(labels, size)
