@@ -26,6 +26,7 @@ from kanedge.cart.spool import Spool
 from tests import dcmtk, orthanc
 from tests.cart.processes import CartProcess, Scanner, archive
 from tests.disks import small_disk
+from tests.ports import free_port
 from tests.scanner import SECRETS, source_of
 from tests.waiting import until
 
@@ -89,7 +90,7 @@ def chaos(folder: Path, rounds: int) -> dict[str, float]:
     """In each round some of the three fail, and come back, in any order and at any moment."""
     rng, faults, lost = random.Random(0), Counter(), 0
     with orthanc.loopback_only(), small_disk(folder / "disk") as disk:
-        pacs = orthanc.Orthanc(folder / "orthanc", port := dcmtk.free_port())
+        pacs = orthanc.Orthanc(folder / "orthanc", port := free_port())
         cart, scanner = CartProcess(folder, pacs.address, port, disk), Scanner(folder, port)
         breaking = {"cart": cart.kill, "PACS": pacs.kill, "disk": disk.fill}
         mending = {"cart": cart.start, "PACS": pacs.start, "disk": disk.free}

@@ -9,6 +9,7 @@ import numpy as np
 from PIL import Image
 from pydicom import dcmread
 
+from tests.ports import free_port
 from tests.waiting import until
 
 BIN = Path("/usr/bin")  # pynetdicom puts scripts of the same names on the path.
@@ -21,12 +22,6 @@ def tool(name, *arguments):
     return subprocess.run(
         command, capture_output=True, text=True, errors="replace", env=environment
     )
-
-
-def free_port():
-    with socket.socket() as probe:
-        probe.bind(("127.0.0.1", 0))
-        return probe.getsockname()[1]
 
 
 def answers(port):

@@ -13,6 +13,7 @@ from pathlib import Path
 from pydicom import dcmread
 
 from tests import dcmtk, http_client
+from tests.ports import free_port
 from tests.waiting import until
 
 PROGRAM = Path("/usr/sbin/Orthanc")
@@ -46,7 +47,7 @@ class Orthanc(dcmtk.Running):
 
     def __init__(self, folder, cart_port):
         self.folder, self._process = Path(folder).resolve(), None
-        self.port, self._http = dcmtk.free_port(), dcmtk.free_port()
+        self.port, self._http = free_port(), free_port()
         self.address = f"PACS@127.0.0.1:{self.port}"
         self.url = f"http://{USER}@127.0.0.1:{self._http}/dicom-web"
         self.worklists = self.folder / "worklists"

@@ -16,6 +16,7 @@ from kanedge.io.queue import Item
 from tests import dcmtk, scanner
 from tests.http_client import ask
 from tests.mosquitto import Mosquitto
+from tests.ports import free_port
 from tests.ros.ros_process import Ros
 from tests.waiting import until
 
@@ -78,7 +79,7 @@ def _(count: int) -> Cost:
 
 @job("cart", 5, "images", needs="cart dcmtk")
 def _(count: int) -> Cost:
-    rgb, port = scanner.drawn_scan(size=(800, 600))[0], dcmtk.free_port()
+    rgb, port = scanner.drawn_scan(size=(800, 600))[0], free_port()
     images = (scanner.image(rgb, "RGB", BodyPartExamined="BREAST") for _ in range(count))
     paths = [scanner.written(image, f"sent/{n}.dcm") for n, image in enumerate(images)]
     with dcmtk.Pacs(f"pacs-{count}") as pacs:

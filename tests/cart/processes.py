@@ -9,6 +9,7 @@ from pynetdicom import AE
 
 from kanedge.cart.peers import Peer
 from tests import dcmtk
+from tests.ports import free_port
 from tests.scanner import PATIENT, drawn_scan, image, written
 from tests.waiting import until
 
@@ -17,7 +18,7 @@ class CartProcess:
     """`kanedge cart --auto-send`. It always ends in a kill, and may be started again."""
 
     def __init__(self, folder, pacs, port=None, disk=None):
-        self.port, self.log = port or dcmtk.free_port(), folder / "log"
+        self.port, self.log = port or free_port(), folder / "log"
         self.spool = (disk.folder if disk else folder) / "spool"
         options = "--dicom-port", self.port, "--pacs", pacs, "--spool-dir", self.spool
         fixed = ["-B", "-m", "kanedge", "cart", "--auto-send", "--breast-only", "--page-port", "0"]

@@ -12,6 +12,7 @@ from tests import dcmtk
 from tests.cart.carts import holds_a_patient
 from tests.disks import small_disk
 from tests.http_client import ask
+from tests.ports import free_port
 from tests.samples import need
 from tests.scanner import image, source_of, written
 from tests.waiting import until
@@ -40,7 +41,7 @@ def running(disk, *options):
 
 
 def test_a_spool_that_has_filled_its_disk_restarts_and_drains(disk):
-    port, pacs, acknowledged = dcmtk.free_port(), dcmtk.Pacs("pacs"), []
+    port, pacs, acknowledged = free_port(), dcmtk.Pacs("pacs"), []
     options = "--dicom-port", port, "--pacs", pacs.address, "--auto-send"
     with running(disk, *options) as health:
         while dcmtk.storescu(port, written(one := image(), "a")) == [0]:

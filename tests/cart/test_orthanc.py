@@ -7,11 +7,12 @@ import pytest
 
 from kanedge.cart import commitment
 from kanedge.errors import InputError
-from tests import dcmtk, orthanc
+from tests import orthanc
 from tests.cart.carts import BOX, RGB, examined, file_a_frame, holds_a_patient
 from tests.cart.schedule import write_steps
 from tests.dcmtk import storescu
 from tests.orthanc import Orthanc
+from tests.ports import free_port
 from tests.samples import need
 from tests.scanner import PATIENT, image, source_of, written
 from tests.waiting import until
@@ -24,7 +25,7 @@ def port():
     """The cart's."""
     need(orthanc.INSTALLED, "Orthanc and its DICOMweb plug-in")
     with orthanc.loopback_only():
-        yield dcmtk.free_port()
+        yield free_port()
 
 
 @pytest.fixture

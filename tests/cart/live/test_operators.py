@@ -12,8 +12,9 @@ from kanedge.cart.live.frames import RawFrame
 from kanedge.cart.live.serving import LiveSettings, live_half
 from tests.browser import TABLET, drag, on_screen, overflows, press, visiting
 from tests.cart.carts import BOX, RGB, SIZE, examined, file_a_frame, take_queued
-from tests.dcmtk import free_port, storescu
+from tests.dcmtk import storescu
 from tests.http_client import ask
+from tests.ports import free_port
 from tests.scanner import image, region, written
 from tests.waiting import until
 

@@ -21,6 +21,7 @@ from tests.cart.carts import reported
 from tests.cart.schedule import scheduled
 from tests.http_client import ask
 from tests.mjpeg import NetworkCamera
+from tests.ports import free_port
 from tests.scanner import PATIENT, SECRETS, drawn_scan, image, jpeg_loop, written
 from tests.waiting import until
 
@@ -156,7 +157,7 @@ def test_on_a_phone_a_typed_patient_stays_text_and_the_next_starts_afresh(browse
 
 
 def test_received_images_are_reviewed_corrected_accepted_and_rejected(browser, pacs):
-    port, (rgb, _, box) = dcmtk.free_port(), drawn_scan()
+    port, (rgb, _, box) = free_port(), drawn_scan()
     with (
         running("--dicom-port", port, "--pacs", pacs.address) as (url, _),
         visiting(browser, url, DESKTOP) as page,
