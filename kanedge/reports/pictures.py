@@ -9,7 +9,7 @@ import simplejpeg
 from kanedge.arrays import Mask, Rgb, Size
 from kanedge.io.resize import squash
 from kanedge.metrics.segmentation import IGNORE
-from kanedge.tasks.images.overlay import HOST_COLOUR, overlay, palette
+from kanedge.tasks.images.overlay import overlay
 from kanedge.tasks.images.spec import ImageSpec
 
 SIDE = 360
@@ -42,12 +42,3 @@ def thumbnail(rgb: Rgb, mask: Mask, spec: ImageSpec) -> str:
     picture, small = np.array(squash(rgb, size)), _resized(mask, size, spec)
     picture[small == IGNORE] = 128
     return data_uri(overlay(picture, np.where(small == IGNORE, np.uint8(0), small), spec))
-
-
-def legend(spec: ImageSpec) -> dict[str, str]:
-    """Each class's colour in a thumbnail."""
-    colours = np.reshape(palette(spec), (-1, 3)).tolist()
-    return {
-        name: "#{:02x}{:02x}{:02x}".format(*(HOST_COLOUR if name in spec.host else colour))
-        for name, colour in zip(spec.classes[1:], colours[1:], strict=True)
-    }

@@ -8,9 +8,10 @@ from kanedge.data.folders import PhotoFolders
 from kanedge.errors import InputError
 from kanedge.io.photos import read_photo
 from kanedge.reports import write_page
-from kanedge.reports.pictures import legend, thumbnail
+from kanedge.reports.pictures import thumbnail
 from kanedge.reports.tables import Table, table_row
 from kanedge.tasks.images.evaluation.folders import FolderScores, PhotoScore, score_photos, summed
+from kanedge.tasks.images.overlay import legend
 from kanedge.tasks.images.predictor import ImagePredictor
 from kanedge.tasks.interface import Summary
 

@@ -13,7 +13,7 @@ from kanedge.io.photos import read_photo
 from kanedge.metrics.segmentation import IGNORE
 from kanedge.metrics.severity import grade
 from kanedge.reports import write_page
-from kanedge.reports.pictures import SIDE, legend, thumbnail
+from kanedge.reports.pictures import SIDE, thumbnail
 from kanedge.reports.tables import Table
 from kanedge.tasks.images.dataset import Dataset, open_held_out, open_scored
 from kanedge.tasks.images.evaluation.cases import CaseReader
@@ -21,6 +21,7 @@ from kanedge.tasks.images.evaluation.match import ClassMatch
 from kanedge.tasks.images.evaluation.study import Scored, Study, study
 from kanedge.tasks.images.evaluation.tables import score_tables
 from kanedge.tasks.images.folder_report import FolderReport
+from kanedge.tasks.images.overlay import legend
 from kanedge.tasks.images.predictor import ImagePredictor
 from kanedge.tasks.images.provenance import unseen
 from kanedge.tasks.interface import EvalRequest, Summary
