@@ -4,14 +4,21 @@ from dataclasses import dataclass
 
 import pytest
 import torch
-from hypothesis import settings
+from hypothesis import HealthCheck, settings
 
 import kanedge
 from kanedge.cli import main
 from tests.mosquitto import MOSQUITTO, Mosquitto
 from tests.samples import need, write_set
 
-settings.register_profile("quick", max_examples=25, derandomize=True, deadline=None, database=None)
+settings.register_profile(
+    "quick",
+    max_examples=25,
+    derandomize=True,
+    deadline=None,
+    database=None,
+    suppress_health_check=[HealthCheck.too_slow],  # It times a machine that may be busy.
+)
 settings.load_profile("quick")
 
 
