@@ -42,7 +42,7 @@ class ClassList:
 
 
 @dataclass(frozen=True)
-class Entry:
+class ClassLine:
     name: str
     number: int | None
     colour: Colour | None
@@ -53,7 +53,7 @@ def plain_names(count: int) -> tuple[str, ...]:
     return ("background", *(["target"] if count == 2 else [f"class{i}" for i in range(1, count)]))
 
 
-def _entry(text: str, indexed: bool) -> Entry:
+def _entry(text: str, indexed: bool) -> ClassLine:
     index = _INDEX.match(text) if indexed else None
     match = len(text) <= _LONGEST_LINE and _CLASS.fullmatch(text, index.end() if index else 0)
     if not match or (index and match["number"]):
@@ -63,7 +63,7 @@ def _entry(text: str, indexed: bool) -> Entry:
         raise ValueError("a colour's values are 0 to 255")
     name, number = re.sub(r"^'(.*)'$", r"\1", match["name"]), index[1] if index else match["number"]
     colour = (rgb[0], rgb[1], rgb[2]) if rgb else None
-    return Entry(label_name(name), int(number) if number else None, colour)
+    return ClassLine(label_name(name), int(number) if number else None, colour)
 
 
 def _colour_last(text: str) -> str:
@@ -71,7 +71,7 @@ def _colour_last(text: str) -> str:
     return re.sub(r"^(\d+)\s+(\d+)\s+(\d+)\s+(\D.*)", r"\4 = \1,\2,\3", text)
 
 
-def read_entries(path: Path) -> list[Entry]:
+def read_entries(path: Path) -> list[ClassLine]:
     """In the order of their numbers, if they have them. Every line must have the same form."""
     lines = [(n, _COMMENT_OR_QUOTE.sub("", line).strip()) for n, line in read_lines(path)]
     lines = [(number, _colour_last(text)) for number, text in lines if text]
@@ -104,12 +104,12 @@ def find_class_list(listing: Listing, deep: bool = True) -> ClassList | None:
     return read_class_list(path) if path else None
 
 
-def _background_first(path: Path, entries: list[Entry]) -> list[Entry]:
+def _background_first(path: Path, entries: list[ClassLine]) -> list[ClassLine]:
     if path.name.casefold() in _UNORDERED:
         entries = [replace(e, name="background") if e.name in _VOID else e for e in entries]
         colours, names = {entry.colour for entry in entries}, [entry.name for entry in entries]
         if "background" not in names and not colours & {None, (0, 0, 0)}:
-            entries.append(Entry("background", None, (0, 0, 0)))
+            entries.append(ClassLine("background", None, (0, 0, 0)))
         if "background" in names[1:] and colours == {None} and entries[0].number is None:
             entries = [replace(entry, number=line) for line, entry in enumerate(entries)]
     elif not any(entry.name == "background" and entry.number == 255 for entry in entries):

@@ -25,6 +25,7 @@ from kanedge.io.text_files import folded
 _LABEL_SUFFIXES = {".json", ".txt", ".yaml", ".yml", ".csv", ".tsv", ".xml"}
 FOREIGN_SUFFIXES = (".gif", ".jp2", ".jxl")
 """Of pictures that we cannot read."""
+_PHONES_OWN = (".heic", ".heif", ".hif", ".avif")
 _ALSO_PEOPLE = ("ann", "gt")
 _Key = tuple[str, ...]
 
@@ -42,7 +43,10 @@ class Listing:
             raise InputError(f"{folder}: no such folder")
         self.folder = folder
         self.files = list_files(folder, {*PHOTO_SUFFIXES, *_LABEL_SUFFIXES, *FOREIGN_SUFFIXES})
-        self.photos = self.ending(*PHOTO_SUFFIXES)
+        self.originals = self._converted()
+        """Few labelling tools open HEIC or AVIF, so the copy beside one has the label."""
+        skipped = set(self.originals)
+        self.photos = [path for path in self.ending(*PHOTO_SUFFIXES) if path not in skipped]
         self._siblings: dict[_Key, set[str]] = defaultdict(set)
         for parents in set(map(self._parents, self.files)):
             for depth, name in enumerate(parents):
@@ -53,6 +57,15 @@ class Listing:
 
     def ending(self, *suffixes: str) -> list[Path]:
         return [path for path in self.files if path.suffix.lower() in suffixes]
+
+    def _converted(self) -> list[Path]:
+        def bare(path: Path) -> str:
+            return folded(os.path.splitext(path)[0])
+
+        originals = {bare(path): path for path in self.ending(*_PHONES_OWN)}
+        twins = (path for path in self.ending(".jpg", ".jpeg", ".png") if bare(path) in originals)
+        copies = {bare(p) for p in twins if p.suffix.lower() != ".png" or not looks_like_mask(p)}
+        return [path for name, path in originals.items() if name in copies]
 
     def _parents(self, path: Path) -> _Key:
         depth = len(self.folder.parts)
@@ -155,6 +168,7 @@ class Listing:
             best = [path for path in paths if self.split_of(path) == split] or [
                 path for path in paths if not (split and self.split_of(path))
             ]
+            best = [path for path in best if path.is_relative_to(label.parent)] or best
             if len(best) > 1:
                 raise InputError(f"{label} names {written}, which may be {best[0]} or {best[1]}")
             if best:

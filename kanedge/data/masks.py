@@ -100,7 +100,8 @@ class MaskCoding:
         least = np.full_like(nearest, 255)
         colours = self.colours or ()
         for index, colour in zip(self.owners or range(len(colours)), colours, strict=True):
-            gap = cv2.transform(cv2.absdiff(picture, (*colour, 0)), np.full((1, 3), 1 / 3))  # type: ignore[call-overload]
+            # The mean difference, rounded up by the fourth weight, so that only a match gives 0.
+            gap = cv2.transform(cv2.absdiff(picture, (*colour, 0)), np.full((1, 4), 1 / 3))  # type: ignore[call-overload]
             np.copyto(nearest, np.uint8(index), where=gap < least)
             np.minimum(least, gap, out=least)
         return nearest

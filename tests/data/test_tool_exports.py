@@ -5,6 +5,7 @@ import json
 from itertools import groupby
 from pathlib import Path
 
+import cv2
 import numpy as np
 import pytest
 from hypothesis import given
@@ -94,6 +95,13 @@ def via_csv():
         csv.writer(file).writerows(
             [["filename", "region_shape_attributes", "region_attributes"], *rows]
         )
+
+
+def via_csv_from_a_spreadsheet():
+    via_csv()
+    rows = list(csv.reader((HERE / "via.csv").read_text().splitlines()))
+    with (HERE / "via.csv").open("w", newline="") as file:
+        csv.writer(file, delimiter=";").writerows([["Orchard"], *(row[::-1] for row in rows)])
 
 
 def via_3():
@@ -223,7 +231,7 @@ def camvid_with_codes():
     "export",
     [
         *(cvat_polygons, cvat_brush, cvat_with_two_backgrounds, studio_json, studio_min),
-        *(via_1, via_2_project, via_csv, via_3, cityscapes_from_cvat),
+        *(via_1, via_2_project, via_csv, via_csv_from_a_spreadsheet, via_3, cityscapes_from_cvat),
         *(named_folders, sibling_folders, numbered_folders, numbered_from_one, one_hot),
         *(camvid, camvid_from_cvat, camvid_with_a_table, camvid_with_codes),
     ],
@@ -240,6 +248,14 @@ def test_numbered_folders_need_no_class_list(export):
     (HERE / "classes.txt").unlink()
     classes, mask = only_mask()
     assert classes == ("background", "class1", "class2") and np.array_equal(mask, TRUTH)
+
+
+@pytest.mark.parametrize("ending", ["png", "jpg"])
+def test_a_class_folders_masks_may_have_soft_edges(ending):
+    photo()
+    for name, inside in (("leaf", TRUTH > 0), ("rust", TRUTH == 2)):
+        save(HERE / f"masks/{name}/a.{ending}", cv2.blur(inside.astype(np.uint8) * 255, (3, 3)))
+    assert np.mean(only_mask()[1] != TRUTH) < 0.005
 
 
 def test_a_lesion_that_covers_its_leaf_lies_on_top():
@@ -367,3 +383,101 @@ def test_a_sets_lists_outrank_images_elsewhere_in_its_folder(lists):
     write(HERE / lists, "a")
     assert np.array_equal(only_mask()[1], TRUTH == 2)
     assert "in folders that no list names" in open_dataset(HERE).notes[0]
+
+
+@pytest.mark.parametrize("label", ["masks/a.png", "labels/a.txt"])
+def test_an_unlisted_image_with_no_label_is_no_part_of_the_set(label):
+    photo(), photo("images/b.jpg", 1)
+    binary(label, TRUTH > 0) if "png" in label else write(HERE / label, "0 .1 .1 .5 .1 .5 .5")
+    write(HERE / "train.txt", "./images/a.jpg")
+    assert only_mask()[1].any()
+    assert "in no list: set/images/b.jpg" in open_dataset(HERE).notes[-1]
+
+
+@pytest.mark.parametrize(
+    ("name", "uploaded"),
+    [
+        ("leaf (1).jpg", "8a1b2c3d-leaf_1.jpg"),
+        ("IMG_7 copy.jpg", "8a1b2c3d-IMG_7_copy.jpg"),
+        ("2024-05-01.jpg", "8a1b2c3d-2024-05-01.jpg"),
+        ("a.jpg", "8a1b2c3d-0000-4000-8000-123456789abc-a.jpg"),
+    ],
+)
+def test_a_photo_is_found_under_the_name_that_label_studio_gave_its_upload(name, uploaded):
+    photo(f"images/{name}")
+    write(HERE / "s.json", [task(f"/data/upload/3/{uploaded}", ("a", BRUSH))])
+    assert np.array_equal(only_mask()[1], TRUTH == 2)
+
+
+@pytest.mark.parametrize("export", [cvat_polygons, numbered_folders])
+def test_a_phones_original_gives_way_to_the_copy_that_was_labelled(export):
+    export(), photo("images/a.avif")
+    assert np.array_equal(only_mask()[1], TRUTH)
+    assert "copy: set/images/a.avif" in open_dataset(HERE).notes[-1]
+
+
+def test_one_project_exported_twice_is_one_set():
+    via_1(), via_csv()
+    assert np.array_equal(only_mask()[1], TRUTH)
+
+
+@pytest.mark.parametrize("tool", ["CVAT", "VIA", "Label Studio"])
+def test_an_image_with_two_different_labels_is_left_out(tool):
+    """The other may be an older export, or be of a namesake that is not in the folder."""
+    photo(), photo("images/b.jpg", 1)
+    if tool == "CVAT":
+        names = "north/a.jpg", "south/a.jpg", "b.jpg"
+        cvat(*((f'name="{n}"', cvat_polygon("rust", RUST) * ("s" in n)) for n in names))
+    elif tool == "VIA":
+        images = [("a.jpg", 8, []), ("a.jpg", 9, via_regions()), ("b.jpg", 9, [])]
+        write(HERE / "v.json", [{"filename": n, "size": s, "regions": r} for n, s, r in images])
+    else:
+        write(HERE / "old.json", [task("a.jpg")])
+        write(HERE / "today.json", [task("a.jpg", ("a", BRUSH)), task("b.jpg")])
+    dataset = open_dataset(HERE)
+    (fault,) = dataset.faults
+    assert [e.image.name for e in dataset.examples] == ["b.jpg"]
+    assert "a.jpg has two different labels" in fault.message
+
+
+def test_each_of_several_exports_labels_its_own_images():
+    for seed, job in enumerate(("job1", "job2")):
+        photo(f"{job}/images/frame_0.png", seed)
+        cvat(('name="frame_0"', cvat_polygon("rust", RUST)), name=f"{job}/annotations.xml")
+    dataset = open_dataset(HERE)
+    assert [e.image.parts[1] for e in dataset.examples] == ["job1", "job2"] and not dataset.faults
+
+
+@pytest.mark.parametrize(
+    "masks",
+    [
+        {"masks/batch1": TRUTH},
+        {"masks/rust": COLOURS[1 + (TRUTH == 2)]},
+        {"masks/index": TRUTH, "masks/colour": COLOURS[TRUTH]},
+        {"semantic": TRUTH, "semantic_rgb": COLOURS[TRUTH]},
+        {"masks/leaf": (TRUTH == 0) * 255, "masks/rust": (TRUTH != 2) * 255},
+    ],
+)
+def test_only_a_folder_of_white_on_black_is_taken_for_a_class(masks):
+    photo()
+    for folder, mask in masks.items():
+        save(HERE / folder / "a.png", mask.astype(np.uint8))
+    with pytest.raises(InputError, match=r"a\.png is not one shade on black"):
+        open_dataset(HERE)
+
+
+@pytest.mark.parametrize(
+    "masks", [{"batch1": TRUTH}, {"leaf": (TRUTH > 0) * (1 + (ROWS > 30)), "rust": TRUTH == 2}]
+)
+def test_a_class_list_says_whether_folders_or_values_are_the_classes(masks):
+    photo(), write(HERE / "classes.txt", "\n".join(NAMES))
+    for folder, mask in masks.items():
+        save(HERE / "masks" / folder / "a.png", mask.astype(np.uint8))
+    classes, mask = only_mask()
+    assert classes == NAMES and np.array_equal(mask, TRUTH)
+
+
+def test_listed_colours_may_be_one_level_apart():
+    photo(), save(HERE / "masks/a.png", np.dstack([0 * TRUTH, 0 * TRUTH, TRUTH]))
+    write(HERE / "labelmap.txt", "background:0,0,0::\nleaf:0,0,1::\nrust:0,0,2::")
+    assert np.array_equal(only_mask()[1], TRUTH)

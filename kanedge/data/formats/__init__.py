@@ -1,6 +1,10 @@
 """A reader per label format, and the choice between them."""
 
+from collections import defaultdict
+from contextlib import suppress
 from pathlib import Path
+
+import numpy as np
 
 from kanedge.data.example import Example, Fault, Labels, first_and_count
 from kanedge.data.formats import coco, cvat, label_studio, labelme, mask_files, via, voc_boxes, yolo
@@ -10,7 +14,9 @@ from kanedge.data.formats.split_lists import apply_splits
 from kanedge.data.formats.yolo_settings import find_settings
 from kanedge.data.listing import FOREIGN_SUFFIXES, Listing
 from kanedge.errors import InputError
+from kanedge.io.photos import open_image, upright_size
 from kanedge.io.text_files import read_json, read_start, read_xml
+from kanedge.runtime.spec import MAX_CLASSES
 
 
 def _read_json_files(listing: Listing, boxes: bool) -> list[Labels]:
@@ -22,7 +28,7 @@ def _read_json_files(listing: Listing, boxes: bool) -> list[Labels]:
         try:
             if path.suffix.lower() == ".csv":
                 blamed = [regions]
-                if via.CSV_COLUMN in read_start(path).partition("\n")[0]:
+                if via.CSV_COLUMN in read_start(path):
                     via.read(path, None, listing, regions)
             elif coco.is_coco(document := read_json(path)):
                 coco.read(path, document, listing, annotations, boxes)
@@ -57,16 +63,35 @@ def _read_xml_files(listing: Listing, boxes: bool) -> Labels:
     return reviewed(found, boxes)
 
 
+def _draw_alike(examples: list[Example]) -> bool:
+    """As one project does, saved in two forms."""
+    outlines = [example.outlines for example in examples if example.outlines]
+    names = dict.fromkeys(["background", *(name for own in outlines for name in own.names)])
+    indices = {name: min(index, MAX_CLASSES) for index, name in enumerate(names)}
+    with suppress(InputError), open_image(examples[0].image) as image:
+        first, *others = (own.draw(upright_size(image), indices) for own in outlines)
+        return all(np.array_equal(first, other) for other in others)
+    return False
+
+
 def _keep_one_label_each(found: Labels) -> None:
     """A file of all annotations gives way to the files of its splits, and train to val."""
-    kept: dict[Path, Example] = {}
-    rank = ("test", "val", "train", None)
-    for example in sorted(found.examples, key=lambda e: rank.index(e.split)):
-        first = kept.setdefault(example.image, example)
-        if first is not example and (example.split or not first.split):
-            message = f"{first.masks[0]} and {example.masks[0]} both label {example.image}"
-            found.faults.append(Fault("unpaired", example.masks[0], message, example.split))
-    found.examples = [example for example in found.examples if kept[example.image] is example]
+    rivals: dict[Path, list[Example]] = defaultdict(list)
+    for example in found.examples:
+        rivals[example.image].append(example)
+    found.examples, rank = [], ("test", "val", "train", None)
+    for image, examples in rivals.items():
+        first, *others = sorted(examples, key=lambda e: rank.index(e.split))
+        for other in (e for e in others if e.split not in (first.split, None)):
+            message = f"{first.masks[0]} and {other.masks[0]} both label {image}"
+            found.faults.append(Fault("unpaired", other.masks[0], message, other.split))
+        peers = [e for e in examples if e.split == first.split]
+        if len(peers) == 1 or _draw_alike(peers):
+            found.examples.append(first)
+        else:  # One may be out of date, or be that of another image of the same name.
+            files = " and ".join(dict.fromkeys(str(e.masks[0]) for e in peers))
+            message = f"{image} has two different labels, in {files}. Keep one."
+            found.faults.append(Fault("broken", image, message, first.split))
 
 
 def _report_unlabelled(found: Labels, listing: Listing) -> None:
@@ -130,6 +155,10 @@ def _detect_format(listing: Listing, boxes: bool) -> Labels:
 def find_examples(listing: Listing, boxes: bool = False) -> Labels:
     """The folder in the format that labels most of its images. `boxes` count as filled shapes."""
     found = _detect_format(listing, boxes)
+    if listing.originals:
+        found.notes.append(
+            f"Passed over for a JPEG or PNG copy: {first_and_count(listing.originals)}"
+        )
     if foreign := listing.ending(*FOREIGN_SUFFIXES):
         found.notes.append(f"Passed over until saved as PNG or JPEG: {first_and_count(foreign)}")
     return found

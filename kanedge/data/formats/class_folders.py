@@ -2,7 +2,7 @@
 
 import re
 from collections import defaultdict
-from collections.abc import Mapping
+from collections.abc import Collection, Mapping
 from contextlib import suppress
 from dataclasses import dataclass
 from pathlib import Path
@@ -17,14 +17,16 @@ from kanedge.data.formats.drawing import painted_over
 from kanedge.data.formats.shapes import as_input_error
 from kanedge.data.layout import role_named, split_named
 from kanedge.data.listing import Listing
-from kanedge.data.masks import MOST_INDICES, as_rgb, as_values
+from kanedge.data.mask_stats import SAME_COLOUR, MaskStats, MaskSummary, summarize_mask
+from kanedge.data.masks import MOST_INDICES, Colour, as_rgb, as_values
 from kanedge.errors import InputError
 from kanedge.io.photos import open_image
 from kanedge.io.text_files import folded
-from kanedge.runtime.spec import MAX_CLASSES
+from kanedge.runtime.spec import MAX_CLASSES, class_name
 
 FORMAT = "class folders"
 _UNDERNEATH = {"background": -2, "leaf": -1}  # A lesion may cover all of its leaf.
+_SAMPLED, _FEW_SHADES = 16, 8
 Files = dict[tuple[str, ...], list[Path]]
 """By their folders and stem, without what only tells an image from its mask."""
 ByClass = dict[tuple[str, ...], list[tuple[str, Path]]]
@@ -85,6 +87,55 @@ def _class_of(folder: str) -> str:
     return " ".join(w for w in words if not role_named(w) and not split_named(w)) or folder
 
 
+def _shades(summary: MaskSummary) -> Collection[Colour]:
+    """Of its regions. A mask that was once a JPEG has many that differ only by noise."""
+    filled, alone = summary.filled, MaskStats()
+    if filled and (len(filled) <= _FEW_SHADES or max(map(max, filled)) < MOST_INDICES):
+        return filled
+    alone.add(summary)
+    return alone.solid_colours()
+
+
+def _not_binary(found: ByClass) -> MaskSummary | None:
+    """From a sample: a mask of several shades but black, or one of a set drawn on white."""
+    paths, whole, summary = [path for own in found.values() for _, path in own], MaskStats(), None
+    # A fixed stride could meet the same folder every time.
+    for index in np.random.default_rng(0).permutation(len(paths))[:_SAMPLED]:
+        with suppress(InputError):
+            shades = _shades(summary := summarize_mask(paths[index]))
+            if len(shades) > 1 + any(max(shade) <= SAME_COLOUR for shade in shades):
+                return summary
+            whole.add(summary)
+    return summary if whole.on_white else None
+
+
+def are_batches(listing: Listing, found: ByClass) -> bool:
+    """Whether its folders only sort ordinary masks, whose values give their classes."""
+    folders = {name for own in found.values() for name, _ in own}
+    if folders == {"0"}:  # U-KAN's lone folder names no class.
+        return True
+    if any(len({name for name, _ in own}) > 1 for own in found.values()):
+        return False
+    if not (listed := find_class_list(listing, deep=False)):
+        return False
+    if all(folder.isdecimal() for folder in folders):
+        return _not_binary(found) is not None
+    return {class_name(folder) for folder in folders}.isdisjoint(listed.names)
+
+
+def _doubt(listing: Listing, found: ByClass) -> Fault | None:
+    """With a class list to vouch for the folders, small values only number a class's objects."""
+    if not (odd := _not_binary(found)):
+        return None
+    if max(odd.values or [MOST_INDICES]) < MOST_INDICES and find_class_list(listing):
+        return None
+    message = (
+        f"{odd.path} is not one shade on black, so its folder may not be its class. Keep one kind "
+        "of mask, and list the classes in classes.txt."
+    )
+    return Fault("broken", odd.path, message)
+
+
 def _is_background(folder: str, found: ByClass) -> bool:
     """Whether it marks just what the others do not, as the first plane of a one-hot mask does."""
     with suppress(InputError, ValueError):
@@ -112,6 +163,8 @@ def _numbered(folders: list[str], found: ByClass, listing: Listing) -> dict[str,
 
 
 def read(listing: Listing, images: Files, found: ByClass) -> Labels:
+    if doubt := _doubt(listing, found):
+        return Labels(FORMAT, faults=[doubt])
     folders, labels = sorted({name for own in found.values() for name, _ in own}), Labels(FORMAT)
     if len(folders) >= MAX_CLASSES:
         raise InputError(f"{listing.folder}: over {MAX_CLASSES - 1} folders of masks, a class each")

@@ -86,7 +86,7 @@ def painted_over(size: Size, layers: Iterable[tuple[int, int, Patch]]) -> Mask:
 
 
 @dataclass(frozen=True)
-class Drawing:
+class ImageShapes:
     path: Path
     image: str
     size: Size | None
@@ -149,13 +149,13 @@ def add_entries(found: Labels, path: Path, entries: Iterable[ImageEntry], listin
         except InputError as error:
             found.faults.append(Fault("broken", image, str(error), split))
         else:
-            drawing = Drawing(path, image.name, size, tuple(shapes))
+            drawing = ImageShapes(path, image.name, size, tuple(shapes))
             found.examples.append(Example(image, (path,), split, outlines=drawing))
 
 
 def reviewed(found: Labels, boxes: bool) -> Labels:
     """A set of nothing but boxes is no set of masks, unless `boxes` are what is wanted."""
-    drawings = {e.image: e.outlines for e in found.examples if isinstance(e.outlines, Drawing)}
+    drawings = {e.image: e.outlines for e in found.examples if isinstance(e.outlines, ImageShapes)}
     kinds = {shape.is_box for drawing in drawings.values() for shape in drawing.shapes}
     if kinds == {True} and not boxes:
         path = next(iter(drawings.values())).path

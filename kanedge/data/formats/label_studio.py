@@ -16,9 +16,10 @@ from kanedge.data.formats.drawing import ImageEntry, Patch, Shape
 from kanedge.data.formats.shapes import as_input_error
 from kanedge.data.image_index import has_photo_ending
 from kanedge.data.listing import Listing
+from kanedge.io.text_files import folded
 
 FORMAT = "Label Studio"
-_UPLOADED = re.compile(r"^[0-9a-f]{8}(-[0-9a-f]{4}){0,3}(-[0-9a-f]{12})?-")
+_UPLOADED = re.compile(r"^[0-9a-f]{8}((-[0-9a-f]{4}){3}-[0-9a-f]{12})?-")
 """What it puts before the name of an uploaded file."""
 _Region = dict[str, Any]
 
@@ -113,23 +114,29 @@ def _drawn(task: dict[str, Any]) -> tuple[Size | None, list[Shape]]:
     return next(sizes, None), list(map(_shape, regions))
 
 
-def _names(task: dict[str, Any]) -> Iterator[str]:
+def _as_uploaded(name: str) -> str:
+    """It stores `leaf (1).jpg` as `leaf_1.jpg`."""
+    return re.sub(r"[^\w.-]", "", folded(name).replace(" ", "_"))
+
+
+def _names(task: dict[str, Any], originals: dict[str, str]) -> Iterator[str]:
     """From the URL of its image, which is in Label Studio's own store or a cloud's."""
     for value in task.get("data", task).values():
         url = urlsplit(value if isinstance(value, str) else "")
         written = parse_qs(url.query).get("d", [unquote(url.path)])[0]
         if has_photo_ending(written):
             name = _UPLOADED.sub("", written.rpartition("/")[2])
-            yield from (written, name, name.replace("_", " "))
+            yield from (written, name, originals.get(_as_uploaded(name), name))
 
 
 def read(path: Path, document: list[Any], listing: Listing, found: Labels) -> None:
+    originals = {_as_uploaded(photo.name): photo.name for photo in listing.photos}
     with as_input_error(path):
         if "annotations" not in document[0]:  # JSON-MIN has an entry for each annotation.
             newest = sorted(document, key=lambda task: task.get("updated_at") or "")
             document = list({task.get("id", id(task)): task for task in newest}.values())
         entries = [
-            ImageEntry([*_names(task)] or [f"task {task.get('id')}"], partial(_drawn, task))
-            for task in document
+            ImageEntry([*_names(t, originals)] or [f"task {t.get('id')}"], partial(_drawn, t))
+            for t in document
         ]
     drawing.add_entries(found, path, entries, listing)

@@ -128,8 +128,7 @@ def _as_class_folders(listing: Listing, images: Files, masks: Files) -> Labels |
         return None
     used = {path for own in layered.values() for _, path in own}
     left = {key: paths for key, paths in strays.items() if paths[0] not in used}
-    if {folder for own in layered.values() for folder, _ in own} == {"0"}:
-        # A lone folder that names no class may hold masks of any kind.
+    if class_folders.are_batches(listing, layered):
         plain = {key: [path for _, path in own] for key, own in layered.items()}
         return _paired(listing, images, left | plain)
     return _layered(listing, images, layered, left)

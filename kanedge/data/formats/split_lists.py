@@ -145,14 +145,33 @@ def _drop_strays(claims: list[_Claim], found: Labels, listing: Listing) -> None:
     dropped = [e for e in found.examples if e.source.parent not in folders]
     their_labels = {path.parent for e in dropped for path in e.masks}
 
+    def is_photo(path: Path) -> bool:
+        return path.suffix.lower() in PHOTO_SUFFIXES and not listing.is_label(path)
+
     def is_stray(fault: Fault) -> bool:
-        is_photo = fault.path.suffix.lower() in PHOTO_SUFFIXES and not listing.is_label(fault.path)
-        return fault.path.parent not in folders and (is_photo or fault.path.parent in their_labels)
+        folder = fault.path.parent
+        return folder not in folders and (is_photo(fault.path) or folder in their_labels)
 
     if strays := [e.source for e in dropped] + [f.path for f in found.faults if is_stray(f)]:
         found.notes.append(f"Passed over, in folders that no list names: {first_and_count(strays)}")
     found.examples = [e for e in found.examples if e.source.parent in folders]
     found.faults = [fault for fault in found.faults if not is_stray(fault)]
+    # Beside listed images, one with no label is neither a fault nor, for YOLO, a healthy example.
+    bare = [(e.source, e.split) for e in found.examples if not e.masks]
+    bare += [(f.path, f.split) for f in found.faults if f.kind == "unpaired" and is_photo(f.path)]
+    if unlisted := {path: None for path, split in bare if split in spoken and path not in listed}:
+        found.notes.append(
+            f"Passed over, unlabelled and in no list: {first_and_count([*unlisted])}"
+        )
+        found.examples = [e for e in found.examples if e.source not in unlisted]
+        found.faults = [fault for fault in found.faults if fault.path not in unlisted]
+
+
+def listed_splits(found: Labels, listing: Listing) -> dict[Path, str]:
+    """The split of each example that a list names, for a set that has only plain lists."""
+    index = ImageIndex(listing, (example.source for example in found.examples))
+    claims = [_from_list(path, split, listing, index) for split, path in _lists(listing, "", False)]
+    return _resolve(claims, found, listing)
 
 
 def apply_splits(found: Labels, listing: Listing, settings: Settings | None, task: str) -> None:

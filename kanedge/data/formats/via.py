@@ -5,6 +5,7 @@ import math
 from collections import defaultdict
 from collections.abc import Iterable
 from functools import partial
+from itertools import dropwhile
 from pathlib import Path
 from typing import Any
 
@@ -26,8 +27,10 @@ _VERSION_3_SHAPES = {
     4: ("ellipse", "cx", "cy", "rx", "ry"),
 }
 _Region = dict[str, Any]
-_Project = tuple[dict[str, list[_Region]], dict[str, dict[str, str]]]
-"""Each image's regions, and for each attribute the names of its options."""
+_Images = dict[tuple[str, str], list[_Region]]
+"""By an image's name, and the size or id by which VIA tells it from its namesakes."""
+_Project = tuple[_Images, dict[str, dict[str, str]]]
+"""With the names of each attribute's options."""
 
 
 def _images(document: Any) -> list[Any]:
@@ -44,10 +47,9 @@ def is_via(document: Any) -> bool:
 
 def _version_3(document: dict[str, Any]) -> _Project:
     files, attributes = document["file"], document["attribute"]
-    views = {
-        key: files[str(view["fid_list"][0])]["fname"] for key, view in document["view"].items()
-    }
-    regions: dict[str, list[_Region]] = {name: [] for name in views.values()}
+    ids = {key: str(view["fid_list"][0]) for key, view in document["view"].items()}
+    views = {key: (str(files[own]["fname"]), own) for key, own in ids.items()}
+    regions: _Images = {image: [] for image in views.values()}
     for entry in (entry for entry in document["metadata"].values() if entry["xy"]):
         code, *values = entry["xy"]
         kind, *keys = _VERSION_3_SHAPES.get(code, ("polygon" if code == 7 else "point or line",))
@@ -64,21 +66,24 @@ def _version_3(document: dict[str, Any]) -> _Project:
 def _from_json(document: Any) -> _Project:
     if isinstance(document, dict) and "view" in document:
         return _version_3(document)
-    regions: dict[str, list[_Region]] = defaultdict(list)
+    regions: _Images = defaultdict(list)
     for image in _images(document):
-        own = image["regions"]  # Version 1 numbers them.
-        regions[image["filename"]] += filter(None, own.values() if isinstance(own, dict) else own)
+        own, key = image["regions"], (str(image["filename"]), str(image.get("size")))
+        own = own.values() if isinstance(own, dict) else own  # Version 1 numbers them.
+        regions[key] += filter(None, own)
     listed = document.get("_via_attributes", {}) if isinstance(document, dict) else {}
     return regions, {k: entry.get("options") or {} for k, entry in listed.get("region", {}).items()}
 
 
 def _from_csv(path: Path) -> _Project:
-    (_, header), *rows = read_table(path)
-    regions: dict[str, list[_Region]] = defaultdict(list)
-    for _, cells in rows:
+    header, *rows = dropwhile(lambda r: CSV_COLUMN not in r, (r for _, r in read_table(path)))
+    header = [name.removeprefix("#") for name in header]  # Version 1 has #filename.
+    regions: _Images = defaultdict(list)
+    for cells in rows:
         row = dict(zip(header, cells, strict=True))
         shape, named = (json.loads(row[key] or "{}") for key in (CSV_COLUMN, "region_attributes"))
-        regions[cells[0]] += [{"shape_attributes": shape, "region_attributes": named}] * bool(shape)
+        region = {"shape_attributes": shape, "region_attributes": named}
+        regions[row["filename"], row.get("file_size", "")] += [region] if shape else []
     return regions, {}
 
 
@@ -136,5 +141,5 @@ def read(path: Path, document: Any, listing: Listing, found: Labels) -> None:
         key = _class_key(region for regions in images.values() for region in regions)
     found.named = key is not None
     own = options.get(key or "", {})
-    entries = (ImageEntry([name], partial(_drawn, r, key, own)) for name, r in images.items())
+    entries = (ImageEntry([name], partial(_drawn, r, key, own)) for (name, _), r in images.items())
     drawing.add_entries(found, path, entries, listing)
