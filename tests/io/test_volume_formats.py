@@ -172,3 +172,33 @@ def test_a_set_may_mix_formats(cli):
     assert sorted(v.case.name for v in dataset.volumes) == ["a", "b", "c"] and not dataset.faults
     assert all(np.array_equal(dataset.read(v, ["image"])[1], LABELS) for v in dataset.volumes)
     assert cli("check", "set", "--json").lines[0]["volumes"] == 3
+
+
+@pytest.mark.parametrize("ending", ["NRRD", "MHA"])
+def test_an_ending_may_be_in_capitals(ending):
+    assert_is_the_head(read_volume(converted(f"a.{ending.lower()}").rename(f"b.{ending}")))
+
+
+def test_slicers_segments_are_known_by_name_whatever_order_they_were_drawn_in():
+    for case, order in (("a", 1), ("b", 1), ("c", -1)):
+        converted(f"set/{case}.nrrd")
+        values = np.array([0, *(1, 2)[::order]], np.uint8)[LABELS]
+        label = itk.ReadImage(converted(f"set/{case}.seg.nrrd", values))
+        for number, name in enumerate(("Rim", "core")[::order]):
+            label.SetMetaData(f"Segment{number}_Name", name)
+            label.SetMetaData(f"Segment{number}_LabelValue", str(number + 1))
+        itk.WriteImage(label, f"set/{case}.seg.nrrd")
+    (fault,) = open_volumes(Path("set")).faults
+    assert "c.seg.nrrd gives core the value 1, where the set gives it 2" in fault.message
+    Path("set/classes.txt").write_text("background\nrim\ncore")
+    dataset = open_volumes(Path("set"))
+    assert [v.counts for v in dataset.volumes] == [dataset.volumes[0].counts] * 3
+    assert all(np.array_equal(dataset.read(v, ["image"])[1], LABELS) for v in dataset.volumes)
+
+
+def test_dicoms_own_labels_are_named_as_not_read():
+    label = pydicom.dcmread(write_series("set/a")[0])
+    label.Modality = "SEG"
+    label.save_as("set/a/outline.dcm")
+    with pytest.raises(InputError, match=r"convert.*SEG"):
+        open_volumes(Path("set"))

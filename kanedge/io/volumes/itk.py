@@ -32,14 +32,26 @@ def simple_itk() -> Iterator[Any]:
         raise InputError("truncated or damaged, or its data file is missing") from None
 
 
-def _header(path: Path) -> tuple[dict[str, str], int]:
-    """Its fields as written, and its length. ITK drops units, and makes up what is not stated."""
+def _header_bytes(path: Path) -> bytes:
     with path.open("rb") as file:
         start = file.read(_LONGEST_HEADER)
     end = re.search(rb"\nElementDataFile[^\n]*\n?" + rb"|\n\r?\n" * (start[:4] == b"NRRD"), start)
-    text = start[: end.end() if end else None].decode(errors="replace")
+    return start[: end.end() if end else None]
+
+
+def _header(path: Path) -> tuple[dict[str, str], int]:
+    """Its fields as written, and its length. ITK drops units, and makes up what is not stated."""
+    text = (header := _header_bytes(path)).decode(errors="replace")
     pairs = re.findall(r"^([A-Za-z][A-Za-z ]{0,30}?) ?(?::(?!=)|=)(.*)", text, re.MULTILINE)
-    return {key.lower(): value.strip() for key, value in pairs}, end.end() if end else len(start)
+    return {key.lower(): value.strip() for key, value in pairs}, len(header)
+
+
+def segment_names(path: Path) -> dict[int, str]:
+    """The name of each label value, in an NRRD file that 3D Slicer saved."""
+    text = _header_bytes(path).decode(errors="replace")
+    names = dict(re.findall(r"^Segment(\d+)_Name:=(.*)", text, re.MULTILINE))
+    values = re.findall(r"^Segment(\d+)_LabelValue:=(\d{1,5})\s*$", text, re.MULTILINE)
+    return {int(value): names[number] for number, value in values if number in names}
 
 
 def _verify_checksum(path: Path, fields: dict[str, str], offset: int) -> None:
@@ -79,6 +91,7 @@ def _read(path: Path) -> tuple[Array, Array]:
     with simple_itk() as itk:
         reader = itk.ImageFileReader()
         reader.SetFileName(str(path))
+        reader.SetImageIO("MetaImageIO" if path.suffix.lower().startswith(".m") else "NrrdImageIO")
         reader.ReadImageInformation()
         size, several = reader.GetSize(), reader.GetNumberOfComponents()
         checked_shape((*size, several) if several > 1 and len(size) > 2 else size, np.float32)

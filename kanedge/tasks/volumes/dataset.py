@@ -10,7 +10,8 @@ from pathlib import Path
 import numpy as np
 
 from kanedge.arrays import Array, Bounds, Mask
-from kanedge.data.example import Example, Fault
+from kanedge.data.example import Example, Fault, Labels
+from kanedge.data.formats.split_lists import listed_splits
 from kanedge.data.group_table import find_table, read_groups
 from kanedge.data.listing import Listing
 from kanedge.data.splits import held_out
@@ -18,12 +19,13 @@ from kanedge.errors import InputError
 from kanedge.io.volumes.dataset_json import dataset_json_near, read_dataset_json
 from kanedge.io.volumes.formats import stem
 from kanedge.io.volumes.grid import VoxelGrid
-from kanedge.io.volumes.modalities import plain_modalities, read_scan
+from kanedge.io.volumes.modalities import plain_modalities, read_scan, split_name
 from kanedge.io.volumes.scan import Volume
 from kanedge.progress import say, tracked
 from kanedge.tasks.volumes.labels import (
     HOW_TO_NAME,
     LabelScheme,
+    named_segments,
     plain_scheme,
     read_label,
     stated_scheme,
@@ -49,11 +51,13 @@ class VolumeInfo:
     digest: bytes
     """The same for copies of a scan, however they are stored."""
     notes: tuple[str, ...]
+    segments: dict[int, str]
+    """What its label file calls each value, unless the set's classes have all of those names."""
 
 
-def _volume_info(case: VolumeCase) -> VolumeInfo:
+def _volume_info(case: VolumeCase, scheme: LabelScheme | None) -> VolumeInfo:
     scan = read_scan(case.files)
-    values = read_label(case.label, scan)
+    values, segments = read_label(case.label, scan, scheme), named_segments(case.label)
     found, counts = np.unique(values[values > 0], return_counts=True)
     body = body_of(scan, spreads_of(scan))
     sample = scan.grid.upright(scan.channels[0])[body][::2, ::2, ::2].astype(np.float32)
@@ -65,6 +69,7 @@ def _volume_info(case: VolumeCase) -> VolumeInfo:
         dict(zip(found.tolist(), counts.tolist(), strict=True)),
         hashlib.sha256(sample.tobytes()).digest(),
         scan.notes,
+        {} if scheme and scheme.names_all(segments) else segments,
     )
 
 
@@ -128,7 +133,7 @@ class VolumeSet:
     def read(self, volume: VolumeInfo, modalities: Sequence[str]) -> tuple[Volume, Mask]:
         """The scan, and its labels on the same grid in this set's class indices."""
         scan = read_scan(volume.case.files, modalities)
-        return scan, self.scheme.indices(read_label(volume.case.label, scan))
+        return scan, self.scheme.indices(read_label(volume.case.label, scan, self.scheme))
 
     def named_like(self, spec: VolumeSpec) -> "VolumeSet":
         """A set with no names takes a model's, if it has the same values and is not BraTS."""
@@ -175,41 +180,74 @@ def _misfit(
     return None
 
 
-def _with_patients(cases: list[VolumeCase], listing: Listing) -> list[VolumeCase]:
-    if not cases or not (table := find_table(listing)):
-        return cases
-    # A row names a case, and so its file where that has the same name.
-    paths = (case.files.paths[0] for case in cases)
-    named = [
-        Example(path if stem(path).casefold() == c.name else path.with_name(f"{c.name}.nii.gz"), ())
-        for c, path in zip(cases, paths, strict=True)
+def _misnumbered(volume: VolumeInfo, usual: dict[str, int]) -> str | None:
+    for value, name in volume.segments.items():
+        if value != usual[name] and value in volume.counts:
+            return (
+                f"{volume.case.label} gives {name} the value {value}, where the set gives it "
+                f"{usual[name]}. List every segment's name in classes.txt."
+            )
+    return None
+
+
+def _fitting(
+    read: list[VolumeInfo], scheme: LabelScheme | None, faults: list[Fault]
+) -> tuple[tuple[str, ...], list[VolumeInfo]]:
+    """The usual modalities, and the volumes that agree with the rest. Others add to `faults`."""
+    usual = Counter(volume.modalities for volume in read)
+    modalities, volumes = max(usual, key=lambda m: (usual[m], len(m)), default=()), []
+    segments = Counter(pair for volume in read for pair in volume.segments.items()).most_common()
+    values = {name: value for (value, name), _ in reversed(segments)}
+    values |= scheme.labels if scheme else {}
+    for volume in read:
+        if cause := _misfit(volume, modalities, scheme) or _misnumbered(volume, values):
+            faults.append(Fault("broken", volume.case.label, cause, volume.case.split))
+        else:
+            volumes.append(volume)
+    return modalities, volumes
+
+
+def _as_listed(name: str, path: Path, split: str | None) -> Example:
+    """A list or a table names a case, and so its file where that has the same name."""
+    own = path if stem(path).casefold() == name.casefold() else path.with_name(f"{name}.nii.gz")
+    return Example(own, (), split)
+
+
+def _with_lists(cases: list[VolumeCase], bare: list[Path], listing: Listing) -> list[VolumeCase]:
+    """With the splits of val.txt and its like, and the patients of groups.csv."""
+    named = [_as_listed(case.name, case.files.paths[0], case.split) for case in cases]
+    unused = [_as_listed(split_name(path)[0] or path.parent.name, path, "test") for path in bare]
+    splits = listed_splits(Labels("", named + unused), listing) if cases else {}
+    table = find_table(listing) if cases else None
+    groups = read_groups(table, named, listing) if table else [None] * len(cases)
+    return [
+        replace(
+            case,
+            split=case.split if case.split in ("val", "test") else splits.get(e.source, case.split),
+            patient=group or case.patient,
+        )
+        for case, e, group in zip(cases, named, groups, strict=True)
     ]
-    groups = read_groups(table, named, listing)
-    return [replace(c, patient=group or c.patient) for c, group in zip(cases, groups, strict=True)]
 
 
 def index_volumes(folder: Path, splits: Collection[str | None] | None) -> VolumeSet:
     """These splits, or with None the one to score: val, or else test, or else all."""
     listing = Listing(folder)
-    cases, faults = find_cases(folder, read_dataset_json(dataset_json_near(folder)).modalities)
+    declared = read_dataset_json(dataset_json_near(folder)).modalities
+    cases, faults, bare = find_cases(folder, declared)
+    cases = _with_lists(cases, bare, listing)
     if splits is None:
         present = {case.split for case in cases}
         splits = next(([s] for s in ("val", "test") if s in present), LEARNED)
     faults, read = [fault for fault in faults if fault.split in splits], []
     scheme = stated_scheme(listing)
-    cases = [case for case in _with_patients(cases, listing) if case.split in splits]
+    cases = [case for case in cases if case.split in splits]
     for case in tracked(cases, f"reading {folder}"):
         try:
-            read.append(_volume_info(case))
+            read.append(_volume_info(case, scheme))
         except InputError as error:
             faults.append(Fault("broken", case.files.paths[0], str(error), case.split))
-    usual = Counter(volume.modalities for volume in read)
-    modalities, volumes = max(usual, key=lambda m: (usual[m], len(m)), default=()), []
-    for volume in read:
-        if cause := _misfit(volume, modalities, scheme):
-            faults.append(Fault("broken", volume.case.label, cause, volume.case.split))
-        else:
-            volumes.append(volume)
+    modalities, volumes = _fitting(read, scheme, faults)
     found = {value for volume in volumes for value in volume.counts}
     scheme = scheme or plain_scheme(found if volumes else [1], folder)
     return VolumeSet(folder, layout_name(cases), scheme, modalities, volumes, tuple(faults))

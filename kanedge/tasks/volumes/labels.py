@@ -11,7 +11,8 @@ from kanedge.data.class_list import find_class_list
 from kanedge.data.listing import Listing
 from kanedge.errors import InputError
 from kanedge.io.volumes.dataset_json import dataset_json_near, read_dataset_json
-from kanedge.io.volumes.formats import read_volume
+from kanedge.io.volumes.formats import format_name, read_volume
+from kanedge.io.volumes.itk import segment_names
 from kanedge.io.volumes.scan import Volume
 from kanedge.metrics.segmentation import IGNORE
 from kanedge.runtime.spec import MAX_CLASSES, class_name
@@ -30,14 +31,35 @@ class LabelScheme:
     ignored: int | None = None
     """The value of voxels that nobody labelled."""
 
+    @property
+    def labels(self) -> dict[str, int]:
+        return dict(zip(self.classes, self.values, strict=True))
+
+    def names_all(self, segments: dict[int, str]) -> bool:
+        return bool(segments) and set(segments.values()) <= set(self.classes)
+
     def indices(self, values: Array) -> Mask:
         table = np.full(MAX_LABEL + 1, IGNORE, np.uint8)
         table[list(self.values)] = range(len(self.values))
         return table[values]
 
 
-def read_label(path: Path, scan: Volume) -> Array:
-    """Its values as unsigned integers, stored as the scan is."""
+def named_segments(path: Path) -> dict[int, str]:
+    """3D Slicer numbers a file's segments as they are added, so only their names can be trusted."""
+    found = segment_names(path) if format_name(path) == "NRRD" else {}
+    return {value: class_name(name) for value, name in found.items()}
+
+
+def _renumbered(values: Array, segments: dict[int, str], scheme: LabelScheme | None) -> Array:
+    if not scheme or not scheme.names_all(segments):
+        return values
+    table = np.arange(max(MAX_LABEL, *segments) + 1)
+    table[list(segments)] = [scheme.labels[name] for name in segments.values()]
+    return table.astype(np.min_scalar_type(max(*scheme.values, int(values.max()))))[values]
+
+
+def read_label(path: Path, scan: Volume, scheme: LabelScheme | None) -> Array:
+    """Its values as unsigned integers, stored as the scan is. Named segments take `scheme`'s."""
     label = read_volume(path)
     if len(label.channels) > 1:
         raise InputError(
@@ -56,7 +78,8 @@ def read_label(path: Path, scan: Volume) -> Array:
             )
     if not 0 <= values.min() <= (most := values.max()) <= MAX_LABEL:
         raise InputError(f"{path}: labels must be from 0 to {MAX_LABEL}")
-    return scan.grid.as_stored(label.grid.upright(values.astype(np.min_scalar_type(int(most)))))
+    values = _renumbered(values.astype(np.min_scalar_type(int(most))), named_segments(path), scheme)
+    return scan.grid.as_stored(label.grid.upright(values))
 
 
 def _declared_scheme(path: Path | None) -> LabelScheme | None:

@@ -18,6 +18,7 @@ _ROLE_FOLDER = re.compile(r"(?:seg|segmentation|volume|scan|dicom)s?", re.IGNORE
 _SCAN_WORDS = "image|img|imaging|volume|vol|scan|dicom"
 _BRATS_PART = re.compile(r"brats.*(validation)[_-]?data", re.IGNORECASE)
 _SPLITS = {"tr": "images", "ts": "test", "va": "val", "val": "val", "validation": "val"}
+_LABEL_FORMATS = ". Labels are NIfTI, NRRD or MetaImage files: convert DICOM's SEG and RTSTRUCT."
 _PATIENT = re.compile(
     r"(brats-[a-z-]+-\d+|brats1[789]_[a-z0-9]+_[a-z0-9]+)[_-]\d+|(sub-[a-z0-9]+)(?:_.*)?"
 )
@@ -66,8 +67,11 @@ def _possible_cases(path: Path, is_alone: bool) -> list[str]:
 
 def find_cases(
     folder: Path, declared: tuple[str, ...] | None
-) -> tuple[list[VolumeCase], list[Fault]]:
-    """Scans with no label are faults, unless their whole split has none, as a challenge's may."""
+) -> tuple[list[VolumeCase], list[Fault], list[Path]]:
+    """The cases, the faults, and the scans with no label.
+
+    Those are faults too, unless their whole split has no labels, as a challenge's may.
+    """
     labels: dict[tuple[tuple[str, ...], str], list[Path]] = defaultdict(list)
     scans: dict[tuple[tuple[str, ...], str], list[Path]] = defaultdict(list)
     places = {}
@@ -80,7 +84,7 @@ def find_cases(
     for path, place in places.items():
         names = _possible_cases(path, crowds[place] == 1)
         scans[place, next((n for n in names if (place, n) in labels), names[1])].append(path)
-    cases, faults = [], []
+    cases, faults, advice = [], [], "" if labels else _LABEL_FORMATS
     twins = sibling_splits({name for place, _ in scans for name in place})
     labelled_splits = {_split(place, twins) for place, _ in labels}
     for key in scans | labels:
@@ -101,5 +105,5 @@ def find_cases(
         elif label:
             faults.append(Fault("unpaired", label[0], f"no scan for {label[0]}", split))
         elif own and (split in labelled_splits or not labels):
-            faults.append(Fault("unpaired", own[0], f"no label for {own[0]}", split))
-    return cases, faults
+            faults.append(Fault("unpaired", own[0], f"no label for {own[0]}{advice}", split))
+    return cases, faults, [own[0] for key, own in scans.items() if key not in labels]

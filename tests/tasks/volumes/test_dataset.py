@@ -56,6 +56,25 @@ def test_groups_csv_keeps_scans_together(ending):
     assert abs(first - second) == 6
 
 
+@pytest.mark.parametrize("ending", ["", ".nii.gz"])
+def test_lists_give_the_splits(ending):
+    write_volumes(SET, 4, 0)
+    for split, number in (("val", 1), ("test", 2)):
+        (SET / f"{split}.txt").write_text(f"head_{number}{ending}")
+    dataset = open_volumes(SET)
+    sides = [[v.case.name for v in side] for side in (dataset.train, dataset.val)]
+    assert sides == [["head_0", "head_3"], ["head_1"]]
+    (SET / "test.txt").write_text(f"head_2{ending}\nhaed_3{ending}")
+    with pytest.raises(InputError, match="matches no image"):
+        open_volumes(SET)
+
+
+def test_a_list_may_name_scans_that_have_no_labels():
+    write_decathlon(SET, nnunet=True)
+    (SET / "test.txt").write_text("case_003")
+    assert len(open_volumes(SET).volumes) == 3
+
+
 @pytest.mark.parametrize(
     ("scan", "label", "case"),
     [
