@@ -29,8 +29,8 @@ class Column:
         self.numbers = self.values[np.isfinite(self.values)]
         self.is_numeric = len(self.numbers) >= max(1, len(self.words))
 
-    def rises(self) -> bool:
-        steps = np.diff(self.numbers)
+    def rises(self, sign: int = 1) -> bool:
+        steps = sign * np.diff(self.numbers)
         return len(steps) > 1 and bool((steps >= 0).all() and np.mean(steps > 0) > 0.9)
 
     def holds_labels(self) -> bool:
@@ -48,10 +48,13 @@ def with_clock(table: NumberTable, column: int) -> NumberTable:
     return table
 
 
-def _steady_clocks(table: NumberTable) -> list[Column]:
-    """A phone stamps samples as they arrive, in bursts, and that says nothing of gaps."""
+def _clocks(table: NumberTable) -> list[Column]:
     texts = [index for index, words in table.words.items() if 2 * len(words) > len(table.rows)]
-    clocks = [Column(with_clock(table, index), index) for index in texts]
+    return [Column(with_clock(table, index), index) for index in texts]
+
+
+def _steady(clocks: list[Column]) -> list[Column]:
+    """A phone stamps samples as they arrive, in bursts, and that says nothing of gaps."""
     rising = [(clock, np.diff(clock.numbers)) for clock in clocks if clock.rises()]
     return [c for c, steps in rising if np.mean(abs(steps / np.median(steps) - 1) < 0.5) > 0.99]
 
@@ -70,7 +73,10 @@ def recording_columns(
     leads = [c for c in leads if not _TIME.fullmatch(c.name)]
     if not leads:
         raise InputError("it holds no signal, but only text, times or numbers that keep rising")
-    times = times or _steady_clocks(table)
+    clocks = [] if times else _clocks(table)
+    if not times and any(c.rises(-1) for c in clocks + columns if c not in leads):
+        raise InputError("its times run backwards. Sort its rows with the oldest first.")
+    times = times or _steady(clocks)
     index = choice.among([column.title for column in leads])
     return leads[index], leads[index].title or str(index + 1) if leads[1:] else None, times
 

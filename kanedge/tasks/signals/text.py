@@ -8,7 +8,7 @@ from collections import Counter, defaultdict
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass, field
 from functools import lru_cache, partial
-from itertools import chain, islice, zip_longest
+from itertools import chain, islice, repeat, zip_longest
 from pathlib import Path
 from typing import Any
 
@@ -221,16 +221,22 @@ class NumberReader:
     def _plain(self, block: Block, columns: list[int], clocks: list[int]) -> NumberTable | None:
         """Ten times as fast, for lines that are all alike, with a number in each of `columns`."""
         lines, text = block.lines, "".join(block.lines)
-        if not self._header and text.count(block.delimiter) != len(lines) * (self.width - 1):
+        if '"' in text:
             return None
         if self._decimal == "," != block.delimiter:
             lines = text.replace(",", ".").splitlines()
+        # Spaces may be repeated, to line the columns up.
+        delimiter = None if block.delimiter == " " else block.delimiter
+        if delimiter:
+            widths = {count + 1 for count in set(map(str.count, lines, repeat(delimiter)))}
+        else:
+            widths = set(map(len, map(str.split, lines)))
+        if any(self.width != width > len(self._header) for width in widths):
+            return None
         values = np.full((len(block.lines), self.width), np.nan)
         parsers: dict[Any, Any] = dict.fromkeys(clocks, clock_seconds)
         try:
-            found = np.loadtxt(
-                lines, float, None, block.delimiter, parsers, usecols=columns, ndmin=2
-            )
+            found = np.loadtxt(lines, float, None, delimiter, parsers, usecols=columns, ndmin=2)
         except ValueError:
             return None
         if len(found) != len(values):
@@ -244,5 +250,6 @@ class NumberReader:
         Those of them that are `clocks` may be given in seconds, and not as text.
         """
         for block in self._later():
-            plain = self._plain(block, columns, clocks) if block.lines[0].strip() else None
-            yield plain or self._table(block.rows(), self._next is None)
+            is_last = self._next is None  # Totals may follow the samples.
+            plain = not is_last and block.lines[0].strip() and self._plain(block, columns, clocks)
+            yield plain or self._table(block.rows(), is_last)

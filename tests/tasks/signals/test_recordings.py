@@ -114,6 +114,28 @@ def test_faults_far_down_a_table_are_found_as_those_at_its_top(capsys):
         read_signals(table(Path("c.csv"), ["time,ecg"], clock, SHORT))
 
 
+@pytest.mark.usefixtures("_small_blocks")
+@pytest.mark.parametrize(
+    ("header", "row", "end"),
+    [
+        ("t I II", "{n}  7 {value}", []),
+        ("note,I,II", '"bed 3, left",7,{value}', []),
+        ("time,II", "10:00:00,{value}", ["Total,9"]),
+    ],
+)
+def test_a_long_tables_later_rows_are_split_as_its_first_are(header, row, end):
+    rows = [row.format(n=n, value=value) for n, value in enumerate(SHORT)]
+    read = read_signals(table(Path("a.txt"), [header], rows + end), None, LeadChoice("II"))
+    assert np.array_equal(read.samples, SHORT)
+
+
+def test_a_table_with_its_newest_row_first_is_refused():
+    seconds = np.arange(2000)[::-1] / 250
+    for times in (seconds, [f"10:00:{second:06.3f}" for second in seconds]):
+        with pytest.raises(InputError, match="times run backwards"):
+            read_signals(table(Path("a.csv"), ["time,ecg"], times, SHORT))
+
+
 def test_damaged_and_interrupted_records_are_refused_by_name():
     header, edf, choice = saved("hea 212"), saved("edf"), LeadChoice("2")
     data, content = header.with_suffix(".dat"), edf.read_bytes()
