@@ -1,5 +1,6 @@
 """Recordings in binary files, each read by its format's library: WFDB, EDF, BDF and WAV."""
 
+import re
 import warnings
 from collections.abc import Iterator
 from contextlib import contextmanager
@@ -19,6 +20,8 @@ WFDB_PARTS = (".dat", ".mat", ".atr", ".qrs", ".xws")
 """Of the files that go with a record's .hea."""
 _BEAT_SYMBOLS = list("NLRBAaJSVrFejnE/fQ?")  # Other annotations mark rhythms, noise and notes.
 _EDF_RECORDS = slice(236, 244)  # Where the header counts its data records: -1 while recording.
+_SHORT_DATA = re.compile(r"^data : (\d+) \(should be (\d+)\)", re.MULTILINE)  # In libsndfile's log.
+_UNKNOWN_BYTES = 0x7FFF0000  # A WAV file that was written to a pipe states more.
 
 
 @dataclass(frozen=True)
@@ -147,6 +150,8 @@ def read_wav(path: Path, choice: LeadChoice) -> Lead:
     with _reading("a WAV file"), path.open("rb") as raw:
         about = soundfile.info(raw)
         index, name = _wav_channel(path, about.channels, choice)
+    if (short := _SHORT_DATA.search(about.extra_info)) and int(short[1]) < _UNKNOWN_BYTES:
+        raise InputError(f"truncated: it holds {short[2]} of {short[1]} bytes of samples")
 
     def read(start: int, end: int) -> Array:
         with _reading("a WAV file"), path.open("rb") as raw:

@@ -147,6 +147,7 @@ def test_damaged_and_interrupted_records_are_refused_by_name():
         (edf, content[:-1500], "truncated: it holds 6 of 8"),
         (edf, late, "interrupted"),
         (edf, b"", "not EDF"),
+        (wav := saved("wav"), wav.read_bytes()[:9000], "truncated"),
     ):
         path.write_bytes(damaged)
         with pytest.raises(InputError, match=cause):
