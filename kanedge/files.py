@@ -11,6 +11,7 @@ from pathlib import Path
 # What systems and tools leave in a folder. None of it is a user's own.
 CLUTTER = re.compile(
     r"__MACOSX|@eaDir|\$RECYCLE\.BIN|System Volume Information|[Tt]humbs\.db|[Dd]esktop\.ini"
+    r"|lost\+found"  # Only root may open it, and a robot's disk has one at its top.
     r"|\.(_.*|DS_Store|ipynb_checkpoints|git.*|Trash.*|Spotlight-V100|fseventsd|kanedge-.*)"
 )
 

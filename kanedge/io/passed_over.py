@@ -1,7 +1,6 @@
 """The files of a folder that a run does not use, so that none is left out in silence."""
 
 from collections import defaultdict
-from collections.abc import Iterable
 from pathlib import Path
 
 from kanedge.files import walk
@@ -30,13 +29,6 @@ class PassedOver:
         for path in hidden:
             self.add(path, _HIDDEN)
         return files
-
-    def add_unused(self, folder: Path, used: Iterable[Path], why: str = OTHER_KIND) -> None:
-        """Note each file below `folder` that is neither in `used` nor noted already."""
-        known = {*used, *(path for paths in self._paths.values() for path in paths)}
-        for path in self.files_in(folder):
-            if path not in known:
-                self.add(path, why)
 
     def summary(self, names: bool = True) -> str | None:
         """Without `names` where they may be patients', it gives only their endings."""

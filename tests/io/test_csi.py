@@ -22,7 +22,7 @@ def test_a_csi_source_is_opened_through_gstreamer_and_measured(cli, monkeypatch)
     ((pipeline, interface),) = opened
     assert interface == cv2.CAP_GSTREAMER and pipeline.startswith("nvarguscamerasrc sensor-id=1 ! ")
     assert "width=1920,height=1080,framerate=30/1 ! nvvidconv flip-method=2 " in pipeline
-    assert outcome.lines[0]["source"] == "csi://1" and outcome.lines[0]["grade"] == "moderate"
+    assert outcome.lines[0]["source"] == "csi://1" and outcome.lines[0]["severity_pct"] > 0
     assert "stopped sending" in outcome.lines[-1]["error"]
 
 

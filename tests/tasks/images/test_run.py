@@ -3,9 +3,7 @@ import io
 import os
 import socket
 import threading
-import time
-from contextlib import suppress
-from http.server import BaseHTTPRequestHandler, HTTPServer
+from contextlib import closing
 from pathlib import Path
 
 import cv2
@@ -15,30 +13,27 @@ from PIL import Image
 
 from kanedge.data.synthetic.scans import draw_scan
 from kanedge.io.prefetch import read_ahead, side_by_side
+from kanedge.io.video import file_frames, live_frames
 from kanedge.redact import redact
+from tests.mjpeg import NetworkCamera
 from tests.samples import leaf_photo, save, write_video
 
 RGB = leaf_photo()[0]
+ON_CPU = "--backend", "onnxruntime"
+
+
+def severity(leaf, rgb):
+    """What the library gives, so that these tests hold whatever the model's weights are."""
+    return pytest.approx(leaf.predict(rgb).severity_pct, abs=0.05)
 
 
 def test_a_line_has_the_librarys_numbers_and_its_mask(cli, leaf):
-    outcome = cli(
-        "run",
-        "leaf",
-        save(Path("row3/12.png"), RGB),
-        "--json",
-        "--out",
-        "out",
-        "--backend",
-        "onnxruntime",
-    )
+    outcome = cli("run", "leaf", save(Path("row3/12.png"), RGB), "--json", "--out", "out", *ON_CPU)
     (line,), result = outcome.lines, leaf.predict(RGB)
-    assert outcome.status == 0 and line["severity_pct"] == pytest.approx(
-        result.severity_pct, abs=0.05
-    )
+    assert outcome.status == 0 and line["severity_pct"] == severity(leaf, RGB)
     expected = {"source": "row3/12.png", "width": 384, "height": 320, "basis": "leaf"}
-    assert line.items() >= (expected | {"grade": "moderate", "mask": "out/12.png"}).items()
-    assert line["lesion_count"] >= line["leaves"][0]["lesion_count"] > 3
+    assert line.items() >= (expected | {"grade": result.grade, "mask": "out/12.png"}).items()
+    assert result.lesion_count == line["lesion_count"] >= line["leaves"][0]["lesion_count"] > 0
     assert np.mean(np.asarray(Image.open(line["mask"])) == result.mask) > 0.999
     assert Image.open(line["overlay"]).size == (384, 320)
 
@@ -69,7 +64,8 @@ def test_every_file_that_is_not_measured_is_counted_with_its_reason(cli):
     for name in ("more.zip", "1.jpg.part", "scan.nii", "Thumbs.db", ".DS_Store", "._1.jpg"):
         Path("in", name).write_bytes(b"x")
     os.mkfifo("in/pipe.jpg")
-    command = "run", "leaf", "in", "--json", "--out", "in", "--backend", "onnxruntime"
+    save(Path("in/lost+found/#12"), RGB, format="JPEG")
+    command = "run", "leaf", "in", "--json", "--out", "in", *ON_CPU
     first, second = cli(*command), cli(*command)
     assert [line["source"] for line in second.lines] == ["in/1.jpg", "in/no ending"]
     assert first.err == (
@@ -94,11 +90,12 @@ def test_no_input_or_earlier_result_is_overwritten_or_measured(cli):
         assert all(path.read_bytes() == content for path, content in before.items())
 
 
-def test_names_stay_text_in_csv_and_tables(cli):
-    name = save(Path('=cmd(),"[red]\x1b[2J.png'), leaf_photo((640, 320), (0.0, 20.0))[0])
+def test_names_stay_text_in_csv_and_tables(cli, leaf):
+    rgb = leaf_photo((640, 320), (0.0, 20.0))[0]
+    name = save(Path('=cmd(),"[red]\x1b[2J.png'), rgb)
     rows = list(csv.DictReader(io.StringIO(cli("run", "leaf", name, "--csv", "--per-leaf").out)))
-    assert [row["source"] for row in rows] == [f"'{name}"] * 2
-    assert {row["grade"] for row in rows} == {"healthy", "severe"}
+    expected = [(f"'{name}", found.grade) for found in leaf.predict(rgb).leaves]
+    assert [(row["source"], row["grade"]) for row in rows] == expected and len(set(expected)) > 1
     assert "[red]\\x1b[2J.png" in cli("run", "leaf", name).out
 
 
@@ -107,41 +104,46 @@ def test_a_box_may_be_pasted_from_json_and_a_lesion_off_the_edge_is_marked(cli):
     x, y, width, height = cv2.boundingRect(mask)
     save(Path("in/1.png"), rgb), save(Path("in/2.png"), rgb[:, : x + width * 2 // 3])
     box = str([x, y, x + width, y + height])
-    lines = cli("run", "ultrasound", "in", "--box", box, "--json", "--backend", "onnxruntime").lines
+    lines = cli("run", "ultrasound", "in", "--box", box, "--json", *ON_CPU).lines
     assert ["cut off" in line["quality"] for line in lines] == [False, True]
 
 
 def test_grade_limits_can_be_set(cli):
-    outcome = cli("run", "leaf", save(Path("a.png"), RGB), "--json", "--grade-limits", "1,50,75")
-    assert outcome.lines[0]["grade"] == "mild"
+    outcome = cli(
+        "run", "leaf", save(Path("a.png"), RGB), "--json", "--grade-limits", "0.1,0.2,0.3"
+    )
+    assert outcome.lines[0]["grade"] == "severe"
 
 
-def test_video_gives_every_frame_in_order_and_names_a_cut(cli):
-    frames = [leaf_photo(severities=(severity,))[0] for severity in (0.0, 25.0)] * 10
+def test_video_gives_every_frame_in_order_and_names_a_cut(cli, leaf):
+    frames = [leaf_photo(severities=(share,))[0] for share in (0.0, 25.0)] * 10
     path = write_video(Path("row.avi"), frames)
-    lines = cli("run", "leaf", path, "--json", "--backend", "onnxruntime").lines
+    lines = cli("run", "leaf", path, "--json", *ON_CPU).lines
     assert [(line["frame"], line["time_s"]) for line in lines] == [(i, i / 10) for i in range(20)]
-    assert [line["severity_pct"] > 15 for line in lines] == [False, True] * 10
+    expected = [severity(leaf, frame.photo.rgb) for frame in file_frames(path)]
+    assert [line["severity_pct"] for line in lines] == expected
+    assert lines[0]["severity_pct"] < lines[1]["severity_pct"]
     path.write_bytes(path.read_bytes()[: path.stat().st_size // 2])
-    outcome = cli("run", "leaf", path, "--json", "--backend", "onnxruntime")
+    outcome = cli("run", "leaf", path, "--json", *ON_CPU)
     assert outcome.status == 1 and "cut short" in outcome.lines[-1]["error"]
 
 
 def test_a_video_whose_name_is_not_utf_8_is_read(cli):
     write_video(Path("a.avi"), [RGB]).rename(name := os.fsdecode(b"b\xe4r.AVI"))
-    (line,) = cli("run", "leaf", name, "--json", "--out", "out", "--backend", "onnxruntime").lines
-    assert (line["source"], line["grade"]) == (name, "moderate") and Path(line["mask"]).is_file()
+    (line,) = cli("run", "leaf", name, "--json", "--out", "out", *ON_CPU).lines
+    assert line["source"] == name and line["severity_pct"] > 0 and Path(line["mask"]).is_file()
 
 
 def test_photos_done_side_by_side_keep_their_order_their_numbers_and_their_pictures(cli):
     severities = (25.0, 0.0, 10.0) * 3
-    for index, severity in enumerate(severities):
+    for index, share in enumerate(severities):
         size = ((2048, 1536), (1400, 900), (384, 320))[min(index, 2)]
-        image = Image.fromarray(leaf_photo(severities=(severity,))[0]).resize(size)
+        image = Image.fromarray(leaf_photo(severities=(share,))[0]).resize(size)
         save(Path(f"in/{index}/a.{'png' if index == 1 else 'jpg'}"), image, compress_level=0)
-    command = "run", "leaf", "in", "--json", "--backend", "onnxruntime"
+    command = "run", "leaf", "in", "--json", *ON_CPU
     plain, saved = cli(*command).lines, cli(*command, "--out", "o").lines
-    assert [line["grade"] for line in saved] == ["severe", "healthy", "moderate"] * 3
+    found = np.reshape([line["severity_pct"] for line in saved], (3, 3))
+    assert found.argsort().tolist() == [[1, 2, 0]] * 3
     assert [line["severity_pct"] for line in saved] == [line["severity_pct"] for line in plain]
     assert [line["mask"] for line in saved] == ["o/a.png"] + [f"o/a-{n}.png" for n in range(2, 10)]
     for line, size in zip(saved, ((1024, 768), (1280, 823), (384, 320)), strict=False):
@@ -178,35 +180,20 @@ def test_a_run_that_would_record_nothing_against_its_options_is_refused(cli, opt
 
 def test_a_camera_is_known_by_its_udev_link_and_its_fault_reaches_the_log(cli):
     Path("front").symlink_to("/dev/video999")
-    outcome = cli("run", "leaf", "front", "--backend", "onnxruntime")
+    outcome = cli("run", "leaf", "front", *ON_CPU)
     assert outcome.status == 1 and "no such camera" in outcome.err
 
 
-class Camera(BaseHTTPRequestHandler):
-    def do_GET(self):
-        self.send_response(200)
-        self.send_header("Content-Type", "multipart/x-mixed-replace; boundary=frame")
-        self.end_headers()
-        jpeg = io.BytesIO()
-        Image.fromarray(RGB).save(jpeg, "JPEG", quality=95)
-        head = b"--frame\r\nContent-Type: image/jpeg\r\nContent-Length: %d\r\n\r\n" % jpeg.tell()
-        with suppress(OSError):
-            for _ in range(1000):
-                self.wfile.write(head + jpeg.getvalue() + b"\r\n")
-                time.sleep(0.01)
-
-    def log_message(self, *_):
-        pass
-
-
-def test_a_network_camera_is_measured_and_its_password_stays_secret(cli):
-    with HTTPServer(("127.0.0.1", 0), Camera) as server:
-        threading.Thread(target=server.handle_request, daemon=True).start()
-        place = f"127.0.0.1:{server.server_port}/live"
+def test_a_network_camera_is_measured_and_its_password_stays_secret(cli, leaf):
+    with NetworkCamera(RGB) as camera:
+        place = camera.url.removeprefix("http://") + "live"
         url = f"HTTP://me:s3cret@{place}?token=s3cret"
-        outcome = cli("run", "leaf", url, "--json", "--max-frames", 3, "--out", "out")
-    assert [(x["source"], x["grade"]) for x in outcome.lines] == [
-        (f"HTTP://{place}", "moderate")
+        outcome = cli("run", "leaf", url, *ON_CPU, "--json", "--max-frames", 3, "--out", "out")
+        with closing(live_frames(camera.url)) as frames:
+            sent = next(frames).photo.rgb
+    assert np.abs(sent.astype(int) - RGB).mean() < 4
+    assert [(line["source"], line["severity_pct"]) for line in outcome.lines] == [
+        (f"HTTP://{place}", severity(leaf, sent))
     ] * 3
     assert "s3cret" not in outcome.out + outcome.err
 
