@@ -19,7 +19,7 @@ from kanedge.cli import main
 from kanedge.compiler.validation.data import ValidationSet
 from kanedge.compiler.validation.gate import Limits, tolerance_ratio
 from kanedge.errors import CheckFailed, InputError
-from kanedge.fleet import uplink
+from kanedge.fleet import delivery, uplink
 from kanedge.fleet.outbox import Outbox
 from kanedge.metrics.ranking import auroc
 from kanedge.models.forward import TorchBackend
@@ -117,8 +117,16 @@ def test_results_that_the_access_list_denies_stay_in_the_outbox(
     broker = Mosquitto(tmp_path, f"allow_anonymous true\nacl_file {acl}")
     link = "--mqtt", broker.url.replace("//", "//bed3@"), "--robot-id", "bed3"
     office = broker.url.replace("//", "//collector@")
+
+    def drain_once_sent(self, drain=uplink.Uplink.drain):
+        """However long sending takes, no time is spent on receipts that cannot come."""
+        until(lambda: self.has_collector and Outbox().backlogs()[0].awaiting_receipt == 40)
+        drain(self)
+
     with broker, collecting(office), monkeypatch.context() as patch:
-        patch.setattr(uplink, "_PATIENCE_SECONDS", 1.5)
+        patch.setattr(uplink.Uplink, "drain", drain_once_sent)
+        patch.setattr(uplink, "_PATIENCE_SECONDS", 0.1)
+        patch.setattr(delivery, "_RECEIPT_SECONDS", 600)
         said = cli("run", bundle, "beats.npy", *link).err
     assert "40 messages got no receipt" in said and "lets 'bed3' publish" in said
     acl.write_text(shipped)
