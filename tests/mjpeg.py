@@ -12,7 +12,7 @@ import simplejpeg
 class NetworkCamera:
     """It sends the picture last shown, or else whatever `frame` is overridden to give."""
 
-    def __init__(self, rgb, rate=30):
+    def __init__(self, rgb, rate=30, tls=None):
         self._stop, camera = threading.Event(), self
         self.show(rgb)
 
@@ -36,7 +36,9 @@ class NetworkCamera:
                 pass
 
         self._server = ThreadingHTTPServer(("127.0.0.1", 0), Handler)
-        self.url = f"http://127.0.0.1:{self._server.server_port}/"
+        if tls:
+            self._server.socket = tls.wrap_socket(self._server.socket, server_side=True)
+        self.url = f"{'https' if tls else 'http'}://127.0.0.1:{self._server.server_port}/"
 
     @staticmethod
     def encoded(rgb):

@@ -4,7 +4,8 @@ import re
 import socket
 import struct
 import threading
-from contextlib import contextmanager, suppress
+from contextlib import contextmanager, nullcontext, suppress
+from functools import partial
 
 _SDP = "v=0\r\nm=video 0 RTP/AVP 96\r\na=rtpmap:96 H264/90000\r\na=control:track\r\n"
 _ANSWERS = {
@@ -13,8 +14,9 @@ _ANSWERS = {
 }
 
 
-def _serve(listener, frames):
-    with suppress(OSError), listener.accept()[0] as link:
+def _serve(listener, frames, tls):
+    secured = partial(tls.wrap_socket, server_side=True) if tls else nullcontext
+    with suppress(OSError), listener.accept()[0] as plain, secured(plain) as link:
         method, sent = None, 0
         while method != b"PLAY" and (request := link.recv(4096)):
             method, number = request.split()[0], int(re.search(rb"CSeq: (\d+)", request)[1])
@@ -25,12 +27,13 @@ def _serve(listener, frames):
                 head = struct.pack(">BBHII", 0x80, 96, sent := sent + 1, 3600 * index, 1)
                 link.sendall(b"$\0" + struct.pack(">H", 12 + len(unit)) + head + unit)
         link.shutdown(socket.SHUT_WR)
-        link.recv(4096)
+        while link.recv(4096):  # To close first would reset the link, and lose what is unread.
+            pass
 
 
 @contextmanager
-def rtsp_camera(frames):
-    """Its URL. Each of `frames` is a frame's bytes, with start codes."""
+def rtsp_camera(frames, tls=None):
+    """Its URL. Each of `frames` is a frame's bytes, with start codes. `tls` is an SSLContext."""
     with socket.create_server(("127.0.0.1", 0)) as listener:
-        threading.Thread(target=_serve, args=(listener, frames), daemon=True).start()
-        yield f"rtsp://me:s3cret@127.0.0.1:{listener.getsockname()[1]}/live"
+        threading.Thread(target=_serve, args=(listener, frames, tls), daemon=True).start()
+        yield f"{'rtsps' if tls else 'rtsp'}://me:s3cret@127.0.0.1:{listener.getsockname()[1]}/live"

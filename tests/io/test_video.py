@@ -4,12 +4,9 @@ import av
 import numpy as np
 import pytest
 
-from kanedge.errors import InputError
 from kanedge.io.frames import Frame, FrameOptions
 from kanedge.io.sources import Sources
-from kanedge.io.video import live_frames
 from tests import videos
-from tests.rtsp import rtsp_camera
 from tests.samples import leaf_photo
 from tests.videos import RATE, plainly, write
 
@@ -149,30 +146,3 @@ def test_run_gives_a_damaged_frame_its_number_and_no_severity(cli):
     assert outcome.status == 1 and [line["frame"] for line in outcome.lines] == [*range(40)]
     assert {"error" in line for line in outcome.lines} == {False, True}
     assert all(("error" in line) != ("severity_pct" in line) for line in outcome.lines)
-
-
-def streamed(count, key_every):
-    """A camera's packets, and its frames."""
-    options = {"x264-params": f"keyint={key_every}:scenecut=0:bframes=0", "preset": "ultrafast"}
-    path = write(Path("a.h264"), frames=videos.moving(count), options=options)
-    with av.open(str(path)) as file:
-        return [bytes(packet) for packet in file.demux() if packet.size], plainly(path)
-
-
-def test_a_stream_joined_late_drops_its_damaged_frames_and_says_so(caplog):
-    packets, truth = streamed(50, 10)
-    packets[25] = packets[25][: len(packets[25]) // 2]
-    seen = []
-    with rtsp_camera(packets[4:]) as url, pytest.raises(InputError, match="stopped sending"):
-        seen.extend(frame.photo.rgb for frame in live_frames(url))
-    numbers = [[np.array_equal(rgb, true) for true in truth].index(True) for rgb in seen]
-    assert numbers[:10] == [*range(10, 20)] and {*range(30, 49)} <= {*numbers}
-    assert not {*range(25, 30)} & {*numbers} and "damaged frames" in caplog.text
-
-
-def test_a_stream_that_never_recovers_ends(monkeypatch):
-    monkeypatch.setattr("kanedge.io.video._MOST_DAMAGED", 10)
-    packets, _ = streamed(170, 1000)
-    packets[5] = packets[5][: len(packets[5]) // 2]
-    with rtsp_camera(packets) as url, pytest.raises(InputError, match="no key frame"):
-        list(live_frames(url))

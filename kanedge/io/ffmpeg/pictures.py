@@ -14,6 +14,7 @@ from av.video.frame import PictureType
 from av.video.reformatter import ColorTrc, VideoReformatter
 
 from kanedge.arrays import Rgb
+from kanedge.errors import InputError
 from kanedge.io.ffmpeg.packets import Demuxer, Packet
 from kanedge.io.photos import MAX_PIXELS, Photo
 
@@ -21,6 +22,7 @@ _MOST_REORDERED = 16  # frames, by H.264 and HEVC
 _THREADED = av.codec.Capabilities.frame_threads | av.codec.Capabilities.auto_threads
 _OVERDUE = 8 * _MOST_REORDERED
 _LONGEST_GAP = 100_000  # frames. A longer one is a damaged time.
+_LONGEST_WAIT = 1200  # frames, for a stream's first key frame
 _DAMAGED = "this frame, or one that it is decoded from, is damaged or missing"
 _TURNS = {90: cv2.ROTATE_90_COUNTERCLOCKWISE, 180: cv2.ROTATE_180, 270: cv2.ROTATE_90_CLOCKWISE}
 
@@ -169,6 +171,8 @@ class Decoder:
                 first = packet
                 if packet.order and packet is self._key and not packet.after_loss:
                     self._timeline.start = packet.time
+            if self._live and not first and packet.order > _LONGEST_WAIT:
+                raise InputError("it has sent no key frame to start from")
             # A video that was cut from a longer one starts with frames that it cannot build.
             if first and not (first is self._key and self._leads(packet)):
                 self._feed(packet)

@@ -1,5 +1,9 @@
 """Video files and network streams as pictures."""
 
+import errno
+import os
+import ssl
+import warnings
 from collections.abc import Iterator
 from contextlib import closing
 from dataclasses import replace
@@ -19,16 +23,13 @@ _FORMATS = "mov,matroska,avi,mpeg,mpegts,mpegvideo,flv,asf,ogg,mxf,dv,dhav,ivf,y
 _BARE = "h264,hevc,m4v,obu,mjpeg,mpjpeg,jpeg_pipe"
 # FFmpeg would first study seconds of a stream, and every frame would come that late.
 _AT_ONCE = {"analyzeduration": "100000", "fpsprobesize": "0"}
-_OWN_CERTIFICATE = {"tls_verify": "0"}  # Cameras sign their own.
-_OVER_TCP = {"rtsp_flags": "prefer_tcp"}
-_BY_SCHEME = {
-    "http": {},
-    "https": _OWN_CERTIFICATE,
-    "rtsp": _OVER_TCP,
-    "rtsps": _OVER_TCP | _OWN_CERTIFICATE,
-}
+_RTSP = {"rtsp_flags": "prefer_tcp", "allowed_media_types": "video"}
 # Before 19, PyAV refuses a video whose title is not UTF-8.
 _LENIENT: dict[str, Any] = {"metadata_errors": "replace"} if av.__version__ < "19" else {}
+_UNTRUSTED = (
+    "the stream cannot be opened. Check the address, and that its certificate names that address "
+    "and is in date. If the camera signed its own, set KANEDGE_STREAM_CA_FILE to a copy of it."
+)
 _TIMEOUT_S = 10
 _MOST_THREADS = 8
 
@@ -76,16 +77,37 @@ def file_pictures(path: Path) -> Iterator[Picture]:
         yield from islice(_decoded(path, 1), given, None)
 
 
+def _tls_options() -> dict[str, str]:
+    """For a plain stream too, which may be redirected to a secure one."""
+    if os.environ.get("KANEDGE_STREAM_INSECURE") == "1":
+        return {"tls_verify": "0"}
+    if (given := os.environ.get("KANEDGE_STREAM_CA_FILE")) and not os.path.isfile(given):
+        raise InputError(f"KANEDGE_STREAM_CA_FILE is {given}, and there is no such file")
+    # PyAV's wheels look for the system's certificates only where Red Hat keeps them.
+    system = ssl.get_default_verify_paths()
+    files = given, system.cafile, f"{system.capath}/ca-certificates.crt"
+    trusted = next((file for file in files if file and os.path.isfile(file)), None)
+    return {"tls_verify": "1"} | ({"ca_file": trusted} if trusted else {})
+
+
 def stream_pictures(url: str) -> Iterator[Picture]:
     """No error of FFmpeg's is passed on, since they hold the URL and its password."""
-    options = _AT_ONCE | _BY_SCHEME[url.partition(":")[0]]
+    options = _AT_ONCE | _tls_options() | (_RTSP if url.startswith("rtsp") else {})
+    warnings.filterwarnings("ignore", "The demuxer did not use")  # TLS's, for a plain stream.
     try:
         container = av.open(url, container_options=options, timeout=_TIMEOUT_S, **_LENIENT)
-    except (av.FFmpegError, ValueError):
+    except (av.FFmpegError, ValueError) as error:
+        # This is all that TLS ever says, and a name that cannot be looked up gives it too.
+        if url.startswith(("https", "rtsps")) and getattr(error, "errno", None) == errno.EIO:
+            raise InputError(_UNTRUSTED) from None
         raise InputError(
             "the stream cannot be opened. Check the address, the user and the password, "
             "in which / ? # and % are written %2F %3F %23 and %25."
         ) from None
     with closing(container):
+        demuxer = Demuxer(container, None)
+        # Or sound that goes on after the video has stopped would keep the timeout from ending it.
+        for other in (s for s in container.streams if s.index != demuxer.stream.index):
+            other.discard = av.stream.Discard.all
         # Each thread holds a frame back.
-        yield from Decoder(Demuxer(container, None), min(cores(), 4), live=True)
+        yield from Decoder(demuxer, min(cores(), 4), live=True)
