@@ -15,7 +15,6 @@ _OPTIONS = {
         "preset": "ultrafast",
         "crf": "16",
     },
-    "libvpx": {"deadline": "realtime", "cpu-used": "8"},
     "libvpx-vp9": {"deadline": "realtime", "cpu-used": "8"},
 }
 

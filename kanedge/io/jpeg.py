@@ -8,7 +8,8 @@ from kanedge.arrays import Rgb, Size
 
 # What libjpeg says of a picture with a part missing or scrambled. Its other warnings are harmless.
 _DAMAGE = re.compile("premature end|bad huffman|bad arithmetic|instead of RST", re.IGNORECASE)
-_ZEROS = bytes(256)
+ZEROS = bytes(256)
+"""Half a sector. Coded pictures seldom hold so long a run, and a failed disk or copy leaves one."""
 _END = b"\xff\xd9"
 _SEQUENTIAL, _TABLES, _SCAN = (0xC0, 0xC1), 0xC4, 0xDA
 _END_OF_BLOCK = b"\0"
@@ -32,9 +33,9 @@ def _is_zeroed(content: bytes, leaves_data: bool) -> bool:
     A sound file has long runs of them only where zeros are its code for an empty block.
     """
     segments, start = _header(content)
-    if content.find(_ZEROS, start) < 0:
+    if content.find(ZEROS, start) < 0:
         return False
-    if _ZEROS not in content[start : content.find(_END, start)].rstrip(b"\0"):
+    if ZEROS not in content[start : content.find(_END, start)].rstrip(b"\0"):
         return False  # They are padding, or in what a phone has appended.
     tables = b"".join(data for marker, data in segments if marker == _TABLES)
     flat = not any(marker in _SEQUENTIAL for marker, _ in segments)
@@ -59,7 +60,7 @@ def decode(content: bytes, at_least: Size) -> Rgb | None:
 
 def is_damaged(content: bytes) -> bool:
     """Quick for a sound picture, which is not decoded."""
-    if (bare := content.rstrip(b"\0")).endswith(_END) and _ZEROS not in bare:
+    if (bare := content.rstrip(b"\0")).endswith(_END) and ZEROS not in bare:
         return False
     try:
         decode(content, (1, 1))

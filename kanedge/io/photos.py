@@ -1,4 +1,4 @@
-"""Image files as cameras, phones and editors save them, read as upright 8-bit RGB."""
+"""Image files as cameras, phones and editors save them, read as upright 8-bit sRGB."""
 
 import io
 import warnings
@@ -14,7 +14,8 @@ from PIL import ExifTags, Image, ImageCms, ImageOps, UnidentifiedImageError
 
 from kanedge.arrays import Array, Rgb, Size
 from kanedge.errors import InputError
-from kanedge.io import jpeg, tiff
+from kanedge.io import heif, jpeg, tiff
+from kanedge.io.colours import ADOBE_RGB, ColourSpace, to_srgb
 
 MAX_PIXELS = 150_000_000
 _STRIP_PIXELS = 1 << 20
@@ -29,6 +30,7 @@ RAW_REFUSAL = "a camera's raw file is not read. Export it as JPEG or TIFF."
 OWN_MARK = "made by kanedge:"
 """Starts the comment in each image file that we write."""
 _FORMATS = ("JPEG", "PNG", "TIFF", tiff.OtherTiff.format, "WEBP", "BMP", "PPM", "AVIF", "HEIF")
+_JPEGS, _HEIFS = ("JPEG", "MPO"), ("AVIF", "HEIF")
 
 pi_heif.register_heif_opener()
 
@@ -134,6 +136,32 @@ def decode(
 ) -> Photo:
     """As `read_photo`, within the block that opened `source` as `image`."""
     refuse_stack(image)
+    photo, space = _stored(image, source, at_least, bit_depth), _colour_space(image, source)
+    doubt = photo.doubt or (space.doubt if isinstance(space, ColourSpace) else None)
+    return Photo(to_srgb(photo.rgb, space), photo.size, doubt)
+
+
+def _colour_space(image: Image.Image, source: Path | bytes) -> ColourSpace | bytes:
+    if isinstance(profile := image.info.get("icc_profile"), bytes) and profile:
+        return profile
+    if image.format in _HEIFS:
+        return heif.colour_space(_content(source))
+    # A camera that is set to Adobe RGB embeds no profile, and says so by this tag.
+    with suppress(LookupError, TypeError, ValueError, OSError, SyntaxError):
+        index = image.getexif().get_ifd(ExifTags.IFD.Interop) if image.format in _JPEGS else {}
+        if index.get(ExifTags.Interop.InteropIndex) == "R03":
+            return ADOBE_RGB
+    return ColourSpace()
+
+
+def _stored(
+    image: Image.Image, source: Path | bytes, at_least: Size | None, bit_depth: int | None
+) -> Photo:
+    """Upright, in the file's own colour space."""
+    if image.format in _HEIFS and heif.is_zeroed(_content(source)):
+        raise ValueError("a part of it is zeros")
+    if tiff.is_of_jpegs(image) and tiff.has_damaged_jpeg(image, _content(source)):
+        raise ValueError("a part of it is missing or zeros")
     if tiff.is_unusual(image):
         return _from_samples(*tiff.read(_content(source)), bit_depth)
     if _has_16_bits(image):
@@ -144,7 +172,7 @@ def decode(
     if at_least:
         wanted = at_least[::-1] if _is_on_its_side(image) else at_least
         _draft(image, wanted)
-    decoded = _strict_jpeg(source, image) if image.format in ("JPEG", "MPO") else None
+    decoded = _strict_jpeg(source, image) if image.format in _JPEGS else None
     if decoded is None:
         ImageOps.exif_transpose(image, in_place=True)
         return Photo(_as_rgb(image), size)

@@ -12,10 +12,12 @@ from PIL.ExifTags import Base
 from PIL.TiffImagePlugin import PREFIXES
 
 from kanedge.arrays import Array
+from kanedge.io import jpeg
 
 _WHITE_IS_ZERO, _GREY, _RGB, _CMYK = 0, 1, 2, 5
 _COLOURS = {_WHITE_IS_ZERO: 1, _GREY: 1, _RGB: 3, _CMYK: 4}
 _ALPHA = (1, 2)
+_JPEG = 7
 _MOST_BYTES = 1 << 31
 
 
@@ -41,7 +43,7 @@ class OtherTiff(ImageFile.ImageFile):
         except ValueError as error:
             raise SyntaxError(error) from None
         self._mode, self._size = "RGB", (page.imagewidth, page.imagelength)
-        self.info = {"xmp": page.tags.valueof(Base.XMLPacket, b"")}
+        self.info = {"xmp": page.tags.valueof(Base.XMLPacket, b""), "icc_profile": page.iccprofile}
         self.is_animated = any(other.shape == page.shape for other in page.parent.pages[1:2])
         self.getexif()[Base.Orientation] = int(page.tags.valueof(Base.Orientation, 1))
 
@@ -59,7 +61,23 @@ def is_unusual(image: Image.Image) -> bool:
     bands, colours = tags.get(Base.SamplesPerPixel, 1), tags.get(Base.PhotometricInterpretation)
     extra = bands > _COLOURS.get(colours, bands)
     # Pillow is needed for JPEG, which keeps its own layout.
-    return deep or (extra and "jpeg" not in image.info["compression"])
+    return deep or (extra and not is_of_jpegs(image))
+
+
+def is_of_jpegs(image: Image.Image) -> bool:
+    return image.format == "TIFF" and "jpeg" in image.info["compression"]
+
+
+def has_damaged_jpeg(image: Image.Image, content: bytes) -> bool:
+    """libtiff only warns of one. Each strip or tile is a JPEG, less the tables that all share."""
+    tags = image.tag_v2  # type: ignore[attr-defined]
+    if tags[Base.Compression] != _JPEG:
+        return False
+    head = tags.get(Base.JPEGTables, b"")[:-2] or b"\xff\xd8"
+    starts = tags.get(Base.TileOffsets) or tags.get(Base.StripOffsets, ())
+    lengths = tags.get(Base.TileByteCounts) or tags.get(Base.StripByteCounts, ())
+    parts = (content[at : at + length] for at, length in zip(starts, lengths, strict=False))
+    return any(jpeg.is_damaged(head + part[2:]) for part in parts if part)
 
 
 def _decompressed(segment: bytes, compression: int, size: int) -> bytes:

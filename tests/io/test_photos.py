@@ -161,6 +161,21 @@ def test_a_jpeg_with_zeroed_sectors_is_refused_but_a_flat_one_is_not():
             read_photo(whole[:at] + bytes(2048) + whole[at + 2048 :])
 
 
+def test_zeros_in_a_heic_an_avif_or_a_tiff_of_jpegs_are_refused_but_not_in_their_tags():
+    exif, image = Image.Exif(), Image.fromarray(RGB)
+    exif[37500] = bytes(600)
+    heic = pillow_heif.from_bytes("RGB", image.size, image.tobytes())
+    heic.save("a.heic", exif=exif.tobytes(), quality=70, enc_params={"preset": "ultrafast"})
+    save(Path("a.avif"), image, exif=exif.tobytes(), quality=90, speed=10)
+    save(Path("a.tif"), image, exif=exif, quality=95, compression="jpeg")
+    for whole in (Path(f"a.{end}").read_bytes() for end in ("heic", "avif", "tif")):
+        assert bytes(600) in whole and gap(read_photo(whole)) < 3
+        half = len(whole) // 2
+        for lost in (512, len(whole) - half):
+            with pytest.raises(InputError, match=r"damaged|not a readable"):
+                read_photo(whole[:half] + bytes(lost) + whole[half + lost :])
+
+
 def test_a_raw_files_preview_is_not_taken_for_the_photo():
     with pytest.raises(InputError, match="raw file"):
         read_photo(save(Path("a.NEF"), RGB, format="TIFF"))

@@ -107,7 +107,7 @@ def test_a_phones_video_is_turned_upright():
     assert frame.photo.size == (384, 320) and np.abs(frame.photo.rgb - rgb.astype(int)).mean() < 5
 
 
-def test_hd_colours_are_read_by_the_stated_matrix_and_hdr10_is_doubted():
+def test_hd_colours_are_read_by_the_stated_matrix():
     green = np.full((64, 64, 3), (40, 180, 40), np.uint8)
     with av.open("a.mp4", "w") as file:
         stream = file.add_stream("libx264", width=64, height=64)
@@ -116,9 +116,8 @@ def test_hd_colours_are_read_by_the_stated_matrix_and_hdr10_is_doubted():
             format="yuv420p", dst_colorspace="ITU709", dst_color_range=1
         )
         file.mux([*stream.encode(frame), *stream.encode()])
-    (frame,), (hdr,) = read("a.mp4"), read(write(Path("b.mp4"), frames=[green], color_trc=16))
+    (frame,) = read("a.mp4")
     assert np.abs(frame.photo.rgb - green.astype(int)).max() <= 3 and not frame.photo.doubt
-    assert "HDR10" in hdr.photo.doubt
 
 
 def test_a_title_in_another_encoding_is_no_obstacle():

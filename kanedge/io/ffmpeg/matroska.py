@@ -6,7 +6,7 @@ from collections.abc import Iterator
 from enum import Enum, auto
 from pathlib import Path
 
-ZEROS = bytes(256)
+from kanedge.io.jpeg import ZEROS
 
 _CHECKSUM = bytes.fromhex("bf84")
 _SEGMENT, _CLUSTER = bytes.fromhex("18538067"), bytes.fromhex("1f43b675")

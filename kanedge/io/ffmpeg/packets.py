@@ -11,7 +11,7 @@ import av
 
 from kanedge.errors import InputError
 from kanedge.io import jpeg
-from kanedge.io.ffmpeg.matroska import ZEROS, State, elements
+from kanedge.io.ffmpeg.matroska import State, elements
 from kanedge.io.photos import MAX_PIXELS
 
 # A failed disk or copy leaves zeros. These decoders take them for a picture, though their own
@@ -38,7 +38,7 @@ def _is_spoilt(content: bytes, codec: str, padded: bool) -> bool:
     """`padded` says that the encoder ends its packets with zeros."""
     if codec == "mjpeg":
         return jpeg.is_damaged(content)
-    if codec not in _TRUSTING or (at := content.find(ZEROS)) < 0:
+    if codec not in _TRUSTING or (at := content.find(jpeg.ZEROS)) < 0:
         return False
     after = content[at:].lstrip(b"\0")[:1]
     if _START_CODE.match(content):  # Any number of zeros may come before the next start code.

@@ -11,10 +11,11 @@ from fractions import Fraction
 import av
 import cv2
 from av.video.frame import PictureType
-from av.video.reformatter import ColorTrc, VideoReformatter
+from av.video.reformatter import VideoReformatter
 
 from kanedge.arrays import Rgb
 from kanedge.errors import InputError
+from kanedge.io.colours import ColourSpace, to_srgb
 from kanedge.io.ffmpeg.packets import Demuxer, Packet
 from kanedge.io.photos import MAX_PIXELS, Photo
 
@@ -44,14 +45,13 @@ class Picture:
     """Why there is no `frame`."""
 
     def photo(self) -> Photo:
-        """Upright, and in the colours that the video states. Any thread may call this."""
+        """Upright, and in sRGB. Any thread may call this."""
         assert self.frame
         rgb: Rgb = _own.converter.reformat(self.frame, format="rgb24", threads=1).to_ndarray()
         if (turn := _TURNS.get(self.frame.rotation % 360)) is not None:
             rgb = cv2.rotate(rgb, turn)
-        hdr10 = self.frame.color_trc == ColorTrc.SMPTE2084
-        doubt = "an HDR10 video's colours are not a photo's: convert it to SDR" if hdr10 else None
-        return Photo(rgb, (rgb.shape[1], rgb.shape[0]), doubt)
+        space = ColourSpace(self.frame.color_primaries, self.frame.color_trc)
+        return Photo(to_srgb(rgb, space), (rgb.shape[1], rgb.shape[0]), space.doubt)
 
 
 class Unplaced(Exception):
