@@ -30,10 +30,10 @@ class Examiner:
     def __init__(self, model: ImagePredictor, detector: Detector | None) -> None:
         if not model.spec.needs_box:
             raise InputError("the cart needs a model that takes a box, such as ultrasound")
-        self.stepped_down = bool(model.backend.fallback_reasons)
+        self.fell_back = bool(model.backend.fallback_reasons)
         if detector is None:
             detector = _detector_beside(model)
-            self.stepped_down |= bool(detector.backend.fallback_reasons)
+            self.fell_back |= bool(detector.backend.fallback_reasons)
         self.model, self._detector = model, detector
 
     def examine(

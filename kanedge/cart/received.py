@@ -38,8 +38,8 @@ class ReceivedImage:
 
 
 @dataclass(frozen=True)
-class Identity:
-    """Digests by which an image is known when it comes again."""
+class Digests:
+    """Those by which an image is known when it comes again."""
 
     instance: bytes
     """Of its UID and pixels. Scanners have been known to reuse a UID."""

@@ -60,7 +60,7 @@ class Cart:
         examiner = Examiner(model, detector)
         self.model, self.examine, self.propose = model, examiner.examine, examiner.propose
         self.examine_prompt = examiner.examine_prompt
-        self._stepped_down = examiner.stepped_down
+        self._fell_back = examiner.fell_back
         self._more_health: list[Callable[[], Mapping[str, Any]]] = []
         with ExitStack() as stack:
             self._spool = spool = stack.enter_context(closing(Spool(s.spool_folder)))
@@ -182,7 +182,7 @@ class Cart:
         values: Values = {
             "model": self.model.label,
             "backend": self.model.backend.name,
-            "stepped_down": self._stepped_down,
+            "stepped_down": self._fell_back,
             "auto_send": self.settings.auto_send,
             "received": self._scp.received,
             "refused": self._scp.refused,

@@ -15,7 +15,7 @@ from filelock import FileLock, Timeout
 from pydicom import Dataset
 
 from kanedge.cart.outgoing import Kind, queued
-from kanedge.cart.received import ExaminedFrame, Identity, ReceivedImage
+from kanedge.cart.received import Digests, ExaminedFrame, ReceivedImage
 from kanedge.errors import InputError
 from kanedge.io.database import Schema, migrate
 from kanedge.io.queue import TABLES, DiskFull, Item, Key, Queue, add
@@ -164,12 +164,12 @@ class Spool(Queue):
     def path(self, id: str) -> Path:
         return self.folder / f"{id}.dcm"
 
-    def admit(self, image: ReceivedImage, identity: Identity) -> bool:
+    def admit(self, image: ReceivedImage, digests: Digests) -> bool:
         """Take over its file, which is on disk already. False if it is a repeat.
 
         It replaces a waiting image of which it is a correction.
         """
-        size, instance = self.path(image.id).stat().st_size, identity.instance
+        size, instance = self.path(image.id).stat().st_size, digests.instance
         patient = image.patient_name, image.patient_id
         facts = image.received, image.frames, *image.size, image.frame
         # SQLite syncs this folder when it makes its journal, which saves the file's name too.
@@ -177,14 +177,14 @@ class Spool(Queue):
             db.execute("DELETE FROM filed WHERE until < ?", (time.time(),))
             known = "SELECT digest FROM filed UNION ALL SELECT digest FROM image"
             repeats = f"SELECT count(*) FROM ({known}) WHERE digest IN (?, ?)"
-            if db.execute(repeats, identity.whole).fetchone()[0]:
+            if db.execute(repeats, digests.whole).fetchone()[0]:
                 return False
             earlier = db.execute("SELECT id FROM image WHERE instance = ?", (instance,)).fetchall()
             db.executemany("DELETE FROM image WHERE id = ?", earlier)
             db.execute(
                 "INSERT INTO image VALUES (?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, 0, NULL, ?,"
                 " EXISTS (SELECT 1 FROM filed WHERE instance = ?))",
-                (image.id, identity.whole[0], size, image.received, *patient, *facts)
+                (image.id, digests.whole[0], size, image.received, *patient, *facts)
                 + (instance,) * 2,
             )
         for (id,) in earlier:

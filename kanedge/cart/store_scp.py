@@ -6,7 +6,7 @@ import socketserver
 import ssl
 import threading
 import time
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from typing import Any
 
 from pydicom import Dataset, uid
@@ -17,7 +17,7 @@ from kanedge.cart.commitment import CommitmentSCU
 from kanedge.cart.identity import STUDY_KEYWORDS
 from kanedge.cart.incoming import NO_ROOM, UNWRITABLE, IncomingObject, SpoolingProvider, limit_pdus
 from kanedge.cart.peers import ANSWER_SECONDS, COMMITMENT, application, plain_address, tune_socket
-from kanedge.cart.received import Identity, ReceivedImage
+from kanedge.cart.received import Digests, ReceivedImage
 from kanedge.cart.settings import CartSettings
 from kanedge.cart.spool import Spool
 from kanedge.errors import InputError
@@ -82,7 +82,7 @@ def _frame_to_examine(scan: Scan) -> int:
     return named - 1 if named and 0 < named <= scan.frames else scan.frames // 2
 
 
-def _identity(scan: Scan, name: str, id: str, pixels: bytes) -> Identity:
+def _digests(scan: Scan, name: str, id: str, pixels: bytes) -> Digests:
     header = scan.header
     uids = [str(header.get(keyword)) for keyword in _UIDS]
     digest = hashlib.sha256(repr([name, id, *uids]).encode() + pixels)
@@ -90,7 +90,7 @@ def _identity(scan: Scan, name: str, id: str, pixels: bytes) -> Identity:
     facts = study, scan.frames, scan.regions, scan.anatomy, laterality(header), pixel_aspect(header)
     digest.update(repr(facts).encode())
     instance = hashlib.sha256(uids[-1].encode() + pixels).digest()
-    return Identity(instance, (digest.digest(), untagged))
+    return Digests(instance, (digest.digest(), untagged))
 
 
 def _results_bytes(image: ReceivedImage) -> int:
@@ -100,10 +100,12 @@ def _results_bytes(image: ReceivedImage) -> int:
     return capture + width * height * (4 if image.frames > 1 else 1)
 
 
-def _checked(incoming: IncomingObject) -> tuple[ReceivedImage, Identity]:
+def _checked(
+    incoming: IncomingObject, breast_words: Sequence[str]
+) -> tuple[ReceivedImage, Digests]:
     with redacting_phi("damaged DICOM object"):
         try:
-            scan = Scan(incoming.path)
+            scan = Scan(incoming.path, breast_words)
         except NotAnImage:
             raise _WrongKind("not an ultrasound image") from None
         header = scan.header
@@ -117,7 +119,7 @@ def _checked(incoming: IncomingObject) -> tuple[ReceivedImage, Identity]:
         if scan.is_video:  # Only decoding tells whether a stream holds all of its frames.
             scan.picture(scan.frames - 1)
         image = ReceivedImage(incoming.id, name, id, time.time(), scan.frames, scan.size, frame)
-        return image, _identity(scan, name, id, scan.picture(frame).tobytes())
+        return image, _digests(scan, name, id, scan.picture(frame).tobytes())
 
 
 class StoreSCP:
@@ -211,7 +213,7 @@ class StoreSCP:
                 self._too_little = incoming.size
             if incoming.fault:
                 return OUT_OF_RESOURCES, incoming.fault
-            image, identity = _checked(incoming)
+            image, digests = _checked(incoming, self._settings.breast_words)
         except InputError as error:
             statuses = {_WrongKind: WRONG_KIND, TooLarge: OUT_OF_RESOURCES}
             return statuses.get(type(error), CANNOT_UNDERSTAND), str(error)
@@ -220,7 +222,7 @@ class StoreSCP:
             self._too_little = incoming.size + _results_bytes(image)
             return OUT_OF_RESOURCES, "the spool's disk is full"
         self._too_little = 0
-        if self._spool.admit(image, identity):
+        if self._spool.admit(image, digests):
             self.received += 1
             _log.info("image %.8s: received", image.id)
             self._arrived()

@@ -18,7 +18,7 @@ MAX_SIDE = 4096
 
 
 @dataclass(frozen=True, eq=False)
-class Placing:
+class Pose:
     """Where an OpenIGTLink image lies in the world, so that its mask can lie there too."""
 
     shape: tuple[int, ...]
@@ -35,7 +35,7 @@ class RawFrame:
     """Perhaps a view of BGR, which is turned only if the frame is not dropped."""
     source: object = None
     """Differs between two devices or connections, so that nothing is followed across them."""
-    placing: Placing | None = None
+    pose: Pose | None = None
     """None from a grabber, whose frames are a scanner's whole screen."""
     scale: Scale | None = None
     still: bool = False
@@ -53,7 +53,7 @@ class View:
     rgb: Rgb
     regions: tuple[Region, ...]
     arrived: float
-    placing: Placing | None
+    pose: Pose | None
     screen: Array | None = None
     """The scanner's whole screen with its banner, in grey to save memory. It is never filed."""
     scale_state: str = "none"

@@ -15,7 +15,7 @@ from kanedge.web.server import listen
 MAX_CALLERS = 4
 
 
-class Links:
+class IgtlHub:
     def __init__(self) -> None:
         self._lock, self._stop = threading.Lock(), threading.Event()
         self._open: dict[IgtlConnection, bool] = {}

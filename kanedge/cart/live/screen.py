@@ -35,7 +35,7 @@ class Screen:
 
     def _area(self, raw: RawFrame, grey: Array) -> Box:
         height, width = grey.shape
-        if raw.placing:
+        if raw.pose:
             return 0, 0, width, height
         if self._fixed and (self._fixed[2] > width or self._fixed[3] > height):
             raise InputError(f"--scan-area does not fit the video's {width}x{height} frames")
@@ -52,7 +52,7 @@ class Screen:
             self._kind, self._found = kind, ScanArea()
         # In an area that was given, the search only guards the calibration.
         searched = part(grey, self._fixed) if self._fixed else grey
-        moved = not raw.placing and searched.size > 0 and self._found.moved(searched, raw.arrived)
+        moved = not raw.pose and searched.size > 0 and self._found.moved(searched, raw.arrived)
         changed |= moved and not self._fixed
         self._last = None
         if (
@@ -71,7 +71,7 @@ class Screen:
         if scale := raw.scale or (self._calibration.scale if self._calibration else None):
             regions.append(Region((0, 0, area[2] - area[0], area[3] - area[1]), scale))
         rgb = np.ascontiguousarray(part(screen, area))
-        view = View(rgb, tuple(regions), raw.arrived, raw.placing, grey, self.scale_state)
+        view = View(rgb, tuple(regions), raw.arrived, raw.pose, grey, self.scale_state)
         return view, changed
 
     def begin_calibration(self) -> Rgb:

@@ -13,7 +13,7 @@ from starlette.staticfiles import StaticFiles
 from kanedge.arrays import Box
 from kanedge.cart.addresses import Network, checked_host, network
 from kanedge.cart.live.grabber import Grabber
-from kanedge.cart.live.igtl import Links
+from kanedge.cart.live.igtl import IgtlHub
 from kanedge.cart.live.routes.inbox import inbox_routes
 from kanedge.cart.live.routes.patients import patient_routes
 from kanedge.cart.live.routes.video import live_routes
@@ -91,17 +91,17 @@ def _token(cart: Cart) -> str:
 
 @contextmanager
 def live_half(cart: Cart, settings: LiveSettings) -> Iterator[Live]:
-    s, links, port, url = settings, Links(), None, None
+    s, hub, port, url = settings, IgtlHub(), None, None
     cv2.setNumThreads(1)  # Decoding, examining and serving already have a thread each.
     fed = bool(s.video or s.igtl_source)
     with ExitStack() as stack:
-        session = stack.enter_context(closing(LiveSession(cart, links.publish, s.area, s.propose)))
-        stack.enter_context(closing(links))
+        session = stack.enter_context(closing(LiveSession(cart, hub.publish, s.area, s.propose)))
+        stack.enter_context(closing(hub))
         if s.igtl_port is not None:
             host = checked_host(s.igtl_host)
-            port = links.serve(host, s.igtl_port, s.networks, session, take_images=not fed)
+            port = hub.serve(host, s.igtl_port, s.networks, session, take_images=not fed)
         if s.igtl_source:
-            links.call(s.igtl_source, session, gets_masks=port is None)
+            hub.call(s.igtl_source, session, gets_masks=port is None)
         if s.video:
             stack.enter_context(closing(Grabber(s.video, session)))
         if fed or port:

@@ -219,7 +219,7 @@ class LiveSession:
             self._forget_shown()
 
     def _forget_shown(self) -> None:
-        """No order can name an earlier view again."""
+        """No command can name an earlier view again."""
         self._broadcast.tell(self._snapshot(), afresh=True)
 
     def accept(self, id: str, operator: str, side: str = "") -> None:

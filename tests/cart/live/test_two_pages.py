@@ -12,7 +12,7 @@ import numpy as np
 import pytest
 import simplejpeg
 
-from kanedge.cart.live.frames import Placing, RawFrame
+from kanedge.cart.live.frames import Pose, RawFrame
 from kanedge.cart.live.serving import LiveSettings, live_half
 from tests.cart.carts import reported, take_queued
 from tests.dcmtk import storescu
@@ -109,13 +109,13 @@ class LivePage(Page):
 
 def test_live_frames(cart):
     rng, done, on_couch = random.Random(0), Counter(), "1"
-    placing = Placing((1, *SIZE[::-1]), np.eye(4), "lps", 0)
+    pose = Pose((1, *SIZE[::-1]), np.eye(4), "lps", 0)
     with live_half(cart, LiveSettings(page_port=0, propose=False)) as live:
         pages = [LivePage(cart, live.url, rng, name) for name in "AB"]
 
         def scan(id):
             gained = (SCANS[id][0] * rng.uniform(0.8, 1.2)).clip(0, 255).astype(np.uint8)
-            live.session.offer(RawFrame(gained, placing=placing, still=True))
+            live.session.offer(RawFrame(gained, pose=pose, still=True))
             live.session.advance()
 
         pages[0].choose(on_screen := on_couch)

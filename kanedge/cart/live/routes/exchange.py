@@ -15,7 +15,7 @@ from kanedge.tasks.prompted.prompts import prompts
 from kanedge.web.prompts import PromptHistory
 
 
-class Order(Record):
+class Command(Record):
     """What the operator did, and to which picture."""
 
     view: str = ""
@@ -25,7 +25,7 @@ class Order(Record):
     side: Literal["", "L", "R"] = ""
 
     @classmethod
-    def of(cls, body: bytes) -> "Order":
+    def of(cls, body: bytes) -> "Command":
         return cls.checked("the request", body)
 
 

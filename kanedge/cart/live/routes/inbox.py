@@ -9,7 +9,7 @@ from starlette.responses import Response
 from starlette.routing import Route
 
 from kanedge.cart.inbox import Inbox
-from kanedge.cart.live.routes.exchange import Order, found, marks, number
+from kanedge.cart.live.routes.exchange import Command, found, marks, number
 from kanedge.cart.received import ReceivedImage
 from kanedge.cart.service import Cart
 from kanedge.errors import InputError
@@ -104,11 +104,11 @@ def inbox_routes(cart: Cart, has_source: bool) -> list[Route]:
 
     def edit(request: Request, body: bytes) -> None:
         change = Edit.checked("the request", body)
-        inbox.edit(request.path_params["id"], Order.of(body).frame, change)
+        inbox.edit(request.path_params["id"], Command.of(body).frame, change)
 
     def accept(request: Request, body: bytes) -> None:
-        order = Order.of(body)
-        inbox.accept(request.path_params["id"], order.revision, order.operator, order.side)
+        command = Command.of(body)
+        inbox.accept(request.path_params["id"], command.revision, command.operator, command.side)
 
     return [
         route("GET /api/cart", overview),

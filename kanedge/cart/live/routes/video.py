@@ -1,4 +1,4 @@
-"""The live tab: the newest frame, orders about it, and calibration."""
+"""The live tab: the newest frame, commands about it, and calibration."""
 
 import secrets
 import time
@@ -10,7 +10,7 @@ from starlette.responses import Response
 from starlette.routing import Route
 
 from kanedge.cart.live.calibration import Line
-from kanedge.cart.live.routes.exchange import Order, found, marks, number, person
+from kanedge.cart.live.routes.exchange import Command, found, marks, number, person
 from kanedge.cart.live.session import STALE_S, LiveSession
 from kanedge.cart.validation import millimetres
 from kanedge.errors import InputError
@@ -64,11 +64,11 @@ def live_routes(session: LiveSession) -> list[Route]:
         return Response(packet(facts, view.jpeg if view and new else b""))
 
     def edit(_: Request, body: bytes) -> None:
-        session.edit(Order.of(body).view, Edit.checked("the request", body))
+        session.edit(Command.of(body).view, Edit.checked("the request", body))
 
     def accept(_: Request, body: bytes) -> None:
-        order = Order.of(body)
-        session.accept(order.view, order.operator, order.side)
+        command = Command.of(body)
+        session.accept(command.view, command.operator, command.side)
 
     def screen(*_: object) -> Response:
         nonlocal held
@@ -83,11 +83,11 @@ def live_routes(session: LiveSession) -> list[Route]:
     return [
         route("GET /api/live", live),
         route("POST /api/live/edit", edit),
-        route("POST /api/live/confirm", lambda _, body: session.confirm(Order.of(body).view)),
-        route("POST /api/live/freeze", lambda _, body: session.freeze(Order.of(body).view)),
+        route("POST /api/live/confirm", lambda _, body: session.confirm(Command.of(body).view)),
+        route("POST /api/live/freeze", lambda _, body: session.freeze(Command.of(body).view)),
         route("POST /api/live/resume", lambda *_: session.resume()),
         route("POST /api/live/accept", accept),
-        route("POST /api/live/reject", lambda _, body: session.reject(Order.of(body).view)),
+        route("POST /api/live/reject", lambda _, body: session.reject(Command.of(body).view)),
         route("POST /api/live/screen", screen),
         route("POST /api/live/calibration", calibrate),
     ]
