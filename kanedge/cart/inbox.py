@@ -3,8 +3,8 @@
 import logging
 import threading
 import time
-from collections.abc import Callable
-from contextlib import suppress
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager, suppress
 from dataclasses import dataclass, replace
 
 from pydicom import Dataset
@@ -26,6 +26,22 @@ from kanedge.web.prompts import Edit, PromptHistory
 
 _log = logging.getLogger("kanedge.cart")
 _NOT_BREAST = "its tags do not name a breast, and the model knows only breasts"
+
+
+@contextmanager
+def _while_spooled() -> Iterator[None]:
+    try:
+        yield
+    except FileNotFoundError:
+        raise InputError("that image's file is no longer in the spool") from None
+
+
+class _SpooledScan(Scan):
+    """Another page, or a corrected image, may take its file away at any moment."""
+
+    def picture(self, index: int = 0) -> Rgb:
+        with _while_spooled():
+            return super().picture(index)
 
 
 @dataclass(frozen=True)
@@ -56,13 +72,9 @@ class Inbox:
         return self._spool.images(most)
 
     def scan(self, id: str) -> Scan:
-        try:
-            return Scan(self._spool.path(self._spool.image(id).id), self._settings.breast_words)
-        except FileNotFoundError:
-            raise InputError("that image's file is no longer in the spool") from None
-
-    def picture(self, id: str, frame: int) -> Rgb:
-        return self.scan(id).picture(frame)
+        path = self._spool.path(self._spool.image(id).id)
+        with _while_spooled():
+            return _SpooledScan(path, self._settings.breast_words)
 
     def review(self, id: str) -> Review:
         return Review(*self._spool.examined(id))

@@ -197,7 +197,7 @@ class Cart:
             values |= {"images_waiting": images, "images_failed": failed}
             values |= self._queue_health(self._spool.backlogs())
             values["spool_mb"] = round(megabytes, 2)
-            if self._scp.is_full or self._spool.unwritten:
+            if self._scp.is_full or self._spool.has_unwritten():
                 values["spool"] = "full"
         for more in self._more_health:
             values |= {key: value for key, value in more().items() if value is not None}

@@ -157,6 +157,11 @@ class Spool(Queue):
             while self._notes and not self.unwritten:
                 (self.folder / f"{self._notes.pop()}.stored").unlink(missing_ok=True)
 
+    def has_unwritten(self) -> bool:
+        """Under the lock, since `unwritten` also counts a change that is just being written."""
+        with self._lock:
+            return self.unwritten > 0
+
     def close(self) -> None:
         super().close()
         self._turn.release()

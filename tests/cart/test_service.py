@@ -3,6 +3,7 @@ import logging
 import os
 import socket
 import subprocess
+from concurrent.futures import ThreadPoolExecutor, wait
 from dataclasses import replace
 from datetime import date
 from pathlib import Path
@@ -17,6 +18,7 @@ from kanedge.cart.patients import Patient
 from kanedge.cart.settings import CartSettings
 from kanedge.cart.worklist import _query
 from kanedge.errors import InputError, KanedgeError
+from kanedge.io import queue
 from kanedge.metrics.scale import Region, Scale
 from tests import dcmtk
 from tests.cart.carts import (
@@ -166,7 +168,7 @@ def test_compressed_images_arrive_as_they_were(start, command, option):
     cart = start()
     dcmtk.tool(*command.split(), written(image(RGB, "RGB"), "a"), "b")
     assert storescu(cart.dicom_port, option, "b") == [0]
-    assert np.array_equal(cart.inbox.picture(cart.inbox.images()[0].id, 0), RGB)
+    assert np.array_equal(cart.inbox.scan(cart.inbox.images()[0].id).picture(), RGB)
 
 
 def sent_raw(port, path, monkeypatch):
@@ -409,3 +411,39 @@ def test_the_spool_is_one_carts_own(start):
     for message, settings in faults.items():
         with pytest.raises(InputError, match=message):
             start(**settings)
+
+
+def test_an_image_that_another_page_rejects_while_it_is_read_is_no_disk_fault(start):
+    cart = start()
+    storescu(cart.dicom_port, written(image(), "a"))
+    scan = cart.inbox.scan(id := examined(cart).id)
+    cart.inbox.reject(id)
+    with pytest.raises(InputError, match="no longer in the spool"):
+        scan.picture()
+
+
+def test_an_anatomy_that_is_corrected_to_the_clinics_own_word_is_examined_afresh(start):
+    cart, source = start(breast_words=("rinta",)), image()
+    for description, count in (("KAULA", 0), ("RINTA", 1)):
+        source.StudyDescription = description
+        assert storescu(cart.dicom_port, written(source, "a")) == [0]
+        assert examined(cart).lesions == count and len(cart.inbox.images()) == 1
+
+
+def test_a_change_that_is_being_written_is_not_reported_as_a_full_spool(start, monkeypatch):
+    cart, write, usage = start(), queue._write_changes, Mock(return_value=(0, 0, 0.0))
+    file_a_frame(cart)
+    with ThreadPoolExecutor(1) as page:
+        asked = []
+
+        def slowly(*arguments):
+            asked.append(page.submit(cart.health))
+            wait(asked, 0.2)
+            return write(*arguments)
+
+        # As when health had read these just before the change began.
+        monkeypatch.setattr(cart._spool, "usage", usage)
+        monkeypatch.setattr(cart._spool, "backlogs", list)
+        monkeypatch.setattr(queue, "_write_changes", slowly)
+        take_queued(cart)
+        assert asked[0].result()["spool"] == "ok"
