@@ -31,3 +31,19 @@ def test_another_organ_counts_wherever_it_is_named():
 def test_a_clinics_own_word_names_a_breast_and_hides_no_other_organ():
     assert judged("UÄ rinta YA1") and not judged("UÄ rinta YA1", own_words=["ya1"])
     assert judged("UÄ rinta YA1", "THYROID", ["ya1"]) and judged("UÄ YA2", own_words=["ya1"])
+
+
+def test_a_breast_preset_does_not_vouch_for_an_exam_of_an_unknown_name():
+    assert judged("Kilpirauhanen", "Breast") and judged("US SOFT TISSUE", "Breast")
+    assert not judged("US SMALL PARTS", "Breast") and not judged("UÄ rinta", "Breast", ["rinta"])
+    header = Dataset()
+    header.Modality, header.RequestedProcedureDescription = "US", "Recall"
+    header.StudyDescription = header.ProtocolName = "Breast"
+    assert anatomy(header) == "breast"
+
+
+@pytest.mark.parametrize(
+    "series", ["Tarczyca", "Щитовидная железа", "甲状腺", "頸部", "LT AXILLA", "Lymph node"]
+)
+def test_a_picture_of_something_else_in_a_breast_study_is_other_anatomy(series):
+    assert judged("US BREAST AND AXILLA", series)

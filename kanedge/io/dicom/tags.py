@@ -17,10 +17,10 @@ _SIDE_CODES = {
     **dict.fromkeys(("7771000", "G-A101", "80248007", "T-04030"), "L"),
     **dict.fromkeys(("24028007", "G-A100", "73056007", "T-04020"), "R"),
 }
-_DESCRIPTIONS = (
-    "SeriesDescription ProtocolName StudyDescription PerformedProcedureStepDescription"
-    " PerformedProcedureTypeDescription RequestedProcedureDescription"
-    " ScheduledProcedureStepDescription AcquisitionProtocolName"
+_PRESETS = "SeriesDescription ProtocolName AcquisitionProtocolName"
+_PROCEDURES = (
+    "StudyDescription PerformedProcedureStepDescription PerformedProcedureTypeDescription"
+    " RequestedProcedureDescription ScheduledProcedureStepDescription"
 )
 _CODES = (
     "ProcedureCodeSequence PerformedProtocolCodeSequence RequestedProcedureCodeSequence"
@@ -77,13 +77,17 @@ def _items(header: Dataset, keywords: str) -> list[Dataset]:
     return [item for keyword in keywords.split() for item in header.get(keyword) or []]
 
 
-def descriptions(header: Dataset) -> Iterator[str]:
-    """All that an image or a worklist entry says of its procedure, the most particular first."""
-    yield from _texts(header, _DESCRIPTIONS)
+def _procedures(header: Dataset) -> Iterator[str]:
+    yield from _texts(header, _PROCEDURES)
     for code in _items(header, _CODES):
         yield from _texts(code, "CodeMeaning")
     for order in _items(header, _ORDERS):
-        yield from descriptions(order)
+        yield from _procedures(order)
+
+
+def descriptions(header: Dataset) -> list[str]:
+    """All that an image or a worklist entry says of its procedure, the most particular first."""
+    return [*_texts(header, _PRESETS), *_procedures(header)]
 
 
 def remarks(header: Dataset) -> list[str]:
@@ -105,8 +109,11 @@ def anatomy(header: Dataset, breast_words: Sequence[str] = ()) -> Anatomy:
         return "other"
     parts += map(_coded_part, _items(header, "PrimaryAnatomicStructureSequence"))
     kind = np.atleast_1d(header.get("ImageType") or "")[2:3]  # Its other values name no organ.
-    texts = [*parts, *map(str, kind), *descriptions(header)]
-    return named_anatomy(texts, breast_words, remarks(header))
+    presets, exam = [*map(str, kind), *_texts(header, _PRESETS)], [*parts, *_procedures(header)]
+    # A breast preset is used on any small part, so it cannot vouch for an exam of an unknown name.
+    if named_anatomy(exam, breast_words, remarks(header)) == "other":
+        return "other"
+    return named_anatomy([*exam, *presets], breast_words)
 
 
 def laterality(header: Dataset) -> str:
