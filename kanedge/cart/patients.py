@@ -11,6 +11,7 @@ from pydicom import Dataset
 from kanedge.cart.identity import new_uid
 from kanedge.cart.validation import checked_birth_date, checked_id, checked_name
 from kanedge.errors import InputError
+from kanedge.io.dicom.charset import UTF_8
 from kanedge.io.dicom.organs import Anatomy, named_anatomy
 
 _ALIKE = 0.8  # of two spellings of one name
@@ -84,7 +85,7 @@ class Patient:
         study = Dataset()
         for name in ("name", "id", "issuer", "birth_date", "sex", "accession", "referrer"):
             setattr(study, ORDER_KEYWORDS[name], getattr(self, name))
-        study.SpecificCharacterSet = "ISO_IR 192"
+        study.SpecificCharacterSet = UTF_8
         study.StudyInstanceUID, study.StudyID = self.study_uid, self.procedure_id
         study.StudyDate, study.StudyTime = f"{self.started:%Y%m%d}", f"{self.started:%H%M%S}"
         study.StudyDescription = self.description

@@ -18,6 +18,7 @@ from kanedge.cart.site import Site
 from kanedge.cart.validation import checked_name
 from kanedge.cart.wording import ORIGINS, caution
 from kanedge.errors import InputError
+from kanedge.io.dicom.charset import UTF_8
 from kanedge.tasks.prompted.examination import Examination
 
 
@@ -136,5 +137,5 @@ def results(
     for result in (made := [*made, document]):
         _refer_to(source, result)
     if not f"{verifier}{examination.model}".isascii():
-        document.SpecificCharacterSet = "ISO_IR 192"
+        document.SpecificCharacterSet = UTF_8
     return made

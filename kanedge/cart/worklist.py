@@ -11,7 +11,7 @@ from kanedge.cart.identity import new_uid
 from kanedge.cart.patients import ORDER_KEYWORDS, Patient
 from kanedge.cart.peers import Peer
 from kanedge.errors import InputError
-from kanedge.io.dicom.charset import fix_charset
+from kanedge.io.dicom.charset import UTF_8, fix_charset
 from kanedge.io.dicom.redaction import redacting_phi
 from kanedge.io.dicom.tags import descriptions, remarks
 
@@ -34,8 +34,9 @@ def _query() -> Dataset:
 
 
 def _scheduled(answer: Dataset) -> Patient:
-    fix_charset(answer)
+    fix_charset(answer, undeclared=UTF_8)  # Some worklists name their character set only if asked.
     step = (answer.get("ScheduledProcedureStepSequence") or [Dataset()])[0]
+    fix_charset(step, undeclared=answer.get("SpecificCharacterSet") or UTF_8)
     time = str(step.get("ScheduledProcedureStepStartTime") or "").replace(":", "")
     order = {name: str(answer.get(key) or "") for name, key in ORDER_KEYWORDS.items()}
     # It names the organ, and some worklists give it only for the step.

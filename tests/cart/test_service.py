@@ -447,3 +447,11 @@ def test_a_change_that_is_being_written_is_not_reported_as_a_full_spool(start, m
         monkeypatch.setattr(queue, "_write_changes", slowly)
         take_queued(cart)
         assert asked[0].result()["spool"] == "ok"
+
+
+@pytest.mark.parametrize("encoding", ["ISO_IR 100", "ISO_IR 192"])
+def test_a_worklist_that_names_no_character_set_is_read_as_utf_8_or_latin_1(start, encoding):
+    today = "US", date.today()
+    with scheduled(today, encoding=encoding, declared=" " * 10, task="Écho sein") as worklist:
+        (patient,) = start(worklist=worklist.address).worklist()
+    assert (patient.name, patient.description) == ("Müller^Agnès", "Écho sein")
