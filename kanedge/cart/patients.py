@@ -68,17 +68,18 @@ class Patient:
         return named_anatomy((self.description, *self.procedures), breast_words, self.remarks)
 
     def is_corrected_by(self, other: "Patient", edited: bool) -> bool:
-        """Whether `other` is the same visit, perhaps with a typo put right.
+        """Whether `other` is the same visit, perhaps with one typo put right.
 
-        Two people may share a name, so another ID counts only where this one's form was `edited`.
+        Twins have like names, namesakes one name, and emergencies one stand-in ID. So a difference
+        is a typo only if it is the only one, and was made by editing this patient's own form.
         """
         if self.ordered or other.ordered:
             order = attrgetter("ordered", "id", "name", "study_uid", "step_id")
             return order(self) == order(other)
-        if self.id != other.id:
-            return edited and self.name == other.name
-        names = self.name.casefold(), other.name.casefold()
-        return SequenceMatcher(None, *names).ratio() >= _ALIKE
+        births = {self.birth_date, other.birth_date} - {""}
+        differences = (self.name != other.name) + (self.id != other.id) + (len(births) > 1)
+        likeness = SequenceMatcher(None, self.name.casefold(), other.name.casefold()).ratio()
+        return differences <= (1 if edited else 0) and likeness >= _ALIKE
 
     def attributes(self) -> Dataset:
         """The Patient and General Study modules, and the order."""

@@ -181,7 +181,7 @@ def test_a_fault_in_one_frame_ends_nothing_and_logs_none_of_its_text(bench, cart
     assert bench.outlined(3).examination.lesions
 
 
-ANN, BEA = Patient.typed("Doe, Ann", "1"), Patient.typed("Roe, Bea", "2")
+ANN, BEA = Patient.typed("Doe, Ann", "1", "1970-01-02"), Patient.typed("Roe, Bea", "2")
 
 
 @pytest.mark.parametrize("between", ["nothing", "the visit ends", "a restart"])
@@ -218,21 +218,25 @@ def test_after_a_change_of_patient_nothing_is_measured_until_the_screen_is_confi
 
 
 @pytest.mark.parametrize(
-    ("name", "id", "edited", "kept"),
+    ("typed", "edited", "kept"),
     [
-        ("Doe, Anne", "1", False, True),
-        ("Doe, Ann", "7", True, True),
-        ("Doe, Ann", "7", False, False),
-        ("Roe, Bea", "1", True, False),
-        ("Doe, Anne", "7", True, False),
+        (("Doe, Anne", "1"), True, True),
+        (("Doe, Anne", "1"), False, False),
+        (("Doe, Ann", "7"), True, True),
+        (("Doe, Ann", "7"), False, False),
+        (("Doe, Ann", "1", "1970-02-01"), True, True),
+        (("Doe, Ann", "1", "1970-02-01"), False, False),
+        (("Doe, Ann", "7", "1970-02-01"), True, False),
+        (("Roe, Bea", "1"), True, False),
+        (("Doe, Anne", "7"), True, False),
     ],
 )
-def test_the_first_patient_and_a_corrected_typo_keep_the_frozen_work(bench, name, id, edited, kept):
+def test_the_first_patient_and_a_corrected_typo_keep_the_frozen_work(bench, typed, edited, kept):
     bench.session.freeze((view := bench.outlined()).id)
     bench.session.choose(ANN)
     named = bench.now.view
     assert bench.now.confirmed and named.examination is view.examination
-    bench.session.choose(Patient.typed(name, id), ANN.study_uid if edited else "")
+    bench.session.choose(Patient.typed(*typed), ANN.study_uid if edited else "")
     assert bench.now.confirmed is bench.now.frozen is kept
     for stale in (view, named):
         with pytest.raises(InputError):
