@@ -14,6 +14,7 @@ from kanedge.cart.forwarder import Forwarder
 from kanedge.cart.identity import new_uid
 from kanedge.cart.outgoing import sop_uids
 from kanedge.cart.peers import COMMITMENT, NotOffered, Peer, Unreachable
+from kanedge.cart.settings import CartSettings
 from kanedge.cart.spool import Spool
 from kanedge.io.queue import Key
 
@@ -46,10 +47,18 @@ class CommitmentSCU:
     """It asks until it hears. A report may come on any association, and to an earlier request."""
 
     def __init__(
-        self, spool: Spool, forwarder: Forwarder, pacs: Peer, title: str, tls: ssl.SSLContext | None
+        self,
+        spool: Spool,
+        forwarder: Forwarder,
+        pacs: Peer,
+        settings: CartSettings,
+        tls: ssl.SSLContext | None,
     ) -> None:
         self._spool, self._forwarder = spool, forwarder
-        self._pacs, self._title, self._tls = pacs, title, tls
+        self._pacs, self._title, self._tls = pacs, settings.ae_title, tls
+        self._unanswered = f"no report yet: check that the PACS can call {self._title}"
+        if settings.is_loopback:
+            self._unanswered += f", which listens only on {settings.host} (--host)"
         self._requests: dict[Key, _Request] = {}
         self._transactions: deque[str] = deque(maxlen=_TRANSACTIONS)
         self._lock, self._next_call = threading.Lock(), 0.0
@@ -105,7 +114,7 @@ class CommitmentSCU:
             with self._lock:
                 self._transactions.append(action.TransactionUID)
                 if any(request.asked for request in due):
-                    self._say(f"no report yet: check that the PACS can call {self._title}")
+                    self._say(self._unanswered)
                 for request in due:
                     wait = min(FIRST_WAIT * 2 ** min(request.asked, 16), _LONGEST_WAIT)
                     request.asked, request.due = request.asked + 1, time.monotonic() + wait

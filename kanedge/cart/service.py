@@ -102,7 +102,7 @@ class Cart:
         )
         forwarder = Forwarder(spool, s.destination, archive)
         if isinstance(pacs, Peer) and s.commitment:
-            return forwarder, CommitmentSCU(spool, forwarder, pacs, s.ae_title, self._tls)
+            return forwarder, CommitmentSCU(spool, forwarder, pacs, s, self._tls)
         with suppress(sqlite3.OperationalError):
             spool.send_again(s.destination)  # What awaited a commitment
         return forwarder, None

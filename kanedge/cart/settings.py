@@ -66,7 +66,7 @@ class CartSettings:
         if not all(map(tidied, self.breast_words)):
             raise InputError("--breast-word cannot be empty")
         try:
-            loopback = self.host == "localhost" or ipaddress.ip_address(self.host).is_loopback
+            loopback = self.is_loopback
         except ValueError:
             raise InputError(f"listen on an address such as 0.0.0.0, not '{self.host}'") from None
         if not self.listed and not loopback:
@@ -84,6 +84,10 @@ class CartSettings:
             raise InputError("--pacs-password-file needs a DICOMweb --pacs that holds no password")
         if web and self.pacs_tls and not web.secure:
             raise InputError("--pacs-tls needs a URL that starts with https://")
+
+    @property
+    def is_loopback(self) -> bool:
+        return self.host == "localhost" or ipaddress.ip_address(self.host).is_loopback
 
     def is_breast(self, anatomy: Anatomy) -> bool:
         return anatomy == "breast" or (anatomy == "unnamed" and self.breast_only)

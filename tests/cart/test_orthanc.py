@@ -72,6 +72,7 @@ def test_a_result_is_kept_until_it_is_committed_and_sent_again_if_it_was_lost(
     file_a_frame(unheard)
     until(lambda: "no report yet" in unheard.health()["commitment"])
     health = unheard.health()
+    assert "listens only on 127.0.0.1 (--host)" in health["commitment"]
     assert (health["sent"], health["results_uncommitted"], health["committed"]) == (4, 4, 0)
     unheard.close()
 
