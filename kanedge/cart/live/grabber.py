@@ -10,6 +10,7 @@ from kanedge.cart.live.session import LiveSession
 from kanedge.errors import InputError
 from kanedge.io import video
 from kanedge.io.frames import Frame
+from kanedge.web.server import log_unexpected
 
 _USUAL_SCREEN = (1920, 1080)
 
@@ -46,6 +47,10 @@ class Grabber:
                 self._stop.wait(1 / 30)
             except InputError as error:
                 self._session.lose(f"no video: {error}")
+                self._stop.wait(1)
+            except Exception as error:  # A driver's fault must not end the video for good.
+                log_unexpected(error)
+                self._session.lose("no video: the source has failed")
                 self._stop.wait(1)
 
     def close(self) -> None:

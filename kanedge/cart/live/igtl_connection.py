@@ -23,6 +23,8 @@ from kanedge.web.server import log_unexpected
 
 MAX_BODY = 64 * 10**6
 _MAX_BOX_BODY = 10**5
+# A peer that loses its power or cable says nothing, and the system would wait two hours for it.
+_KEEPALIVE = {"TCP_KEEPIDLE": 5, "TCP_KEEPINTVL": 2, "TCP_KEEPCNT": 3}
 
 
 def _wanted(header: dict[str, str]) -> bool:
@@ -39,6 +41,8 @@ class IgtlConnection:
         link.settimeout(None)
         link.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)
         link.setsockopt(socket.SOL_SOCKET, socket.SO_KEEPALIVE, 1)
+        for option in _KEEPALIVE.keys() & vars(socket):  # Not every system has them all.
+            link.setsockopt(socket.IPPROTO_TCP, getattr(socket, option), _KEEPALIVE[option])
         self._link, self._session, self._images = link, session, images
         self._views: deque[Callable[[], list[MessageBase]]] = deque(maxlen=1)
         self._errors: deque[Callable[[], list[MessageBase]]] = deque(maxlen=1)

@@ -2,7 +2,7 @@
 
 import time
 from collections.abc import Callable, Iterator
-from contextlib import ExitStack, contextmanager
+from contextlib import ExitStack, contextmanager, suppress
 from dataclasses import dataclass
 from pathlib import Path
 from tempfile import TemporaryDirectory
@@ -23,7 +23,7 @@ from kanedge.cart.peers import Peer
 from kanedge.cart.service import Cart
 from kanedge.cart.settings import CartSettings
 from kanedge.cart.stills import ultrasound_image
-from kanedge.errors import CheckFailed
+from kanedge.errors import CheckFailed, InputError
 from kanedge.figures import check_figure_destination, write_figure
 from kanedge.loading import load_for_images
 from kanedge.metrics.lengths import Measures, measure
@@ -67,25 +67,28 @@ def _index(scanner: SyntheticScanner, view: View) -> int:
     return min(range(PERIOD), key=lambda i: cv2.norm(scanner.scan(i), view.rgb, cv2.NORM_L1))
 
 
+def _next_step(session: LiveSession, scanner: SyntheticScanner) -> View | None:
+    """Calibrate, or draw a box, or freeze and give a frame on which the box has followed.
+
+    A busy machine may hold up the video and so lose either, which the operator then does again.
+    """
+    if not (view := session.watch(-1, 0).view):
+        return None
+    with suppress(InputError):
+        if not view.regions:
+            session.begin_calibration()
+            session.calibrate([Line(ends=scanner.scale_line, mm=scanner.depth_mm)])
+        elif not view.examination or view.examination.origin == "finder":
+            session.edit(view.id, Edit(action="box", points=scanner.box(_index(scanner, view))))
+        elif view.examination.origin == "followed":
+            session.freeze(view.id)
+            return view
+    return None
+
+
 def _operate(session: LiveSession, scanner: SyntheticScanner, patient: Patient) -> Measures:
-    """Choose the patient, calibrate, draw a box, let it follow, freeze and accept."""
-
-    def next_view(wanted: Callable[[View], object]) -> View:
-        return _awaited(
-            "a frame", lambda: v if (v := session.watch(-1, 0).view) and wanted(v) else None
-        )
-
     session.choose(patient)
-    next_view(bool)
-    session.begin_calibration()
-    session.calibrate([Line(ends=scanner.scale_line, mm=scanner.depth_mm)])
-    session.freeze((view := next_view(lambda view: view.regions)).id)
-    session.edit(view.id, Edit(action="box", points=scanner.box(_index(scanner, view))))
-    session.resume()
-    view = next_view(lambda v: v.examination and v.examination.origin == "followed")
-    if not view.regions:
-        raise CheckFailed("the demo's calibration lapsed")
-    session.freeze(view.id)
+    view = _awaited("a calibrated outline", lambda: _next_step(session, scanner))
     session.accept(view.id, "Demo", "L")
     assert view.examination is not None
     return view.examination.lesions[0].measures

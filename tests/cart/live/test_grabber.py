@@ -1,4 +1,8 @@
+from itertools import chain, repeat
+from unittest.mock import DEFAULT, Mock
+
 from kanedge.cart.live.serving import LiveSettings, live_half
+from kanedge.io import video
 from tests.http_client import ask
 from tests.mjpeg import NetworkCamera
 from tests.waiting import until
@@ -37,3 +41,12 @@ def test_the_page_needs_its_token_on_loopback_and_keeps_it_over_a_restart(cart):
             tokens.append(token)
     assert tokens[0] == tokens[1]
     assert (cart.settings.spool_folder / "page.token").stat().st_mode & 0o077 == 0
+
+
+def test_a_drivers_unexpected_error_does_not_end_the_video(cart, scanner, monkeypatch, caplog):
+    with NetworkCamera(scanner.screen(0), rate=10) as camera:
+        opened = Mock(wraps=video.live_frames, side_effect=chain([OSError()], repeat(DEFAULT)))
+        monkeypatch.setattr(video, "live_frames", opened)
+        with live_half(cart, LiveSettings(video=camera.url, page=False)):
+            until(lambda: cart.health()["live_picture"])
+    assert "unexpected OSError" in caplog.text

@@ -8,6 +8,7 @@ import pytest
 from pyigtl import ImageMessage, MessageBase, OpenIGTLinkClient, PointMessage, StringMessage
 
 from kanedge.cart.live.frames import RawFrame
+from kanedge.cart.live.igtl_connection import IgtlConnection
 from kanedge.cart.live.serving import LiveSettings, live_half
 from kanedge.errors import InputError
 from kanedge.metrics.lengths import measure
@@ -185,3 +186,16 @@ def test_only_listed_callers_are_served(start, call):
     peer = call(start(igtl_port=0, igtl_allowed=("127.0.0.0/30",)))
     peer.send(box((1, 1, 9, 9)))
     assert peer.next("kanedge_error")
+
+
+def test_a_peer_that_falls_silent_is_given_up_within_seconds(start):
+    with socket.create_server(("127.0.0.1", 0)) as server:
+        link = socket.create_connection(server.getsockname())
+    with link:
+        connection = IgtlConnection(link, start(igtl_port=0).session, None)
+        options = socket.TCP_KEEPIDLE, socket.TCP_KEEPINTVL, socket.TCP_KEEPCNT
+        idle, interval, probes = (link.getsockopt(socket.IPPROTO_TCP, one) for one in options)
+        probing = link.getsockopt(socket.SOL_SOCKET, socket.SO_KEEPALIVE)
+        connection.stop()
+        connection.run()
+    assert probing and idle + interval * probes < 15

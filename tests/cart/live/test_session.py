@@ -14,6 +14,7 @@ from kanedge.cart.patients import Patient
 from kanedge.errors import InputError
 from kanedge.io.resize import part
 from kanedge.tasks.images.resize import as_grey
+from kanedge.tools.demo import cart as demo
 from kanedge.tools.demo.scanner import SyntheticScanner
 from kanedge.web.prompts import Edit
 from tests.cart.carts import boxed
@@ -296,3 +297,18 @@ def test_an_order_does_not_wait_behind_a_stream_that_never_lets_up(bench, cart, 
     bench.session.offer(RawFrame(scanner.screen(2), arrived=bench.clock))
     until(lambda: len(frames) == 5)
     assert frames == [False, True, True, True, True]
+
+
+def test_the_demos_operator_begins_again_when_the_video_is_held_up(bench, scanner, monkeypatch):
+    def with_a_stall(what, check):
+        for index in range(20):
+            if index == 2:
+                bench.session.lose("the picture has stopped")
+            bench.show(index)
+            if found := check():
+                assert index > 2
+                return found
+        raise AssertionError(what)
+
+    monkeypatch.setattr(demo, "_awaited", with_a_stall)
+    assert demo._operate(bench.session, scanner, ANN).unit == "mm" and bench.now.filed == 1
