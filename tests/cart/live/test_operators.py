@@ -11,7 +11,7 @@ from playwright.sync_api import expect
 from kanedge.cart.live.frames import RawFrame
 from kanedge.cart.live.serving import LiveSettings, live_half
 from tests.browser import TABLET, drag, on_screen, overflows, press, visiting
-from tests.cart.carts import BOX, RGB, SIZE, examined, file_a_frame, take_queued
+from tests.cart.carts import BOX, RGB, SIZE, boxed, examined, file_a_frame, take_queued
 from tests.dcmtk import storescu
 from tests.http_client import ask
 from tests.ports import free_port
@@ -206,3 +206,74 @@ def test_the_page_says_that_the_spool_is_full_and_that_results_wait_for_another_
         expect(page.locator("#health")).not_to_contain_text("full")
         assert storescu(cart.dicom_port, written(image(), "a")) == [0xA700]
         expect(page.locator("#health")).to_contain_text("The spool is full")
+
+
+@contextmanager
+def delayed(page, pattern):
+    """The cart's answers to such requests, which reach the page only when the block ends."""
+    held, over = [], []
+    page.route(pattern, lambda r: r.continue_() if over else held.append((r, r.fetch())))
+    yield held
+    over.append(True)
+    for route, response in held:
+        route.fulfill(response=response)
+
+
+def heard(page, held):
+    until(lambda: page.wait_for_timeout(20) or held)
+
+
+def two_lists_later(page):
+    """The page asks for the next list only when it has dealt with the last."""
+    for _ in range(2):
+        page.wait_for_event("request", lambda sent: sent.url.endswith("/api/cart"))
+
+
+def test_a_slow_network_neither_starves_a_picture_nor_brings_a_filed_image_back(browser, start):
+    cart = start()
+    storescu(cart.dicom_port, written(image(), "a"))
+    id = examined(cart).id
+    with served(cart) as live, visiting(browser, live.url, TABLET) as page:
+        expect(page.locator("#result")).to_contain_text("proposed")
+        with delayed(page, re.compile(r"/api/inbox/\w+\?frame")) as pictures:
+            cart.inbox.edit(id, 0, boxed(BOX))
+            heard(page, pictures)
+            two_lists_later(page)
+            assert len(pictures) == 1
+        expect(page.locator("#result")).to_contain_text("drawn by the operator")
+
+        page.get_by_label("Operator").fill("Sam")
+        with delayed(page, "**/api/cart") as lists:
+            heard(page, lists)
+            press(page, "Accept")
+            expect(page.locator("#patient")).to_contain_text("Nothing to review")
+            asked = []
+            page.on("request", lambda sent: asked.append(sent.url))
+        two_lists_later(page)
+        assert not any(id in url for url in asked)
+
+
+def test_the_live_tab_on_a_network_that_falters(browser, cart, scanner):
+    with (
+        served(cart, igtl_port=0) as live,
+        filming(live.session, [scanner.screen(0)]),
+        visiting(browser, live.url, TABLET) as page,
+    ):
+        with delayed(page, "**/api/cart") as lists:
+            page.reload()
+            heard(page, lists)
+            assert not page.get_by_role("button").count()  # None would do anything yet.
+        type_in(page, "Choose patient", "Doe, Ann", "1")
+        page.get_by_label("Side").select_option("Left")
+        page.context.set_offline(True)
+        expect(page.locator("#patient")).to_contain_text("Not connected")
+        page.context.set_offline(False)
+        expect(page.locator("#patient")).to_contain_text("Doe, Ann")
+        expect(page.get_by_label("Side")).to_have_value("L")
+
+        with delayed(page, "**/api/live/screen") as screens:
+            press(page, "Calibrate")
+            heard(page, screens)
+            press(page, "Received")
+        two_lists_later(page)
+        expect(page.locator("#calibration")).to_be_hidden()

@@ -116,6 +116,7 @@ def test_live_video_is_calibrated_corrected_and_filed_for_the_worklists_patient(
         expect(page.locator(".notice")).to_contain_text("does not answer")
         expect(page.locator(".figure")).to_have_count(0)
         assert not page.evaluate(_ANY_PIXEL)
+        expect(page.locator("#health")).to_contain_text("Not connected")
 
 
 _ANY_PIXEL = """() => {

@@ -6,9 +6,10 @@ import { review } from "./review.js";
 import { healthChips } from "./wording.js";
 
 const tabs = { live, review };
+const SILENCE_MS = 10_000;
 
 async function listen() {
-  const news = await askJson("GET /api/cart").catch(() => null);
+  const news = await askJson("GET /api/cart", null, { signal: AbortSignal.timeout(SILENCE_MS) }).catch(() => null);
   setTimeout(listen, 1000);
   update("health", news && healthChips(news.health).map((chip) => chip.textContent), () =>
     news ? healthChips(news.health) : el("span.chip.bad", "Not connected"));
@@ -19,6 +20,8 @@ async function listen() {
 }
 
 const first = await listen();
+// Not before, when a tap on a button would have done nothing.
+document.querySelector("main").hidden = $("tabs").hidden = false;
 choice($("tabs"), first?.has_source ? "live" : "review", (name) => {
   for (const tab of Object.values(tabs)) tab.close();
   showNothing("");

@@ -1,4 +1,4 @@
-// The live tab. Every order names the view that was on the screen when it was given.
+// The live tab. Every command names the view that was on the screen when it was given.
 import { $, el, once, sentence, toast } from "/page/dom.js";
 import { ask, askPacket, inTurn } from "/page/link.js";
 import { calibrate } from "./calibration.js";
@@ -13,7 +13,7 @@ const SCALES = {
   calibrated: ["good", "Calibrated", "The calibration lapses if the depth or the scan's geometry changes."],
   sent: ["good", "Scale from sender", "The images carry their own scale."],
 };
-let now = {}, image = null, run = null, overview = {}, filed = null;
+let now = {}, image = null, run = null, overview = {}, filed = null, sideFor = null;
 
 // After a change of patient, the picture is the scanner's whole screen until it is confirmed.
 function askToConfirm({ confirmed, patient, frozen }) {
@@ -27,7 +27,10 @@ function askToConfirm({ confirmed, patient, frozen }) {
 }
 
 function present(facts, fresh) {
-  if (facts.visit !== now.visit || facts.filed !== now.filed) resetSide();
+  // The side is chosen afresh for each result. A break in the connection, which names no visit, keeps it.
+  const result = "visit" in facts ? `${facts.visit} ${facts.filed}` : sideFor;
+  if (result !== sideFor) resetSide();
+  sideFor = result;
   [now, image] = [facts, fresh ?? (facts.view ? image : null)];
   const outlined = facts.found?.lesions.length > 0, [level, short, long] = SCALES[facts.scale];
   const working = image && facts.confirmed, { frozen } = facts;
@@ -69,21 +72,21 @@ async function watch(own) {
   }
 }
 
-function order(name, more) {
+function command(name, more) {
   const body = { view: now.view, ...more };
   return inTurn(() => ask(`POST /api/live/${name}`, body));
 }
 
 export const live = {
   open() {
-    [now, image] = [{}, null];
-    desk.edit = (action, points) => order("edit", { action, points });
-    $("freeze").onclick = once(() => order(now.frozen ? "resume" : "freeze"));
-    $("reject").onclick = once(() => order("reject"));
+    [now, image, sideFor] = [{}, null, null];
+    desk.edit = (action, points) => command("edit", { action, points });
+    $("freeze").onclick = once(() => command(now.frozen ? "resume" : "freeze"));
+    $("reject").onclick = once(() => command("reject"));
     $("accept").onclick = once(async () => {
       const { view } = now;
       if (view === filed) return;
-      await order("accept", signature());
+      await command("accept", signature());
       filed = view;
       toast("accepted, and queued for the PACS");
     });
@@ -102,11 +105,12 @@ export const live = {
 
 $("choose").onclick = () => choosePatient(overview.has_worklist, Boolean(now.patient));
 $("correct").onclick = () => correctPatient(now.patient, now.visit);
-$("confirm").onclick = once(() => order("confirm"));
-$("discard").onclick = () => order("resume");
-$("calibrate").onclick = async () => {
+$("confirm").onclick = once(() => command("confirm"));
+$("discard").onclick = () => command("resume");
+$("calibrate").onclick = once(async () => {
   const screen = await askPacket("POST /api/live/screen");
+  if (!run) return; // The other tab was opened meanwhile.
   live.close();
   await calibrate(screen);
   live.open();
-};
+});

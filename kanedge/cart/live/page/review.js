@@ -4,11 +4,13 @@ import { ask, askPacket, inTurn } from "/page/link.js";
 import { desk, enable, resetSide, showFrame, showNothing, showPatient, signature, update } from "./desk.js";
 import { birth, figures, personName, SIDES } from "./wording.js";
 
-let inbox = [], open = false, chosen = null, shown = null, turn = 0, wanted = null, breastOnly = false;
+let inbox = [], open = false, chosen = null, shown = null, turn = 0, loaded = 0, wanted = null, breastOnly = false;
 const items = new Map(); // by id, so that a thumbnail is fetched once
+const decided = new Set(); // ids, which a list that was already on its way may still hold
 
 const clock = (seconds) => new Date(seconds * 1000).toLocaleTimeString([], { hour: "2-digit", minute: "2-digit" });
 const joined = (...parts) => parts.filter(Boolean).join(" · ");
+const undecided = ({ id }) => !decided.has(id);
 const countdown = ({ held_s }) => held_s !== null && `${Math.ceil(held_s)} s`;
 
 function item(image) {
@@ -60,7 +62,7 @@ async function load(frame) {
   try {
     const { facts, image } = await askPacket(`GET /api/inbox/${id}${frame === undefined ? "" : `?frame=${frame}`}`);
     if (own !== turn) return;
-    shown = facts;
+    [shown, loaded] = [facts, own];
     showFrame(image, facts, true);
     showOutlined(facts.outlined, frames);
     enable({ box: true, correct: facts.boxes.length, undo: facts.can_undo, reject: true, accept: facts.found?.lesions.length });
@@ -94,7 +96,8 @@ async function decide(name, order) {
   const { id } = chosen;
   await inTurn(() => ask(`POST /api/inbox/${id}/${name}`, order));
   toast(name === "accept" ? "accepted, and queued for the PACS" : "rejected, and erased from the cart");
-  inbox = inbox.filter((image) => image.id !== id);
+  decided.add(id);
+  inbox = inbox.filter(undecided);
   // The next one is not opened, so that a second tap cannot decide on it unseen.
   if (open && chosen?.id === id) leave();
 }
@@ -137,13 +140,14 @@ export const review = {
   },
   hear(news) {
     const wasEmpty = !inbox.length;
-    [inbox, breastOnly] = [news.inbox, news.breast_only];
+    [inbox, breastOnly] = [news.inbox.filter(undecided), news.breast_only];
     if (!open) return;
     const same = inbox.find(({ id }) => id === chosen?.id);
     if (!chosen && wasEmpty) return select(inbox[0]);
     if (!same) return leave();
     chosen = same;
-    if (shown && same.revision > shown.revision) reload();
+    // Not while a picture is on its way: a slow one would be given up each second, and never come.
+    if (shown && loaded === turn && same.revision > shown.revision) reload();
     list();
   },
 };
