@@ -110,7 +110,7 @@ class Peer:
         entity = application(our_title)
         for service in services:
             entity.add_requested_context(service, [ExplicitVRLittleEndian, ImplicitVRLittleEndian])
-        opening = (evt.EVT_CONN_OPEN, tune_socket), (evt.EVT_CONN_OPEN, _keep_responses)
+        opening = (evt.EVT_CONN_OPEN, tune_socket), (evt.EVT_CONN_OPEN, keep_responses)
         try:
             link = entity.associate(
                 self.host,
@@ -167,7 +167,7 @@ def parse_pacs(text: str) -> Peer | WebPeer:
     return WebPeer.parse(text) if ":/" in text else Peer.parse(text)
 
 
-def _keep_responses(event: evt.Event) -> None:
+def keep_responses(event: evt.Event) -> None:
     """On a busy machine pynetdicom's polling thread may take a response, which it then drops.
 
     The request would time out and be repeated. An association of ours has nothing to poll for.

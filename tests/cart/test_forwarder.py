@@ -2,18 +2,21 @@
 
 import json
 import threading
+import time
 from contextlib import closing
 from http.server import BaseHTTPRequestHandler, HTTPServer
 from pathlib import Path
+from types import SimpleNamespace
 
 import pytest
 from pydicom import Dataset, uid
 from pynetdicom import evt
+from pynetdicom.association import Association
 
-from kanedge.cart import forwarder, peers
+from kanedge.cart import commitment, forwarder, peers
 from kanedge.cart.forwarder import Forwarder
 from kanedge.cart.outgoing import SOP_CLASSES
-from kanedge.cart.peers import COMMITMENT, WebPeer
+from kanedge.cart.peers import COMMITMENT, WebPeer, keep_responses
 from kanedge.cart.settings import CartSettings
 from kanedge.cart.spool import Spool
 from kanedge.cart.store_scu import StoreSCU
@@ -57,13 +60,14 @@ def test_what_the_pacs_refuses_waits_and_holds_nothing_up(start):
         assert stored == ["OT", "SR"]
 
 
-def test_a_pile_of_a_kind_that_the_pacs_never_takes_costs_one_call(spool):
+def test_a_pile_of_a_kind_that_the_pacs_never_takes_costs_one_call(spool, monkeypatch):
+    monkeypatch.setattr(forwarder, "time", SimpleNamespace(monotonic=lambda: 1.0))
     calls = []
     with archive([SR], (evt.EVT_REQUESTED, calls.append)) as pacs:
         spool.file("pacs", [tiny(SEG)] * 60, None)
-        forwarder = Forwarder(spool, "pacs", StoreSCU(pacs, "CART", None, True))
-        assert forwarder.advance() and not forwarder.advance()
-        assert forwarder.refused == spool.backlog("pacs").unsent == 60 and len(calls) == 1
+        sender = Forwarder(spool, "pacs", StoreSCU(pacs, "CART", None, True))
+        assert sender.advance() and not sender.advance()
+        assert sender.refused == spool.backlog("pacs").unsent == 60 and len(calls) == 1
 
 
 def test_an_object_that_the_pacs_aborts_on_is_kept_and_holds_nothing_up(start):
@@ -87,15 +91,21 @@ def test_an_object_that_the_pacs_aborts_on_is_kept_and_holds_nothing_up(start):
 
 @pytest.mark.parametrize("all_stall", [True, False], ids=["a kind", "one object"])
 def test_nothing_waits_through_more_than_one_stall(spool, monkeypatch, all_stall):
-    monkeypatch.setattr(peers, "ANSWER_SECONDS", 2)
     events, over, segs = [], threading.Event(), [tiny(SEG) for _ in range(4)]
     bad = {seg.SOPInstanceUID for seg in (segs if all_stall else segs[:1])}
 
-    def store(event):
-        if event.dataset.SOPInstanceUID in bad:
+    def send(link, dataset, send=Association.send_c_store):
+        if dataset.SOPInstanceUID in bad:
             events.append("stall")
             spool.file("pacs", [tiny(SR)], None)  # One more comes at the worst time.
-            over.wait(30)
+            link.dimse_timeout = 0.2  # Only now, so that a slow answer is not taken for a stall.
+        return send(link, dataset)
+
+    monkeypatch.setattr(Association, "send_c_store", send)
+
+    def store(event):
+        if event.dataset.SOPInstanceUID in bad:
+            over.wait(120)
         else:
             events.append(SOP_CLASSES[event.dataset.SOPClassUID].name[:3])
         return 0
@@ -113,12 +123,13 @@ def test_nothing_waits_through_more_than_one_stall(spool, monkeypatch, all_stall
 @pytest.mark.parametrize("commits", [False, True])
 def test_others_overtake_an_unanswered_object_and_none_goes_twice(start, monkeypatch, commits):
     monkeypatch.setattr(forwarder, "PATIENCE", 0.1)
+    monkeypatch.setattr(peers, "ANSWER_SECONDS", 120)
     came, over = [], threading.Event()
 
     def store(event):
         came.append(event.dataset)
         if len(came) == 1:
-            over.wait(25)
+            over.wait(90)
         return 0
 
     file_a_frame(cart := start())
@@ -127,7 +138,7 @@ def test_others_overtake_an_unanswered_object_and_none_goes_twice(start, monkeyp
     handlers = (evt.EVT_C_STORE, store), (evt.EVT_N_ACTION, lambda _: (0, None))
     with archive([*SOP_CLASSES, *[COMMITMENT] * commits], *handlers) as pacs:
         cart = start(pacs=str(pacs))
-        until(lambda: cart.health()["sent"] == 7, 20)
+        until(lambda: cart.health()["sent"] == 7)
         over.set()
         delivered(cart, 8)
         cart.close()
@@ -151,10 +162,14 @@ def test_a_response_is_not_lost_to_the_librarys_polling_thread():
         assert link.send_c_store(tiny(SR)).get("Status") == 0
 
 
-def test_a_commitment_on_the_same_association_counts_and_a_strangers_does_not(start):
-    answers = []
+def test_a_commitment_on_the_same_association_counts_and_a_strangers_does_not(start, monkeypatch):
+    requests, answers = [], []
 
-    def report(link, asked):
+    def report(_):
+        """While the cart lingers after its first request, however long that takes."""
+        if answers:
+            return
+        link, asked = requests[0].assoc, requests[0].action_information
         forged = Dataset()
         forged.TransactionUID, forged.ReferencedSOPSequence = "2.25.1", asked.ReferencedSOPSequence
         asked.ReferencedSOPSequence = asked.ReferencedSOPSequence[:1]
@@ -163,16 +178,18 @@ def test_a_commitment_on_the_same_association_counts_and_a_strangers_does_not(st
             answers.append(status.Status)
 
     def action(event):
-        threading.Timer(0.1, report, (event.assoc, event.action_information)).start()
+        keep_responses(event)
+        requests.append(event)
         return 0, None
 
+    monkeypatch.setattr(commitment, "time", SimpleNamespace(monotonic=time.monotonic, sleep=report))
     handlers = (evt.EVT_C_STORE, lambda _: 0), (evt.EVT_N_ACTION, action)
     with archive([*SOP_CLASSES, COMMITMENT], *handlers) as pacs:
         file_a_frame(cart := start())
         cart.close()
         cart = start(pacs=str(pacs))
         until(lambda: len(answers) >= 2)
-        assert answers[:2] == [0x0211, 0] and 0 < cart.health()["committed"] < 4
+        assert answers == [0x0211, 0] and cart.health()["committed"] == 1
         assert cart._spool.backlogs()
         cart.close()
 

@@ -44,9 +44,15 @@ def test_a_spool_that_has_filled_its_disk_restarts_and_drains(disk):
     port, pacs, acknowledged = free_port(), dcmtk.Pacs("pacs"), []
     options = "--dicom-port", port, "--pacs", pacs.address, "--auto-send"
     with running(disk, *options) as health:
-        while dcmtk.storescu(port, written(one := image(), "a")) == [0]:
-            acknowledged.append(one.SOPInstanceUID)
-        assert len(acknowledged) > 4 and health()["spool"] == "full"
+
+        def refused_as_full():
+            """A journal's room comes back, so the first refusal need not be the last word."""
+            if dcmtk.storescu(port, written(one := image(), "a")) == [0]:
+                return acknowledged.append(one.SOPInstanceUID)
+            return health()["spool"] == "full"
+
+        until(refused_as_full, 300)
+        assert len(acknowledged) > 4
         until(lambda: health()["results_waiting"])
     disk.fill()
     with pacs, running(disk, *options) as health:

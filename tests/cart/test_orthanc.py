@@ -61,7 +61,8 @@ def test_a_worklists_frame_and_a_scanners_image_are_committed_in_their_studies(p
         assert modalities(objects) == ["OT", "SEG", "SR", "US"]
         assert source_of(by_kind["SR"]) == by_kind["US"].SOPInstanceUID
     assert {one.AccessionNumber for one in studies[STUDY]} == {PATIENT["AccessionNumber"]}
-    assert cart.health()["commitment"] == "ok" and not holds_a_patient("spool")
+    until(lambda: cart.health()["commitment"] == "ok")
+    assert not holds_a_patient("spool")
 
 
 def test_a_result_is_kept_until_it_is_committed_and_sent_again_if_it_was_lost(
@@ -70,6 +71,7 @@ def test_a_result_is_kept_until_it_is_committed_and_sent_again_if_it_was_lost(
     monkeypatch.setattr(commitment, "FIRST_WAIT", 0.5)
     unheard = start(pacs=pacs.address)  # Orthanc reports to a port where nothing listens.
     file_a_frame(unheard)
+    until(lambda: unheard.health()["sent"] == 4)
     until(lambda: "no report yet" in unheard.health()["commitment"])
     health = unheard.health()
     assert "listens only on 127.0.0.1 (--host)" in health["commitment"]
@@ -79,6 +81,7 @@ def test_a_result_is_kept_until_it_is_committed_and_sent_again_if_it_was_lost(
     (before,) = pacs.studies().values()
     for instance in pacs.ask("GET /instances").json[:2]:
         assert pacs.ask(f"DELETE /instances/{instance}").status == 200
+    monkeypatch.setattr(commitment, "FIRST_WAIT", 600)  # A late report must not be asked for twice.
     cart = start(pacs=pacs.address, dicom_port=port)
     until(lambda: cart.health()["committed"] == 4)
     (after,) = pacs.studies().values()

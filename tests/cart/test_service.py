@@ -15,6 +15,7 @@ from pydicom import Dataset, dcmread, uid
 from pynetdicom import AE, _config, evt
 
 from kanedge.cart.patients import Patient
+from kanedge.cart.peers import keep_responses
 from kanedge.cart.settings import CartSettings
 from kanedge.cart.worklist import _query
 from kanedge.errors import InputError, KanedgeError
@@ -102,8 +103,9 @@ def test_auto_send_answers_every_image_and_leaks_nothing(start, mosquitto, caplo
     assert "not a negative result" in str(reports[liver.SOPInstanceUID])
     assert "Proposed automatically" in str(reports[still.SOPInstanceUID])
     assert {report.VerificationFlag for report in reports.values()} == {"UNVERIFIED"}
-    stats = until(lambda: [s for s in seen("kanedge/c1/stats") if s["values"]["sent"] == 5])
-    assert stats[0]["values"]["pacs"] == "ok" and seen("kanedge/c1/status")[0]["online"]
+    done = {"sent": 5, "pacs": "ok"}.items()
+    until(lambda: any(done <= stats["values"].items() for stats in seen("kanedge/c1/stats")))
+    assert seen("kanedge/c1/status")[0]["online"]
     assert not any(secret in json.dumps(seen("kanedge/c1/stats")) for secret in SECRETS)
     assert "filed unverified" in caplog.text and not holds_a_patient("spool")
 
@@ -178,7 +180,8 @@ def sent_raw(port, path, monkeypatch):
     for syntax in (uid.ExplicitVRLittleEndian, uid.JPEGBaseline8Bit):
         scanner.add_requested_context(uid.UltrasoundImageStorage, syntax)
         scanner.add_requested_context(uid.UltrasoundMultiFrameImageStorage, syntax)
-    link = scanner.associate("127.0.0.1", port, ae_title="KANEDGE")
+    handlers = [(evt.EVT_CONN_OPEN, keep_responses)]
+    link = scanner.associate("127.0.0.1", port, ae_title="KANEDGE", evt_handlers=handlers)
     status = link.send_c_store(path).Status
     link.release()
     return status

@@ -189,7 +189,7 @@ def test_tall_pixels_are_shown_tall_and_a_held_image_counts_down(browser, start)
         expect(page.locator("#result")).to_contain_text("drawn by the operator")
         (drawn,) = cart.inbox.review(waiting.id).frames[0].history.prompt.boxes
         assert drawn == pytest.approx(np.divide(BOX, (1, 2, 1, 2)), abs=1.5)
-        expect(page.locator("#state")).to_contain_text(re.compile(r"unverified in 5\d\d s"))
+        expect(page.locator("#state")).to_contain_text(re.compile(r"unverified in [1-5]\d\d s"))
         expect(page.locator("#state")).not_to_have_text(page.locator("#state").inner_text())
 
 

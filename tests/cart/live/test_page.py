@@ -14,6 +14,7 @@ from PIL import Image
 from playwright.sync_api import expect
 from pydicom import dcmread
 
+from kanedge.cart.live import session
 from kanedge.tools.demo.scanner import SCREEN, SyntheticScanner
 from tests import dcmtk
 from tests.browser import DESKTOP, PHONE, drag, on_screen, overflows, press, visiting
@@ -30,7 +31,11 @@ from tests.waiting import until
 def running(*options):
     """The page's URL, and the process. Nothing of a patient may be in what it prints."""
     fixed = ["--page-port", "0", "--spool-dir", "spool", "--threads", "1", "--no-propose"]
-    command = [sys.executable, "-m", "kanedge", "cart", *fixed, *map(str, options)]
+    patiently = (
+        f"from kanedge.cart.live import session; session.STALE_S = {session.STALE_S};"
+        "from kanedge.cli import main; main()"
+    )
+    command = [sys.executable, "-c", patiently, "cart", *fixed, *map(str, options)]
     with subprocess.Popen(command, stdout=subprocess.PIPE, stderr=subprocess.PIPE) as process:
         try:
             yield process.stdout.readline().decode().split()[-1], process
@@ -113,6 +118,7 @@ def test_live_video_is_calibrated_corrected_and_filed_for_the_worklists_patient(
         expect(page.locator("#result")).to_contain_text("Below image top")
         expect(page.locator(".figure")).to_contain_text("px")
         process.send_signal(signal.SIGSTOP)
+        page.evaluate("window.timeIsUp = true")
         expect(page.locator(".notice")).to_contain_text("does not answer")
         expect(page.locator(".figure")).to_have_count(0)
         assert not page.evaluate(_ANY_PIXEL)

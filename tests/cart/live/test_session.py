@@ -288,7 +288,7 @@ def test_an_order_does_not_wait_behind_a_stream_that_never_lets_up(bench, cart, 
         frames.append(bench.now.frozen)
         if len(frames) == 1:
             freezing.start()
-            time.sleep(0.3)
+            until(lambda: not bench.session._turn.acquire(False) or bench.session._turn.release())
         if len(frames) < 5:
             bench.session.offer(RawFrame(scanner.screen(2), arrived=bench.clock))
         return examine(*arguments)

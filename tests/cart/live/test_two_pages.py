@@ -22,6 +22,7 @@ from tests.waiting import until
 
 SIZE, NAMES = (208, 160), {"1": "Adams, Ann", "2": "Brown, Bea", "3": "Clark, Cat"}
 SCANS = {id: drawn_scan(int(id), SIZE) for id in NAMES}
+OUTCOMES = "filed", "refused", "answered", "edit"
 
 
 def whose(grey):
@@ -119,7 +120,9 @@ def test_live_frames(cart):
             live.session.advance()
 
         pages[0].choose(on_screen := on_couch)
-        for _ in range(700):
+        for step in range(5000):  # The cart's own timing steers the walk a little.
+            if covered := step >= 700 and min(done[what] for what in OUTCOMES) >= 8:
+                break
             page, turn = rng.choice(pages), rng.random()
             if turn < 0.03:  # The scanner still shows the patient before.
                 on_couch = rng.choice(list(NAMES))
@@ -133,7 +136,7 @@ def test_live_frames(cart):
                 if not page.facts or rng.random() < 0.7:
                     page.look()
                 done[page.act()] += 1
-    assert min(done[what] for what in ("filed", "refused", "answered", "edit")) >= 8, done
+    assert covered, done
 
 
 class ReviewPage(Page):
