@@ -151,7 +151,7 @@ def collector_rate(folder: Path, count: int) -> dict[str, float]:
 def large_report(folder: Path, count: int) -> dict[str, float]:
     with closing(open_survey(folder / "large.db", create=True)) as db:
         for start in range(0, count, 50_000):
-            store(db, [result(n) for n in range(start, min(count, start + 50_000))], [])
+            store(db, [result(n) for n in range(start, min(count, start + 50_000))])
     start = time.perf_counter()
     subprocess.run(
         [*KANEDGE, "report", folder / "large.db", "--out", folder / "map"],

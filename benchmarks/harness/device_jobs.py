@@ -145,7 +145,7 @@ def _(count: int) -> Cost:
 @job("report", 20_000, "results")
 def _(count: int) -> Cost:
     with closing(open_survey(survey := Path(f"report-{count}.db"), create=True)) as db:
-        store(db, [*map(result, range(count))], [])
+        store(db, [*map(result, range(count))])
     cost = run("report", survey, "--out", "map")
     assert Path("map/results.csv").read_text().count("\n") == count + 1
     return cost

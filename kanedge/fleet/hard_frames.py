@@ -35,7 +35,7 @@ _SCHEMA = Schema(
 )
 _SIDE, _MOST_BYTES = 1280, 600_000  # In base 64, a frame must fit in one message.
 _LEAST_DOUBT = 0.002
-_SAME, _UNLIKE = 3.0, 20.0  # Root mean square differences between two looks, in 8-bit CIELAB.
+_SAME, _UNLIKE = 3.0, 20.0  # RMS differences between two thumbnails, in 8-bit CIELAB.
 _FADED = 0.25  # What is left of a doubt once the frame is fetched, or the model replaced.
 _LEAST_FREE_BYTES = 100_000_000  # Results come first on a disk that is filling.
 
@@ -48,7 +48,7 @@ class _Offer:
     rgb: Rgb
 
 
-def _look(rgb: Rgb) -> bytes:
+def _thumbnail(rgb: Rgb) -> bytes:
     return cv2.cvtColor(squash(rgb, (8, 8)), cv2.COLOR_RGB2LAB).tobytes()
 
 
@@ -57,14 +57,14 @@ def _jpeg(rgb: Rgb) -> bytes:
     return next(jpeg for jpeg in tries if len(jpeg) <= _MOST_BYTES)
 
 
-def worths(doubts: Array, looks: Array) -> Array:
+def _priorities(doubts: Array, thumbnails: Array) -> Array:
     """Each frame's doubt, less by as much as it resembles a more doubtful one. A copy's is 0."""
     order = np.argsort(-doubts, kind="stable")
-    points = looks[order].astype(np.float32)
+    points = thumbnails[order].astype(np.float32)
     lengths = np.square(points).sum(1)
     squares = lengths[:, None] + lengths - 2 * points @ points.T
     squares[np.triu_indices(len(order))] = np.inf
-    gaps = np.sqrt(squares.min(1).clip(0) / looks.shape[1])
+    gaps = np.sqrt(squares.min(1).clip(0) / thumbnails.shape[1])
     found = np.empty(len(order))
     found[order] = doubts[order] * np.where(gaps < _SAME, 0, np.minimum(1, gaps / _UNLIKE))
     return found
@@ -75,7 +75,7 @@ class HardFrames:
 
     def __init__(self, folder: Path, count: int = DEFAULT_COUNT) -> None:
         self._path, self._count = folder / "frames.db", count
-        self._bar = "", 0.0
+        self._threshold = "", 0.0
         """A model, and the doubt that its next frame needs to have any chance."""
         self._offers: queue.Queue[_Offer | None] = queue.Queue(4)
         self._thread = threading.Thread(target=self._work, daemon=True)
@@ -89,10 +89,10 @@ class HardFrames:
 
     def offer(self, frame: Frame, doubt: float, model: str, camera: str = "") -> None:
         """A file waits for the disk. A camera does not, and its frame is passed over."""
-        bar = self._bar[1] if self._bar[0] == model else 0
+        threshold = self._threshold[1] if self._threshold[0] == model else 0
         if (
             not self._count
-            or doubt <= max(bar, _LEAST_DOUBT)
+            or doubt <= max(threshold, _LEAST_DOUBT)
             or (frame.live and self._offers.full())
         ):
             return
@@ -119,19 +119,21 @@ class HardFrames:
             f"SELECT name, doubt * iif(fetched OR model != ?, {_FADED}, 1), look FROM frames",
             (offer.model,),
         ).fetchall()
-        names, doubts, looks = zip(*rows, (offer.name, offer.doubt, _look(offer.rgb)), strict=True)
-        found = worths(
-            np.array(doubts), np.frombuffer(b"".join(looks), np.uint8).reshape(len(names), -1)
+        names, doubts, thumbnails = zip(
+            *rows, (offer.name, offer.doubt, _thumbnail(offer.rgb)), strict=True
+        )
+        found = _priorities(
+            np.array(doubts), np.frombuffer(b"".join(thumbnails), np.uint8).reshape(len(names), -1)
         )
         best = [index for index in np.argsort(-found, kind="stable")[: self._count] if found[index]]
         dropped = set(names) - {names[index] for index in best}
         for table in ("frames", "photos"):
             db.executemany(f"DELETE FROM {table} WHERE name = ?", [(name,) for name in dropped])
         if offer.name not in dropped:
-            row = offer.name, offer.model, offer.doubt, looks[-1]
+            row = offer.name, offer.model, offer.doubt, thumbnails[-1]
             db.execute("INSERT INTO frames VALUES (?, ?, ?, 0, ?)", row)
             db.execute("INSERT INTO photos VALUES (?, ?)", (offer.name, _jpeg(offer.rgb)))
-        self._bar = offer.model, float(found[best[-1]]) if len(best) == self._count else 0
+        self._threshold = offer.model, float(found[best[-1]]) if len(best) == self._count else 0
 
     def names(self) -> list[str]:
         """The most doubtful first."""
@@ -146,7 +148,7 @@ class HardFrames:
             row = db.execute("SELECT jpeg FROM photos WHERE name = ?", (name,)).fetchone()
             with suppress(sqlite3.OperationalError):  # A full disk still gives up its frames.
                 db.execute("UPDATE frames SET fetched = 1 WHERE name = ?", (name,))
-        self._bar = "", 0.0
+        self._threshold = "", 0.0
         return row[0] if row else b""
 
     def close(self) -> None:

@@ -234,7 +234,6 @@ def test_a_clock_that_was_never_set_gives_way_to_the_time_of_arrival(survey):
     store(
         survey,
         [result(1, None, time=datetime(y, 1, 2, tzinfo=timezone.utc)) for y in (1970, 2999)],
-        [],
     )
     assert all(
         abs(when - time.time()) < 600 for (when,) in survey.execute("SELECT time FROM results")
@@ -249,7 +248,6 @@ def test_the_report_has_every_result_and_names_stay_text(survey, cli):
             result(7, Position(lat=50, lon=10), robot=name, camera=name),
             result(1, Position(x=1, y=2, origin=name), model="new"),
         ],
-        [],
     )
     assert [cli("report", "s.db", "--out", "map").status for _ in range(2)] == [0, 0]
     page = Path("map/index.html").read_text()

@@ -59,12 +59,12 @@ class Collector:
         self._good_state = f"Collecting from {broker.destination}"
         (self._survey,) = self._db.execute("SELECT survey FROM identity").fetchone()
         self._others, self._size_sent = Presence(), -1
-        self._cautioned: set[str] = set()
+        self._warned: set[str] = set()
         self._status_topic = f"{broker.prefix}/collector"
         # Two surveys that shared a subscription would each get half.
         shared = f"$share/{group}-{self._survey}/" if group else ""
         self._topics = [f"{shared}{broker.prefix}/+/{kind}" for kind in _STORED]
-        self._topics += [f"{broker.prefix}/+/{kind}" for kind in robots.NEWS]
+        self._topics += [f"{broker.prefix}/+/{kind}" for kind in robots.REPORTS]
         self._topics += [self._status_topic, f"{self._status_topic}/+/size"]
 
     @property
@@ -110,7 +110,7 @@ class Collector:
             connection.publish(f"{sender}/receipt", receipt.encoded(), qos=0)
 
     def _note(self, message: Received, connection: Connection) -> None:
-        """News of a robot or of another survey."""
+        """A report of a robot or of another survey."""
         if message.topic == self._status_topic:
             status = CollectorStatus.checked("collector", message.payload)
             if status.survey == self._survey or message.retained:
@@ -119,22 +119,22 @@ class Collector:
             self._others.heard(status.survey, status.online)
             if self._others.online() != before:  # The retained status must name all who collect.
                 connection.announce()
-        elif message.topic.rpartition("/")[2] in robots.NEWS:
-            robots.note_news(self._db, message)
+        elif message.topic.rpartition("/")[2] in robots.REPORTS:
+            robots.note_report(self._db, message)
         else:
             robots.note_other_survey(self._db, message)
 
     def _take(self, messages: list[Received], connection: Connection) -> None:
         results: list[Received] = []
-        news: list[Received] = []
+        reports: list[Received] = []
         own_size = f"{self._status_topic}/{self._survey}/size"
         for message in (m for m in messages if m.payload and m.topic != own_size):
             is_result = message.topic.rpartition("/")[2] in _STORED
-            (results if is_result else news).append(message)
+            (results if is_result else reports).append(message)
         self._store(results, connection)
-        if news:
+        if reports:
             with transaction(self._db):
-                for message in news:
+                for message in reports:
                     try:
                         self._note(message, connection)
                     except InputError as error:
@@ -142,26 +142,26 @@ class Collector:
         if connection.up and (size := self._size()).results != self._size_sent:
             connection.publish(own_size, size.encoded(), qos=0, retain=True)
             self._size_sent = size.results
-        if any(message.retained for message in news):
-            self._caution()
+        if any(message.retained for message in reports):
+            self._warn()
 
     def _size(self) -> SurveySize:
         last = "coalesce((SELECT max(rowid) FROM {}), 0)".format
         (count,) = self._db.execute(f"SELECT {last('results')} + {last('signals')}").fetchone()
         return SurveySize(name=self.name, results=count)
 
-    def _caution(self) -> None:
-        found = set(robots.cautions(self._db))
-        for text in sorted(found - self._cautioned):
+    def _warn(self) -> None:
+        found = set(robots.survey_warnings(self._db))
+        for text in sorted(found - self._warned):
             say(printable(f"warning: {text}"))
-        self._cautioned = found
+        self._warned = found
 
     def _step(self, connection: Connection, events: list[Event], report: bool) -> None:
         state = self._good_state if connection.up else connection.fault
         try:
             self._take([event for event in events if isinstance(event, Received)], connection)
             if report:
-                self._caution()
+                self._warn()
         except sqlite3.Error as error:
             state = f"Cannot store results, so robots keep them: {error}"
         if state and state != self.state and events:

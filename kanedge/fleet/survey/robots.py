@@ -12,7 +12,7 @@ from kanedge.fleet.broker import Received
 from kanedge.fleet.messages import Message, State, Stats, Status, SurveySize, Values
 from kanedge.fleet.survey.store import DAY
 
-NEWS: dict[str, type[Message]] = {"status": Status, "state": State, "stats": Stats}
+REPORTS: dict[str, type[Message]] = {"status": Status, "state": State, "stats": Stats}
 _MOST_ROBOTS, _MOST_BYTES = 10_000, 20_000
 
 
@@ -31,12 +31,12 @@ class Robot:
         return sum(count for count in counts if isinstance(count, int))
 
 
-def note_news(db: sqlite3.Connection, message: Received) -> None:
+def note_report(db: sqlite3.Connection, message: Received) -> None:
     """Keep a robot's status, state or stats in place of its last."""
     *_, robot, kind = message.topic.split("/")
     if len(message.payload) > _MOST_BYTES:
         raise InputError(f"{kind}: larger than {_MOST_BYTES} bytes")
-    text = NEWS[kind].checked(kind, message.payload).encoded().decode()
+    text = REPORTS[kind].checked(kind, message.payload).encoded().decode()
     db.execute(
         "INSERT OR IGNORE INTO robots (robot) SELECT ? WHERE"
         f" coalesce((SELECT max(rowid) FROM robots), 0) < {_MOST_ROBOTS}",
@@ -72,7 +72,7 @@ def note_other_survey(db: sqlite3.Connection, message: Received) -> None:
     )
 
 
-def cautions(db: sqlite3.Connection) -> Iterator[str]:
+def survey_warnings(db: sqlite3.Connection) -> Iterator[str]:
     """Sentences on what the survey lacks, or may have wrong."""
     for name, missed in db.execute(
         "SELECT name, missed FROM other_surveys WHERE missed"

@@ -119,11 +119,10 @@ def _row(m: Stored, now: float) -> tuple[str, tuple[object, ...]]:
             return "signals", (m.id, m.robot, m.time.timestamp(), m.model, m.source, *window)
 
 
-def store(db: sqlite3.Connection, *batches: Sequence[Stored]) -> int:
+def store(db: sqlite3.Connection, messages: Sequence[Stored]) -> int:
     """All are on disk when this returns. Gives the number of results and scores that were new."""
     now, new = time.time(), 0
     tables: dict[str, list[tuple[object, ...]]] = {}
-    messages = [message for batch in batches for message in batch]
     for table, row in (_row(message, now) for message in messages):
         tables.setdefault(table, []).append(row)
     stamps = (m.time.timestamp() for m in messages if isinstance(m, Severity))

@@ -12,13 +12,13 @@ from jinja2 import Environment, PackageLoader, StrictUndefined
 from kanedge.fleet.survey import drawing
 from kanedge.fleet.survey.details import Breakdown, Details, Picture
 from kanedge.fleet.survey.observations import USABLE, VISIT_GAP_HOURS
-from kanedge.fleet.survey.robots import cautions
+from kanedge.fleet.survey.robots import survey_warnings
 from kanedge.fleet.survey.sites import Area, Site, Sites
 
 _MOST_SITES, _MOST_ON_MAPS, _MOST_CLASS_MAPS, _GALLERY = 30, 300, 6, 12
 
 
-class Tally(NamedTuple):
+class RobotSummary(NamedTuple):
     robot: str
     camera: str | None
     model: str
@@ -45,7 +45,7 @@ TEMPLATES.globals |= {"when": _when, "drawing": drawing, "gap_hours": VISIT_GAP_
 TEMPLATES.filters["count"] = lambda n, noun: f"{n:,} {noun}{'' if n == 1 else 's'}"
 
 
-def _tallies(db: sqlite3.Connection) -> list[Tally]:
+def _summaries(db: sqlite3.Connection) -> list[RobotSummary]:
     usual = db.execute(f"SELECT avg(leaf_pct) FROM results WHERE {USABLE}").fetchone()[0] or 1
     weight = f"CASE WHEN {USABLE} THEN coalesce(leaf_pct, {usual}) END"
     rows = db.execute(
@@ -53,7 +53,7 @@ def _tallies(db: sqlite3.Connection) -> list[Tally]:
         f" sum({USABLE} AND coalesce(lon, x) IS NULL), min(time), max(time),"
         f" sum(severity_pct * {weight}) / sum({weight}) FROM results GROUP BY robot, camera, model"
     )
-    return [Tally(*row) for row in rows]
+    return [RobotSummary(*row) for row in rows]
 
 
 def _pairs(site: Site, measure: str) -> list[tuple[Area, float]]:
@@ -100,15 +100,15 @@ def page_values(
     mask_url: Callable[[str], str],
 ) -> dict[str, Any]:
     """What the template `maps.html` takes. The last two are given a result's id."""
-    tallies, sites = _tallies(db), found.sites[:_MOST_SITES]
-    newest = max((tally.last for tally in tallies), default=0)
+    summaries, sites = _summaries(db), found.sites[:_MOST_SITES]
+    newest = max((summary.last for summary in summaries), default=0)
     return {
         "sites": sites,
         "more_sites": len(found.sites) - len(sites),
         "poor_fixes": found.poor_fixes,
-        "tallies": tallies,
+        "summaries": summaries,
         "signals": db.execute("SELECT count(*), total(anomaly) FROM signals").fetchone(),
-        "cautions": list(cautions(db)),
+        "warnings": list(survey_warnings(db)),
         "details": details,
         "pictured": _on_maps([area for site in sites for area in site.latest.areas], details),
         "galleries": _galleries(details, newest - 86_400 * days),
