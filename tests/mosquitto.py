@@ -2,10 +2,12 @@
 
 import getpass
 import json
+import secrets
 import shutil
 import socket
 import subprocess
 
+from tests.ports import free_port
 from tests.waiting import until
 
 MOSQUITTO = shutil.which("mosquitto") or shutil.which("mosquitto", path="/usr/sbin")
@@ -13,9 +15,7 @@ MOSQUITTO = shutil.which("mosquitto") or shutil.which("mosquitto", path="/usr/sb
 
 class Mosquitto:
     def __init__(self, folder, settings="allow_anonymous true"):
-        with socket.socket() as probe:
-            probe.bind(("127.0.0.1", 0))
-            self.port = probe.getsockname()[1]
+        self.port = free_port()
         self.url, self._folder = f"mqtt://127.0.0.1:{self.port}", folder
         self._config, self._watchers = folder / f"mosquitto-{self.port}.conf", []
         self._config.write_text(
@@ -44,27 +44,21 @@ class Mosquitto:
             watcher.wait()
         self.kill()
 
+    def _client(self, program, topic):
+        return [program, "-h", "127.0.0.1", "-p", str(self.port), "-q", "1", "-t", topic]
+
     def publish(self, topic, payload, *options):
-        command = ["mosquitto_pub", "-h", "127.0.0.1", "-p", str(self.port), "-q", "1", "-t", topic]
-        subprocess.run([*command, "-s", *options], input=payload, check=True)
+        command = [*self._client("mosquitto_pub", topic), "-s", *options]
+        subprocess.run(command, input=payload, check=True)
 
     def watch(self):
-        """Start Mosquitto's own subscriber. Gives a function from a topic to its JSON payloads."""
+        """Start Mosquitto's own subscriber. Gives a function from a topic to its JSON payloads.
+
+        Its `catch_up()` waits until it has seen all that the broker has taken so far.
+        """
         log = self._folder / f"seen-{self.port}-{len(self._watchers)}"
-        self.publish("ready", b"1", "-r")
-        command = [
-            "mosquitto_sub",
-            "-h",
-            "127.0.0.1",
-            "-p",
-            str(self.port),
-            "-q",
-            "1",
-            "-v",
-            "-t",
-            "#",
-        ]
         with log.open("w") as file:
+            command = [*self._client("mosquitto_sub", "#"), "-v"]
             self._watchers.append(subprocess.Popen(command, stdout=file))
 
         def seen(topic):
@@ -73,5 +67,11 @@ class Mosquitto:
             )
             return [json.loads(payload) for name, _, payload in lines if name == topic]
 
-        until(lambda: seen("ready"))
+        def catch_up():
+            mark = secrets.randbits(32)
+            self.publish("ready", str(mark).encode(), "-r")
+            until(lambda: mark in seen("ready"))
+
+        catch_up()
+        seen.catch_up = catch_up
         return seen

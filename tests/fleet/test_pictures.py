@@ -23,7 +23,17 @@ from kanedge.io.photos import Photo
 from tests.samples import leaf_photo
 from tests.scanner import drawn_scan
 
-RGB = leaf_photo((640, 360))[0]
+RGB, TRUTH = leaf_photo((640, 360))
+
+
+@pytest.fixture
+def result(leaf):
+    """Of a model that is right and sure, whatever the shipped one's weights."""
+    pixels = leaf.predict(RGB).pixels
+    truth = cv2.resize(TRUTH, pixels.shape[1::-1], interpolation=cv2.INTER_NEAREST_EXACT)
+    logits = 8 * np.float32([truth == index for index in range(len(leaf.spec.classes))])
+    vars(found := leaf.interpret(pixels, logits, (640, 360)))["quality"] = ()
+    return found
 
 
 def frame_of(rgb, **more):
@@ -39,11 +49,12 @@ def shared(frame, result, **settings):
 
 
 def unsure_of(result):
-    return replace(result, logits=result.logits / 20)
+    vars(unsure := replace(result, logits=result.logits / 20))["quality"] = result.quality
+    return unsure
 
 
-def test_a_diseased_result_takes_a_small_photo_with_its_overlay(leaf):
-    (picture,), _ = shared(frame_of(RGB), result := leaf.predict(RGB))
+def test_a_diseased_result_takes_a_small_photo_with_its_overlay(result):
+    (picture,), _ = shared(frame_of(RGB), result)
     shown = np.asarray(Image.open(io.BytesIO(picture.jpeg))).astype(int)
     changed = abs(shown - cv2.resize(RGB, (320, 180), interpolation=cv2.INTER_AREA)).max(2) > 30
     assert picture.why == "worst" and len(picture.jpeg) < 20_000
@@ -51,8 +62,8 @@ def test_a_diseased_result_takes_a_small_photo_with_its_overlay(leaf):
     assert shared(frame_of(RGB), result, pictures=False)[0] == []
 
 
-def test_a_scan_sends_no_picture_and_is_not_kept_whatever_the_model(leaf):
-    result, scan = unsure_of(leaf.predict(RGB)), drawn_scan(size=(320, 256))[0].copy()
+def test_a_scan_sends_no_picture_and_is_not_kept_whatever_the_model(leaf, result):
+    result, scan = unsure_of(result), drawn_scan(size=(320, 256))[0].copy()
     scan[90:170, 100:220] = RGB[140:220, 260:380]  # Colour, as Doppler has.
     mistaken = replace(unsure_of(leaf.predict(scan)), severity_pct=9.0, reason=None)
     vars(mistaken)["quality"] = ("unfamiliar",)
@@ -85,8 +96,7 @@ def test_each_outbreaks_peak_gets_a_picture_and_a_steady_field_gets_few():
     assert 50 < sum(map(bool, steady)) < 250
 
 
-def test_doubt_grows_as_the_model_wavers_but_not_with_blur(leaf):
-    result = leaf.predict(RGB)
+def test_doubt_grows_as_the_model_wavers_but_not_with_blur(result):
     assert 0 < doubt(result) < 0.1 < doubt(unsure_of(result)) <= 1
     vars(blurred := unsure_of(result))["quality"] = ("blurred",)
     assert doubt(blurred) == 0

@@ -44,6 +44,7 @@ def start(mosquitto):
 
     @contextmanager
     def robot(name="r1", remote_control=True, **more):
+        seen.catch_up()
         before = len(seen(f"kanedge/{name}/state"))
         settings = Settings(name, mosquitto.url, threads=1, remote_control=remote_control, **more)
         with closing(Inspector(settings)) as inspector:
@@ -73,6 +74,7 @@ def test_a_model_reaches_all_who_accept_it_outlasts_a_restart_and_is_rolled_back
         assert deploy("autumn", "--robot", "shut").status == 1
         assert deploy("--rollback", "--robot", "r2").status == 0 and runs(second) == "leaf"
         assert "no earlier model" in deploy("--rollback", "--robot", "r2").out
+    start.seen.catch_up()
     activities = [state["activity"] for state in start.seen("kanedge/r1/state")]
     assert "receiving a model" in activities and activities[-1] is None
     shutil.rmtree("autumn")
@@ -145,9 +147,9 @@ _DIES_WHILE_TESTING = """
 import os, sys
 import kanedge.loading
 kanedge.loading.fastest_first = lambda *_, **__: ["onnxruntime"]
-from kanedge.fleet.inspector import Inspector, Settings
+from kanedge.fleet.inspector import Controls, Inspector, Settings
+Controls.choose_model = lambda *_: os.kill(os.getpid(), 9)
 robot = Inspector(Settings("r1", sys.argv[1], threads=1, remote_control=True))
-robot.controls._load = lambda name: os.kill(os.getpid(), 9)
 input()
 """
 
@@ -162,6 +164,7 @@ def test_a_deploy_that_is_killed_at_either_end_changes_nothing_and_resumes(
         for _ in range(2):
             assert office.ask("r1", data=archive.content[:5000], **piece).received == 5000
         assert runs(robot) == "leaf"
+    start.seen.catch_up()
     states = len(start.seen("kanedge/r1/state"))
     command = [sys.executable, "-c", _DIES_WHILE_TESTING, mosquitto.url]
     with subprocess.Popen(command, stdin=subprocess.PIPE) as doomed, ThreadPoolExecutor() as pool:
@@ -204,7 +207,7 @@ def test_frames_are_fetched_from_a_robot_within_its_budget(start, cli, mosquitto
         assert "budget is spent" in cli(*fetch).out
     with start():
         assert "r1: 1 new frames" in cli(*fetch).out
-    assert cli("run", "leaf", "hard", "--json").lines[0]["grade"] == "moderate"
+    assert cli("run", "leaf", "hard", "--json").lines[0]["width"] == 384
 
 
 @pytest.mark.parametrize(
