@@ -99,7 +99,7 @@ class Connected:
 
 @dataclass(frozen=True)
 class Subscribed:
-    pass
+    mid: int
 
 
 @dataclass(frozen=True)
@@ -146,7 +146,7 @@ class Connection:
         client.on_connect, client.on_connect_fail = self._on_connect, self._on_failure
         client.on_disconnect, client.on_message = self._on_disconnect, self._on_message
         client.on_publish = lambda _c, _u, mid, *_: self._events.put(Acknowledged(mid))
-        client.on_subscribe = lambda *_: self._events.put(Subscribed())
+        client.on_subscribe = lambda _c, _u, mid, *_: self._events.put(Subscribed(mid))
         client.connect_async(broker.host, broker.port, keepalive=20)
         client.loop_start()
 
@@ -192,15 +192,18 @@ class Connection:
                 found.append(self._events.get_nowait())
         return found
 
-    def subscribe(self, topics: list[str]) -> None:
-        self._client.subscribe([(topic, 1) for topic in topics])
+    def subscribe(self, topics: list[str]) -> int | None:
+        """Gives the `mid` of the `Subscribed` to come."""
+        return self._client.subscribe([(topic, 1) for topic in topics])[1]
 
     def publish(self, topic: str, payload: bytes, qos: int = 1, retain: bool = False) -> int:
         return self._client.publish(topic, payload, qos, retain).mid
 
-    def announce(self) -> None:
-        if self._status_topic:
-            self.publish(self._status_topic, self._status(True), retain=True)
+    def announce(self) -> int | None:
+        """Gives the `mid` of the `Acknowledged` to come."""
+        if not self._status_topic:
+            return None
+        return self.publish(self._status_topic, self._status(True), retain=True)
 
     def close(self) -> None:
         if self.up and self._status_topic:

@@ -6,6 +6,7 @@ import json
 import shutil
 import subprocess
 import sys
+import time
 import zipfile
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import closing, contextmanager
@@ -182,6 +183,14 @@ def test_a_robot_that_does_not_answer_is_given_up_on(deploy, mosquitto):
     mosquitto.publish("kanedge/r1/status", b'{"online": true, "session": ""}', "-r")
     mosquitto.publish("kanedge/r1/state", b'{"remote_control": true}', "-r")
     assert "r1: failed: no answer for 1 s" in deploy("autumn", "--timeout", 1).out
+
+
+def test_robots_that_are_slow_to_be_heard_of_are_not_missed(deploy, mosquitto, monkeypatch):
+    for name in ("r1", "r2"):
+        mosquitto.publish(f"kanedge/{name}/state", b'{"remote_control": true}', "-r")
+    read, pause = operator.Operator._read, 2 * operator._QUIET_SECONDS
+    monkeypatch.setattr(operator.Operator, "_read", lambda *args: time.sleep(pause) or read(*args))
+    assert "not done on r1, r2" in deploy("autumn", "--timeout", 1).err
 
 
 def test_a_rollback_that_is_repeated_across_a_restart_is_made_once(start, deploy, mosquitto):

@@ -17,7 +17,7 @@ from kanedge.fleet.messages import Reply, Request, State, Status
 from kanedge.fleet.topics import robot_topic
 
 _AT_ONCE = 8
-_QUIET_SECONDS = 1.0
+_QUIET_SECONDS, _BROKER_SECONDS = 1.0, 30
 _FIRST_RETRY_SECONDS, _LAST_RETRY_SECONDS = 3, 20
 
 
@@ -35,20 +35,22 @@ class Operator:
         self._states: dict[str, State] = {}
         self._online: dict[str, bool] = {}
         self._replies: dict[tuple[str, str], queue.SimpleQueue[Reply]] = {}
-        self._listening_since = self._last_retained = 0.0
+        self._listening, self._last_retained = False, 0.0
         self._closed = threading.Event()
         self._connection = Connection(broker)
         self._thread = threading.Thread(target=self._listen, daemon=True)
         self._thread.start()
 
     def _listen(self) -> None:
-        topics = [f"{self._broker.prefix}/+/{kind}" for kind in ("status", "state", "reply")]
+        any_robot, last = f"{self._broker.prefix}/+", None
         while not self._closed.is_set():
             for event in self._connection.events(0.1):
                 if isinstance(event, Connected):
-                    self._connection.subscribe(topics)
-                elif isinstance(event, Subscribed):
-                    self._listening_since = self._last_retained = time.monotonic()
+                    self._connection.subscribe([f"{any_robot}/status", f"{any_robot}/state"])
+                    # Its answer comes behind what the first one retains, however slow the link.
+                    last = self._connection.subscribe([f"{any_robot}/reply"])
+                elif isinstance(event, Subscribed) and event.mid == last:
+                    self._last_retained, self._listening = time.monotonic(), True
                 elif isinstance(event, Received):
                     with suppress(InputError):
                         self._read(event)
@@ -69,11 +71,9 @@ class Operator:
 
     def _learn_robots(self) -> None:
         """The broker retains each robot's state, and sends them all on subscribing."""
-        deadline = time.monotonic() + self._timeout_s
-        while not self._listening_since or time.monotonic() < self._last_retained + _QUIET_SECONDS:
-            if self._connection.fault or (
-                not self._listening_since and time.monotonic() > deadline
-            ):
+        deadline = time.monotonic() + _BROKER_SECONDS
+        while not self._listening or time.monotonic() < self._last_retained + _QUIET_SECONDS:
+            if self._connection.fault or (not self._listening and time.monotonic() > deadline):
                 raise InputError(self._connection.fault or "the broker does not answer")
             time.sleep(0.02)
 
