@@ -16,7 +16,7 @@ def collecting(url, group=None, out="survey.db", **access):
     thread = threading.Thread(target=collector.run, args=(stop,))
     thread.start()
     try:
-        until(lambda: collector._size_sent >= 0 and collector.collecting)
+        until(lambda: collector.collecting)
         yield collector
     finally:
         stop.set()
@@ -24,5 +24,5 @@ def collecting(url, group=None, out="survey.db", **access):
 
 
 def stored(table="results", survey="survey.db"):
-    with closing(sqlite3.connect(survey)) as db:
+    with closing(sqlite3.connect(survey, timeout=60)) as db:
         return db.execute(f"SELECT count(*) FROM {table}").fetchone()[0]

@@ -11,7 +11,7 @@ from pathlib import Path
 from typing import Any
 
 from kanedge.errors import InputError
-from kanedge.fleet.broker import Broker, Connected, Connection, Event, Received
+from kanedge.fleet.broker import Acknowledged, Broker, Connected, Connection, Event, Received
 from kanedge.fleet.delivery import HEARTBEAT_SECONDS, Presence
 from kanedge.fleet.messages import (
     CollectorStatus,
@@ -59,6 +59,10 @@ class Collector:
         self._good_state = f"Collecting from {broker.destination}"
         (self._survey,) = self._db.execute("SELECT survey FROM identity").fetchone()
         self._others, self._size_sent = Presence(), -1
+        self._announcement: int | None = None
+        """Sent behind the subscriptions. Once it is acknowledged, robots know of us."""
+        self._listening = False
+        self._disk_fault: str | None = None
         self._warned: set[str] = set()
         self._status_topic = f"{broker.prefix}/collector"
         # Two surveys that shared a subscription would each get half.
@@ -102,7 +106,9 @@ class Collector:
                 receipts[sender][kind].append(parsed[-1].id)
             except InputError as error:
                 self._count_malformed(error)
-        new = store(self._db, parsed) if parsed else 0
+        if not parsed:
+            return
+        new, self._disk_fault = store(self._db, parsed), None
         self.tally.stored += new
         self.tally.repeated += sum(isinstance(m, Severity | SignalMessage) for m in parsed) - new
         for sender, ids in receipts.items():
@@ -157,14 +163,17 @@ class Collector:
         self._warned = found
 
     def _step(self, connection: Connection, events: list[Event], report: bool) -> None:
-        state = self._good_state if connection.up else connection.fault
         try:
             self._take([event for event in events if isinstance(event, Received)], connection)
             if report:
                 self._warn()
         except sqlite3.Error as error:
-            state = f"Cannot store results, so robots keep them: {error}"
-        if state and state != self.state and events:
+            self._disk_fault = f"Cannot store results, so robots keep them: {error}"
+        if any(isinstance(e, Acknowledged) and e.mid == self._announcement for e in events):
+            self._announcement, self._listening = None, True
+        fault = connection.fault or self._disk_fault
+        state = fault or (self._good_state if self._listening else self.state)
+        if state != self.state:
             self.state = state
             say(state)
 
@@ -176,8 +185,9 @@ class Collector:
                 events, now = connection.events(0.2), time.monotonic()
                 if any(isinstance(event, Connected) for event in events):
                     connection.subscribe(self._topics)
-                    beat_due, self._size_sent = now, -1
-                if connection.up and now >= beat_due > 0:
+                    self._announcement, self._listening = connection.announce(), False
+                    beat_due, self._size_sent = now + HEARTBEAT_SECONDS, -1
+                elif connection.up and now >= beat_due > 0:
                     connection.announce()
                     beat_due = now + HEARTBEAT_SECONDS
                 self._step(connection, events, report=now >= report_due)
