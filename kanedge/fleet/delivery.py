@@ -2,14 +2,18 @@
 
 Brokers acknowledge messages and then lose them, so only a collector's receipt deletes one.
 Where several surveys are collecting, it takes a receipt from each.
+
+A broker's access list may deny one robot's name, or one kind of message, and says nothing of it.
+So each topic has a timeout of its own, and one that gets no receipts holds up no other.
 """
 
 import time
 from collections import Counter, defaultdict
 from collections.abc import Callable, Iterable
+from typing import NamedTuple
 
 from kanedge.fleet.broker import WINDOW
-from kanedge.fleet.outbox import Kind, Outbox
+from kanedge.fleet.outbox import RESULT_KINDS, Kind, Outbox
 from kanedge.io.queue import Item, Key
 
 HEARTBEAT_SECONDS = 10
@@ -21,9 +25,14 @@ _MOST_IN_FLIGHT = {
     Kind.picture: 16,
     Kind.mask: WINDOW,
 }
-"""In the order of sending. A kind that an access list denies must not hold up the rest."""
+"""For one topic, in the order of sending."""
 _NEWER_KINDS = Kind.signal, Kind.picture
 """A survey with no id is one of format 1, which does not store these."""
+
+
+class _Topic(NamedTuple):
+    robot: str
+    kind: Kind
 
 
 class Presence:
@@ -47,13 +56,18 @@ class Delivery:
         self, outbox: Outbox, destination: str, clock: Callable[[], float] = time.monotonic
     ) -> None:
         self._outbox, self._destination, self._clock = outbox, destination, clock
-        self._flights: dict[Key, float | None] = {}
-        """When the broker acknowledged each message that is on its way."""
+        self._flights: dict[Key, _Topic] = {}
+        """The messages that are on their way."""
+        self._acknowledged: dict[Key, float] = {}
+        """When the broker took each of those."""
         self._sessions, self._surveys = Presence(clock), Presence(clock)
         self._sent: set[Key] = set()
         self._receipts: dict[Key, set[str]] = defaultdict(set)
-        self._patience: dict[int, float] = defaultdict(lambda: _RECEIPT_SECONDS)
+        self._stalled: dict[_Topic, float] = {}
+        """The topics whose last messages got no receipt, and how long the next may take."""
         self._catch_up = False
+        self.unanswered: list[str] = []
+        """The robots whose results are being sent again, for want of a receipt."""
 
     @property
     def has_collector(self) -> bool:
@@ -75,18 +89,20 @@ class Delivery:
             self._surveys.heard(other)
         if session not in self._sessions.online():
             self._catch_up = True
-            self._patience.clear()
+            self._stalled.clear()
         self._sessions.heard(session)
 
     def acknowledged(self, key: Key) -> None:
         # MQTT 3.1.1 acknowledges even what the access list denies.
         if key in self._flights:
-            self._flights[key] = self._clock()
+            self._acknowledged[key] = self._clock()
             self._sent.add(key)
 
     def receipt(self, key: Key, survey: str = "") -> None:
         self._receipts[key].add(survey)
-        self._patience.pop(key[1], None)
+
+    def _timeout(self, topic: _Topic) -> float:
+        return self._stalled.get(topic, _RECEIPT_SECONDS)
 
     def _settle(self) -> None:
         """Memory changes only after the disk has, so a full disk stalls this and loses nothing."""
@@ -95,32 +111,53 @@ class Delivery:
             k: online - {""} if k in _NEWER_KINDS else online for k in Kind
         }
         stored = {key for key, surveys in self._receipts.items() if surveys >= wanted[key[1]]}
-        taken = {key: then for key, then in self._flights.items() if then is not None}
+        taken = self._acknowledged
         unwanted = {key for key in taken if not wanted[key[1]]}
-        late = {key for key, then in taken.items() if now - then > self._patience[key[1]]}
+        late = {key for key in taken if now - taken[key] > self._timeout(self._flights[key])}
         again = late - unwanted - stored
         if self._sent or again or stored:
             self._outbox.settle(self._destination, self._sent, again, stored)
         if self._catch_up:
             self._outbox.send_again(self._destination)
+        for topic in () if self._catch_up else {self._flights[key] for key in again}:
+            self._stalled[topic] = min(2 * self._timeout(topic), _LONGEST_RECEIPT_SECONDS)
+        for key in stored & self._flights.keys():
+            self._stalled.pop(self._flights[key], None)
         for key in stored.union(taken if self._catch_up else again | unwanted):
             self._flights.pop(key, None)
+            self._acknowledged.pop(key, None)
         for key in stored:
             del self._receipts[key]
-        for kind in {kind for _, kind in again if kind in _NEWER_KINDS}:
-            self._patience[kind] = min(2 * self._patience[kind], _LONGEST_RECEIPT_SECONDS)
         self._sent, self._catch_up = set(), False
 
-    def advance(self, send: Callable[[Item], bool] | None) -> None:
-        """Write down what has happened, then offer `send` what is due until it declines."""
-        self._settle()
-        flying = Counter(kind for _, kind in self._flights)
-        for kind, most in _MOST_IN_FLIGHT.items():
-            if not send or len(self._flights) >= WINDOW:
-                return
-            due = self._outbox.unsent(self._destination, most, kind) if flying[kind] < most else []
-            room = min(most - flying[kind], WINDOW - len(self._flights))
-            for item in [item for item in due if (item.id, kind) not in self._flights][:room]:
+    def _offer(self, send: Callable[[Item], bool], topics: list[_Topic]) -> None:
+        """Stalled topics are outside the window, which they would otherwise fill for good."""
+        flying = Counter(self._flights.values())
+        for topic in topics:
+            most = _MOST_IN_FLIGHT[topic.kind]
+            room = most - flying[topic]
+            if topic not in self._stalled:
+                room = min(room, WINDOW - sum(flying[t] for t in flying if t not in self._stalled))
+            if room <= 0:
+                continue
+            due = self._outbox.unsent(self._destination, most, topic.kind, topic.robot)
+            for item in [item for item in due if (item.id, item.kind) not in self._flights][:room]:
                 if not send(item):
                     return
-                self._flights[item.id, kind] = None
+                self._flights[item.id, item.kind] = topic
+                flying[topic] += 1
+
+    def advance(
+        self,
+        send: Callable[[Item], bool] | None,
+        sends_for: Callable[[str], bool] = lambda robot: True,
+    ) -> None:
+        """Write down what has happened, then offer `send` what is due until it declines."""
+        self._settle()
+        if send:
+            robots = list(filter(sends_for, self._outbox.robots(self._destination)))
+            topics = [_Topic(robot, kind) for kind in _MOST_IN_FLIGHT for robot in robots]
+            self._offer(send, [topic for topic in topics if topic not in self._stalled])
+            self._offer(send, [topic for topic in topics if topic in self._stalled])
+        retried = self._stalled.keys() & self._flights.values()
+        self.unanswered = sorted({topic.robot for topic in retried if topic.kind in RESULT_KINDS})

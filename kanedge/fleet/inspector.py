@@ -130,6 +130,8 @@ class Inspector:
             findings.append((WARN, f"the disk was too slow or full for {self._lost} results"))
         if link and link.connection.fault:
             findings.append((WARN, f"{link.connection.fault}; results wait in the outbox"))
+        if link and link.unanswered:
+            findings.append((WARN, f"results get no receipt. {self._recorder.receipt_advice()}"))
         if loss := self._recorder.loss():
             findings.append((WARN, loss))
         if self.controls.error:

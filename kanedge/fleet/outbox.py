@@ -3,6 +3,7 @@
 import sqlite3
 from collections import Counter
 from collections.abc import Iterable
+from contextlib import suppress
 from enum import IntEnum
 from pathlib import Path
 
@@ -12,12 +13,13 @@ from kanedge.io.database import Schema, migrate
 from kanedge.io.queue import TABLES, Item, Queue, add
 
 DEFAULT_MB = 512.0
+_BY_ROBOT = "CREATE INDEX by_robot ON message (destination, sent, robot, kind, number)"
 _SCHEMA = Schema(
     "outbox",
     0x6B616E4F,
     2,
-    (*TABLES, "CREATE TABLE shed (what TEXT PRIMARY KEY, messages INTEGER NOT NULL)"),
-    migrations=(("DROP INDEX to_shed",),),
+    (*TABLES, _BY_ROBOT, "CREATE TABLE shed (what TEXT PRIMARY KEY, messages INTEGER NOT NULL)"),
+    migrations=(("DROP INDEX to_shed", _BY_ROBOT),),
 )
 """Format 1 holds no pictures."""
 
@@ -31,13 +33,14 @@ class Kind(IntEnum):
     picture = 3
 
 
+RESULT_KINDS = Kind.severity, Kind.signal
 # A subscriber may have what was sent, so of each kind that goes first. No collector has any of it.
 _SHED_ORDER = [
     (what, sent, kind)
     for what, kinds in (
         ("masks", [Kind.mask]),
         ("pictures", [Kind.picture]),
-        ("results", [Kind.severity, Kind.signal]),
+        ("results", RESULT_KINDS),
     )
     for sent in (1, 0)
     for kind in kinds
@@ -62,6 +65,21 @@ class Outbox(Queue):
             with self._writing(db, items):
                 add(db, destination, items)
                 return self._shed(db, destination)
+
+    def robots(self, destination: str) -> list[str]:
+        """Those that have unsent messages, found with one look in the index for each."""
+        found = [""]
+        with self._open() as db:
+            if self.free_bytes() > self._limit:  # Format 1 lacks that index, and is slow to drain.
+                with suppress(sqlite3.OperationalError):
+                    migrate(db, self._schema)
+            query = (
+                f"SELECT min(robot) FROM {self._messages}"
+                " WHERE destination = ? AND sent = 0 AND robot > ?"
+            )
+            while robot := db.execute(query, (destination, found[-1])).fetchone()[0]:
+                found.append(robot)
+        return found[1:]
 
     def _shed(self, db: sqlite3.Connection, destination: str) -> Counter[str]:
         size = "SELECT total(bytes) FROM tally WHERE destination = ?"

@@ -18,7 +18,7 @@ from kanedge.fleet import hard_frames
 from kanedge.fleet.broker import broker_at
 from kanedge.fleet.doubt import doubt, may_be_scan
 from kanedge.fleet.messages import MaskMessage, Message, PictureMessage, Severity, Values
-from kanedge.fleet.outbox import DEFAULT_MB, Kind, Outbox, default_folder
+from kanedge.fleet.outbox import DEFAULT_MB, RESULT_KINDS, Kind, Outbox, default_folder
 from kanedge.fleet.pictures import PicturePicker, small_picture
 from kanedge.fleet.thinning import FrameThinner
 from kanedge.fleet.topics import DEFAULT_PREFIX, robot_name
@@ -130,10 +130,8 @@ class Recorder:
         patients = bool(frame.alias) or result.spec.sees_patients
         if patients:  # A scan's name, date and mask stay on this machine.
             frame = replace(frame, source=frame.alias or "scan", taken=None, position=None)
-        usable, thinner = (
-            result.severity_pct is not None and not result.quality,
-            self._thinners[camera],
-        )
+        usable = result.severity_pct is not None and not result.quality
+        thinner = self._thinners[camera]
         if frame.live and not thinner.keeps(time.monotonic(), frame.position, usable):
             return []
         severity = _severity(frame, result, self.robot, model, camera)
@@ -153,7 +151,7 @@ class Recorder:
         if not items:
             return
         self._dropped += (dropped := self.outbox.put(self.destination, items))
-        self.recorded += sum(item.kind in (Kind.severity, Kind.signal) for item in items)
+        self.recorded += sum(item.kind in RESULT_KINDS for item in items)
         if dropped and time.monotonic() >= self._warning_due:
             self._warning_due = time.monotonic() + _WARNING_SECONDS
             logging.getLogger("kanedge").warning("%s", self.loss())
@@ -165,6 +163,14 @@ class Recorder:
         counts = ", ".join(f"{count} {what}" for what, count in sorted(self._dropped.items()))
         full = "the outbox is at its limit, and has dropped what no collector had stored"
         return f"{full}: {counts}" if counts else None
+
+    def receipt_advice(self) -> str:
+        robots = (self.uplink and self.uplink.unanswered) or [self.robot]
+        names = " and ".join(f"'{robot}'" for robot in robots)
+        return (
+            f"Check that the broker lets this user publish as {names}, "
+            "and that the collector is up to date and can store them."
+        )
 
     def store_patiently(self, items: list[Item]) -> None:
         """On a full disk, first send the backlog, which may make room."""
@@ -195,8 +201,7 @@ class Recorder:
         if backlog.awaiting_receipt and self.uplink.has_collector:
             left.append(
                 f"{backlog.awaiting_receipt} messages got no receipt from the collector, and stay "
-                f"in the outbox. Check that the broker lets '{self.robot}' publish, and that the "
-                "collector is up to date."
+                f"in the outbox. {self.receipt_advice()}"
             )
         elif backlog.awaiting_receipt:  # No fault, where a subscriber is all that is wanted.
             count = backlog.awaiting_receipt

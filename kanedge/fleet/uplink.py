@@ -30,11 +30,15 @@ from kanedge.io.queue import DISK_FAULTS, UNADDRESSED, Item, Key
 
 _OPTIONAL = Kind.picture, Kind.mask
 _STATS_SECONDS = 10
-_PATIENCE_SECONDS = 10
+_DRAIN_SECONDS = 10
 
 
 class Uplink:
-    """Works on a thread of its own. Of the processes that share an outbox, one sends at a time."""
+    """Works on a thread of its own.
+
+    Of the processes that share an outbox, each sends its own robot's messages, since the broker may
+    let nobody else. It also sends those of robots that are not running.
+    """
 
     def __init__(
         self,
@@ -48,13 +52,12 @@ class Uplink:
         self._stats: Callable[[], Values] = dict
         self._remote: Callable[[Control | Request], None] | None = None
         self._delivery = Delivery(outbox, broker.destination)
-        name = hashlib.sha256(broker.destination.encode()).hexdigest()[:16]
-        self._turn = FileLock(outbox.folder / f"{name}.lock", thread_local=False)
+        self._own_lock = self._lock_for(robot)
         self._mids: dict[int, Key] = {}
         self._listening: set[str] = set()
         self._state: State | None = None
         self._state_sent: State | None = None
-        self._stats_due = self._greeted = 0.0
+        self._stats_due = self._connected_at = 0.0
         self._ready = self._stopping = self.over_budget = False
         self.malformed = self.sent = 0
         self.disk_fault: str | None = None
@@ -71,9 +74,27 @@ class Uplink:
     def _topic(self, leaf: str, robot: str | None = None) -> str:
         return robot_topic(self._broker.prefix, robot or self._robot, leaf)
 
+    def _lock_for(self, robot: str) -> FileLock:
+        name = hashlib.sha256(f"{self._broker.destination} {robot}".encode()).hexdigest()[:16]
+        return FileLock(self._outbox.folder / f"{name}.lock", thread_local=False)
+
+    def _sends_for(self, robot: str) -> bool:
+        if robot == self._robot:
+            return True
+        try:
+            with self._lock_for(robot).acquire(blocking=False):
+                return True
+        except Timeout:
+            return False
+
     @property
     def has_collector(self) -> bool:
         return self.connection.up and self._delivery.has_collector
+
+    @property
+    def unanswered(self) -> list[str]:
+        """The robots for whose results a running collector sends no receipt."""
+        return self._delivery.unanswered if self.has_collector else []
 
     def reply(self, reply: Reply) -> None:
         if reply.jpeg and not self._budget.allows(optional=True, size=len(reply.jpeg) * 4 // 3):
@@ -88,14 +109,14 @@ class Uplink:
         self._budget.spend(topic, payload)
         return self.connection.publish(topic, payload, qos, retain)
 
-    def _greet(self) -> None:
+    def _on_connected(self) -> None:
         topics = [f"{self._broker.prefix}/collector", self._topic("status")]
         topics += [self._topic("set"), self._topic("request")] if self._remote else []
         self.connection.subscribe(topics)
         self.connection.announce()
         self._delivery.reconnected()
         self._listening.clear()
-        self._state_sent, self._greeted, self._ready = None, time.monotonic(), False
+        self._state_sent, self._connected_at, self._ready = None, time.monotonic(), False
 
     def _read(self, message: Received) -> None:
         if message.topic == f"{self._broker.prefix}/collector":
@@ -120,7 +141,7 @@ class Uplink:
     def _handle(self, event: Event) -> None:
         match event:
             case Connected():
-                self._greet()
+                self._on_connected()
             case Acknowledged(mid) if mid in self._mids:
                 self._delivery.acknowledged(self._mids.pop(mid))
             case Received():
@@ -142,16 +163,16 @@ class Uplink:
         return True
 
     def _deliver(self) -> None:
-        if not self._turn.is_locked:
+        if not self._own_lock.is_locked:
             self._outbox.backlogs()  # This makes the folder, and keeps it private.
             with suppress(Timeout):
-                self._turn.acquire(blocking=False)
-        if not self._turn.is_locked:
+                self._own_lock.acquire(blocking=False)
+        if not self._own_lock.is_locked:
             return
         ready = self.connection.up and self._ready
         if ready and self._outbox.backlog(UNADDRESSED).unsent:
             self._outbox.readdress(UNADDRESSED, self._broker.destination)
-        self._delivery.advance(self._send if ready else None)
+        self._delivery.advance(self._send if ready else None, self._sends_for)
 
     def _report(self) -> None:
         if (state := self._state) and state is not self._state_sent:
@@ -166,7 +187,7 @@ class Uplink:
             for event in self.connection.events(0.25):
                 self._handle(event)
             # A broker may deny us our own status, so it is waited for only briefly.
-            self._ready |= self._greeted > 0 and time.monotonic() - self._greeted > 2
+            self._ready |= self._connected_at > 0 and time.monotonic() - self._connected_at > 2
             try:
                 self._deliver()
                 self.disk_fault = None
@@ -177,7 +198,7 @@ class Uplink:
 
     def drain(self) -> None:
         """Wait while the backlog shrinks: until it is sent, and stored if a collector is there."""
-        least, deadline = math.inf, time.monotonic() + _PATIENCE_SECONDS
+        least, deadline = math.inf, time.monotonic() + _DRAIN_SECONDS
         while time.monotonic() < deadline and not self.connection.fault:
             if self._ready:
                 waiting = map(self._outbox.backlog, (UNADDRESSED, self._broker.destination))
@@ -185,7 +206,7 @@ class Uplink:
                 if not left:
                     return
                 if left < least:
-                    least, deadline = left, time.monotonic() + _PATIENCE_SECONDS
+                    least, deadline = left, time.monotonic() + _DRAIN_SECONDS
             time.sleep(0.02)
 
     def close(self) -> None:
@@ -196,4 +217,4 @@ class Uplink:
             self._stats_due = 0
             self._report()
         self.connection.close()
-        self._turn.release()
+        self._own_lock.release()

@@ -208,15 +208,18 @@ class Queue:
                 self._db.close()
             self._db, self.unwritten = None, 0
 
-    def unsent(self, destination: str, most: int, kind: IntEnum | None = None) -> list[Item]:
+    def unsent(
+        self, destination: str, most: int, kind: IntEnum | None = None, robot: str | None = None
+    ) -> list[Item]:
         """By kind, and then the oldest first."""
-        only = "" if kind is None else f"AND kind = {kind.value}"
+        wanted = {"destination": destination, "sent": 0, "kind": kind, "robot": robot}
+        only = " AND ".join(f"{name} = :{name}" for name in wanted if wanted[name] is not None)
         with self._open() as db:
             rows = db.execute(
                 "SELECT robot, id, kind, payload FROM message WHERE number IN (SELECT number"
-                f" FROM {self._messages} WHERE destination = ? AND sent = 0 {only}"
-                " ORDER BY kind, number LIMIT ?) ORDER BY kind, number",
-                (destination, most),
+                f" FROM {self._messages} WHERE {only} ORDER BY kind, number LIMIT :most)"
+                " ORDER BY kind, number",
+                wanted | {"most": most},
             )
             return [
                 Item(robot, id, self._kinds(kind), payload) for robot, id, kind, payload in rows

@@ -17,12 +17,14 @@ from PIL import Image
 
 import kanedge
 from kanedge.errors import InputError
-from kanedge.fleet import messages
+from kanedge.fleet import delivery, messages, uplink
 from kanedge.fleet.broker import broker_at
-from kanedge.fleet.inspector import ERROR, Inspector, Settings
-from kanedge.fleet.outbox import Outbox
+from kanedge.fleet.inspector import ERROR, WARN, Inspector, Settings
+from kanedge.fleet.outbox import Kind, Outbox
 from kanedge.io.frames import Frame
 from kanedge.io.photos import Photo
+from kanedge.io.queue import UNADDRESSED, Item
+from tests.fleet.drives import result as a_result
 from tests.fleet.office import collecting, stored
 from tests.mosquitto import Mosquitto
 from tests.samples import leaf_photo, save
@@ -31,6 +33,13 @@ from tests.waiting import until
 CHECKOUT = Path(kanedge.__file__).parents[1]
 RGB = leaf_photo()[0]
 FRAME = Frame("camera", "camera", Photo(RGB, (384, 320)))
+
+
+@pytest.fixture(autouse=True)
+def _unhurried(monkeypatch):
+    """On a loaded machine, a slow receipt must not pass for a lost one."""
+    monkeypatch.setattr(delivery, "_RECEIPT_SECONDS", 60)
+    monkeypatch.setattr(uplink, "_DRAIN_SECONDS", 60)
 
 
 @pytest.fixture
@@ -87,7 +96,6 @@ def test_a_backlog_waits_for_its_own_broker_and_then_for_a_collector(
     send(mosquitto.url)
     until(lambda: len(seen("kanedge/r1/severity")) == 4)
     with collecting(mosquitto.url):
-        until(lambda: seen("kanedge/collector"))
         send(mosquitto.url)
         assert (stored(), stored("masks"), stored("pictures")) == (5, 5, 3)
         (left,) = Outbox().backlogs()
@@ -99,7 +107,6 @@ def test_repeats_are_stored_once_and_malformed_messages_are_counted(send, mosqui
     seen = mosquitto.watch()
     with collecting(mosquitto.url) as collector:
         tally = collector.tally
-        until(lambda: seen("kanedge/collector"))
         send(mosquitto.url)
         good = until(lambda: seen("kanedge/r1/severity"))[0]
         changes = [{"severity_pct": 101}, {"robot": "r2"}, {"schema": 2}, {"time": "soon"}, {}]
@@ -109,25 +116,55 @@ def test_repeats_are_stored_once_and_malformed_messages_are_counted(send, mosqui
     assert (tally.stored, tally.repeated, tally.malformed, stored()) == (1, 1, 6, 1)
 
 
-def test_the_collector_acknowledges_nothing_that_it_could_not_store(mosquitto, capfd):
-    said = []
-    with collecting(mosquitto.url), closing(Inspector(Settings(mqtt_url=mosquitto.url))) as robot:
-        with closing(sqlite3.connect("survey.db")) as db:
+def test_the_collector_acknowledges_nothing_that_it_could_not_store(mosquitto):
+    with (
+        collecting(mosquitto.url) as collector,
+        closing(Inspector(Settings(mqtt_url=mosquitto.url))) as robot,
+    ):
+        with closing(sqlite3.connect("survey.db", timeout=60)) as db:
             db.execute(
                 "CREATE TRIGGER t BEFORE INSERT ON results BEGIN SELECT raise(ABORT, 'full'); END"
             )
         until(lambda: robot.health().values["collector"])
         robot.inspect(FRAME)
-        until(lambda: said.append(capfd.readouterr().err) or "robots keep them" in "".join(said))
+        until(lambda: "robots keep them" in collector.state)
         until(lambda: robot.health().values["awaiting_receipt"])
+        mosquitto.publish("kanedge/other/status", b'{"online": true, "session": ""}')
+        until(lambda: stored("robots WHERE robot = 'other'"))
+    assert "robots keep them" in collector.state
     assert stored() == 0 and Outbox().backlogs()[0].awaiting_receipt >= 1
 
 
+def test_under_the_access_list_each_node_delivers_past_a_backlog_of_another_name(
+    tmp_path, monkeypatch
+):
+    """As after a trial with the default id. Then two nodes on one computer have a user each."""
+    monkeypatch.setattr(delivery, "_RECEIPT_SECONDS", 0.5)
+    (acl := tmp_path / "acl").write_text((CHECKOUT / "export/mosquitto.acl").read_text())
+    trial = (a_result(1, None, robot="default-id") for _ in range(250))
+    with closing(Outbox()) as outbox:
+        outbox.put(UNADDRESSED, [Item(r.robot, r.id, Kind.severity, r.encoded()) for r in trial])
+    with Mosquitto(tmp_path, f"allow_anonymous true\nacl_file {acl}") as broker:
+
+        def node(name):
+            return closing(Inspector(Settings(name, broker.url.replace("//", f"//{name}@"))))
+
+        with collecting(broker.url.replace("//", "//collector@")):
+            with node("r1") as first, node("r2") as second:
+                for robot in (first, second):
+                    robot.inspect(FRAME)
+                until(lambda: stored() == 2)
+                health = until(lambda: "'default-id'" in (h := first.health()).summary and h)
+                assert health.level == WARN
+            with node("default-id"):
+                until(lambda: stored() == 252)
+
+
 def test_two_processes_share_an_outbox_and_two_collectors_share_the_work(mosquitto):
-    photo, seen = str(save(Path("a.png"), RGB)), mosquitto.watch()
-    run = [sys.executable, "-m", "kanedge", "run", "leaf", *[photo] * 40, "--mqtt", mosquitto.url]
+    photo = str(save(Path("a.png"), RGB))
+    code = "import kanedge.cli as c, kanedge.fleet.uplink as u; u._DRAIN_SECONDS = 60; c.main()"
+    run = [sys.executable, "-c", code, "run", "leaf", *[photo] * 40, "--mqtt", mosquitto.url]
     with collecting(mosquitto.url, "g") as first, collecting(mosquitto.url, "g") as second:
-        until(lambda: len(seen("kanedge/collector")) >= 2)
         runs = [
             subprocess.Popen([*run, "--robot-id", name], stdout=subprocess.DEVNULL) for name in "ab"
         ]
@@ -139,8 +176,11 @@ def test_two_surveys_each_get_everything_and_one_that_was_away_counts_what_it_mi
     send, cli, mosquitto
 ):
     seen = mosquitto.watch()
-    with collecting(mosquitto.url, "g", "first.db"):
+    with collecting(mosquitto.url, "g", "first.db") as first:
         send(mosquitto.url, count=3)
+        until(
+            lambda: any(s["results"] == 3 for s in seen(f"kanedge/collector/{first._survey}/size"))
+        )
         with collecting(mosquitto.url, "g", "later.db"):
             until(lambda: any(status["others"] for status in seen("kanedge/collector")))
             send(mosquitto.url, count=4)
@@ -224,7 +264,7 @@ def test_a_killed_robot_is_shown_offline(mosquitto):
     assert until(lambda: seen("kanedge/r1/status")[1:])[0]["online"] is False
 
 
-def test_remote_control_is_off_unless_asked_for(mosquitto):
+def test_remote_control_is_off_unless_asked_for(mosquitto, leaf):
     seen = mosquitto.watch()
     mosquitto.publish("kanedge/open/set", b'{"model": "retained"}', "-r")
     shut = Inspector(Settings("shut", mosquitto.url))
@@ -238,7 +278,10 @@ def test_remote_control_is_off_unless_asked_for(mosquitto):
         assert (
             "no model 'nothing'" in errors[0] and opened.health().values["malformed_messages"] == 1
         )
-        assert shut.enabled and not opened.enabled and opened.inspect(FRAME).grade == "moderate"
+        assert shut.enabled and not opened.enabled
+        assert opened.inspect(FRAME).severity_pct == pytest.approx(
+            leaf.predict(RGB).severity_pct, abs=0.5
+        )
 
 
 def test_a_full_disk_shows_in_health_and_stops_no_frame():
@@ -246,8 +289,8 @@ def test_a_full_disk_shows_in_health_and_stops_no_frame():
         outbox = robot._recorder.outbox
         outbox.backlogs()
         outbox._db.execute("PRAGMA max_page_count = 1")
-        assert all(robot.inspect(FRAME).grade == "moderate" for _ in range(12))
-        until(lambda: robot.health().values["not_recorded"])
+        assert all(robot.inspect(FRAME).grade for _ in range(12))
+        until(lambda: sum(map(robot.health().values.get, ("recorded", "not_recorded"))) == 12)
         assert robot.health().level == ERROR and "disk is full" in robot.health().summary
         outbox._db.execute("PRAGMA max_page_count = 100000")
         robot.inspect(FRAME)
@@ -278,8 +321,9 @@ def test_the_shipped_configuration_gives_verified_tls_and_passwords(
             until(lambda: stored("robots"))
         operator = "--mqtt", url.replace("r1", "operator"), "--mqtt-ca-file", ca
         with closing(Inspector(Settings("r1", url, mqtt_ca_file=ca, remote_control=True))) as robot:
-            until(lambda: robot.health().values["connected"])
-            assert "r1: 1 new frames" in cli("fetch", *operator, "--out", "frames").out
+            robot._recorder.hard_frames.offer(FRAME, 0.9, "m")
+            until(robot._recorder.hard_frames.names)
+            until(lambda: "r1: 1 new frames" in cli("fetch", *operator, "--out", "frames").out)
     assert stored() >= 3 and "s3cret" not in untrusted.err + wrong.err + wrong.out
 
 

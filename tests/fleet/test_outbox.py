@@ -1,4 +1,6 @@
+import shutil
 import sqlite3
+from pathlib import Path
 
 import pytest
 from hypothesis import given
@@ -53,6 +55,14 @@ def test_other_databases_and_newer_formats_are_left_alone(tmp_path):
         Outbox(tmp_path).backlogs()
 
 
+def test_an_old_outbox_gets_its_index_when_it_is_only_drained(tmp_path):
+    shutil.copy(Path(__file__).parents[1] / "stored/0.1.0/fleet/outbox.db", tmp_path)
+    (backlog,) = (outbox := Outbox(tmp_path, limit_mb=1)).backlogs()
+    outbox.send_again(backlog.destination)
+    assert outbox.robots(backlog.destination) == ["rover"]
+    assert outbox._db.execute("PRAGMA index_info(by_robot)").fetchall()
+
+
 class Link:
     """A sender, a broker that acknowledges everything, and a collector, on a made-up clock."""
 
@@ -101,7 +111,7 @@ def test_whatever_is_lost_everything_arrives_and_nothing_is_deleted_early(tmp_pa
         assert held.unsent + held.awaiting_receipt + len(link.survey) > number
         if killed:
             link.restart()
-    for _ in range(4):
+    for _ in range(4 + len(steps)):  # The wait for a receipt grows with the outage.
         link.step("c")
     assert len(link.survey) == len(steps) and link.outbox.backlogs() == []
 
@@ -126,14 +136,38 @@ def test_pictures_that_get_no_receipt_hold_up_nothing_and_are_tried_ever_less_of
     link.outbox.put("a", [item(n, kind) for n in range(300) for kind in (Kind.picture, Kind.mask)])
     for link.now in range(0, 1000, 5):
         link.delivery.collector_said("c", True, "survey")
+        before = len(carried)
         link.delivery.advance(lambda each: carried.append(each) or True)
-        for key in keys(carried[-200:]):
+        for key in keys(carried[before:]):
             if key[1] is Kind.mask:
                 link.delivery.receipt(key, "survey")
-            elif link.delivery._flights.get(key, 0) is None:
+            else:
                 link.delivery.acknowledged(key)
     left = link.outbox.backlog("a")
     assert left.unsent + left.awaiting_receipt == 300 and len(carried) < 300 + 16 * 9
+
+
+def test_a_robot_name_that_gets_no_receipt_holds_up_no_other_and_is_named(tmp_path):
+    link, denied = Link(tmp_path), []
+
+    def send(each):
+        if each.robot == "r":
+            link.delivery.receipt((each.id, each.kind))
+        else:
+            denied.append(each)
+        return True
+
+    link.outbox.put("a", [Item("denied", f"d{n}", Kind.severity, b"") for n in range(300)])
+    link.outbox.put("a", [item(n, kind) for n in range(300) for kind in (Kind.severity, Kind.mask)])
+    for link.now in range(0, 1000, 5):
+        link.delivery.collector_said("c", True)
+        before = len(denied)
+        link.delivery.advance(send)
+        for key in keys(denied[before:]):
+            link.delivery.acknowledged(key)
+    left = link.outbox.backlog("a")
+    assert left.unsent + left.awaiting_receipt == 300 and len(denied) < 200 * 9
+    assert link.delivery.unanswered == ["denied"]
 
 
 def test_the_budget_holds_over_an_hour_and_masks_give_way_first():
