@@ -1,6 +1,7 @@
 """The rest of a robot: a camera, a GPS, odometry and an operator. Runs in the ROS environment."""
 
 import array
+import time
 from collections import defaultdict
 
 import numpy as np
@@ -24,6 +25,13 @@ from tests.waiting import until
 
 NODE = "/field_inspect"
 _KINDS = {"severity": Severity, "compressed": CompressedImage}
+_SERVICES = {
+    "enable": SetBool,
+    "set_parameters": SetParameters,
+    "get_parameters": GetParameters,
+    "change_state": ChangeState,
+    "get_state": GetState,  # The last, so that a node which knows this client knows them all.
+}
 
 
 def header(second):
@@ -39,6 +47,10 @@ class Robot(Node):
         self._gps = self.create_publisher(NavSatFix, "/fix", 10)
         self._wheels = self.create_publisher(Odometry, "/odom", 10)
         self.create_subscription(DiagnosticArray, "/diagnostics", self._on_health, 10)
+        self._callers = {
+            n: self.create_client(kind, f"{NODE}/{n}") for n, kind in _SERVICES.items()
+        }
+        self._known = False
 
     def _on_health(self, message):
         self._health = {
@@ -49,6 +61,10 @@ class Robot(Node):
 
     def health(self, name="field_inspect"):
         return until(lambda: self._health)[name]
+
+    def next_health(self):
+        self._health = None
+        return self.health()
 
     def listen(self, *topics):
         for topic in topics:
@@ -124,32 +140,40 @@ class Robot(Node):
         until(self._wheels.get_subscription_count)
         self._wheels.publish(message)
 
-    def _call(self, kind, service, wait=True, **fields):
-        client = self.create_client(kind, f"{NODE}/{service}")
+    def _request(self, service, **fields):
+        client = self._callers[service]
         assert client.wait_for_service(60)
-        answer = client.call_async(kind.Request(**fields))
+        return client.call_async(client.srv_type.Request(**fields))
+
+    def _is_answered(self):
+        answer, deadline = self._request("get_state"), time.monotonic() + 2
+        until(lambda: answer.done() or time.monotonic() > deadline)
+        return answer.done()
+
+    def _call(self, service, wait=True, **fields):
+        # Fast DDS drops the answer to a client that the server has yet to discover.
+        self._known = self._known or until(self._is_answered)
+        answer = self._request(service, **fields)
         return until(answer.result) if wait else None
 
     def enable(self, on):
-        return self._call(SetBool, "enable", data=on).success
+        return self._call("enable", data=on).success
 
     def set(self, name, value):
         change = Parameter(name, value=value).to_parameter_msg()
-        (result,) = self._call(SetParameters, "set_parameters", parameters=[change]).results
+        (result,) = self._call("set_parameters", parameters=[change]).results
         return result.successful, result.reason
 
     def get(self, name):
-        return parameter_value_to_python(
-            self._call(GetParameters, "get_parameters", names=[name]).values[0]
-        )
+        return parameter_value_to_python(self._call("get_parameters", names=[name]).values[0])
 
     def transition(self, name, wait=True):
         step = Transition(id=getattr(Transition, f"TRANSITION_{name.upper()}"))
-        answer = self._call(ChangeState, "change_state", wait, transition=step)
+        answer = self._call("change_state", wait, transition=step)
         return answer and answer.success
 
     def state(self):
-        return self._call(GetState, "get_state").current_state.label
+        return self._call("get_state").current_state.label
 
 
 if __name__ == "__main__":

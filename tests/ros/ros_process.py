@@ -3,8 +3,10 @@
 import os
 import random
 import signal
+import socket
 import subprocess
-from contextlib import contextmanager
+import weakref
+from contextlib import contextmanager, suppress
 from multiprocessing import Pipe
 from pathlib import Path
 
@@ -20,13 +22,24 @@ _PEERS = f"""<builtin>
 </builtin>"""
 
 
+def _reserve_domain(owner):
+    """One that no other test on this machine has, for as long as `owner` lives."""
+    claim = socket.socket(socket.AF_UNIX)
+    weakref.finalize(owner, claim.close)
+    for domain in random.SystemRandom().sample(range(30, 100), 70):
+        with suppress(OSError):
+            claim.bind(f"\0kanedge-test-ros-domain-{domain}")
+            return domain
+    raise RuntimeError("every ROS domain is taken")
+
+
 class Ros:
     """A ROS graph on loopback, with a domain, a state folder and logs of its own."""
 
     def __init__(self, root, folder):
         self.root, self.folder = Path(root).resolve(), folder
         self.config = self.root / "install/share/kanedge/config"
-        self._domain = random.SystemRandom().randrange(30, 100)
+        self._domain = _reserve_domain(self)
         # ROS's own LOCALHOST range would add transports that listen on every interface.
         udp, end = "<type>UDPv4</type>", "</userTransports>"
         shipped = (self.config / "large_frames.xml").read_text()

@@ -131,7 +131,7 @@ def test_a_users_own_dds_profile_is_kept():
     assert not plan(environment={"FASTDDS_DEFAULT_PROFILES_FILE": "mine.xml"}).environment
 
 
-@settings(suppress_health_check=[HealthCheck.function_scoped_fixture])
+@settings(suppress_health_check=[HealthCheck.function_scoped_fixture, HealthCheck.too_slow])
 @given(st.text(min_size=1))
 def test_text_stays_text(text):
     assert values(section("/**", every_s=2), robot_id=text) == {"every_s": 2, "robot_id": text}
@@ -149,7 +149,8 @@ rclpy.init(args=["--ros-args", "--params-file", "merged.yaml"])
 node = rclpy.create_node("any", namespace="rover1", enable_rosout=False)
 print(json.dumps({name: p.value for name, p in node._parameter_overrides.items()}, default=list))
 """
-    done = Ros(root, Path.cwd())._start("python", "-c", script, stdout=subprocess.PIPE)
+    ros = Ros(root, Path.cwd())
+    done = ros._start("python", "-c", script, stdout=subprocess.PIPE)
     assert json.loads(done.communicate()[0]) == texts | {
         "outbox_mb": 1000.0,
         "model": "007",

@@ -8,7 +8,6 @@ import os
 import re
 import shutil
 import subprocess
-import time
 from pathlib import Path
 
 import cv2
@@ -76,7 +75,11 @@ class TestOneRunningNode:
 
     def test_it_gives_the_librarys_result_under_the_frames_header(self, robot, leaf):
         assert robot.state() == "active"
-        until(lambda: "no position" in robot.health()["summary"])
+        until(
+            lambda: (
+                answer(robot, raw(leaf_photo()[0])) and "no position" in robot.health()["summary"]
+            )
+        )
         for size, encoding in (((998, 483), "rgb8"), ((2560, 1920), "bgr8"), ((256, 144), "rgb8")):
             rgb = cv2.resize(leaf_photo()[0], size)
             expected, mask = leaf.predict(rgb), answer(robot, raw(rgb, encoding), "mask")
@@ -127,16 +130,20 @@ class TestOneRunningNode:
 
     def test_malformed_frames_are_counted_and_dropped(self, robot):
         good = raw(leaf_photo()[0])
-        for fault, cause in (
-            ({"data": b"short"}, "5 bytes"),
-            ({"encoding": "32FC1"}, "32FC1"),
-            ({"width": 2**31, "height": 2**31}, "megapixels"),
-        ):
+        until(lambda: answer(robot, good) and len(robot.readers()) == 1)
+
+        def dropped(fault, cause):
+            """Whether the report names the cause, which it does for a few seconds."""
             before, second = int(robot.health()["bad_frames"]), next(SECONDS)
             robot.show([second], **good | fault)
-            until(lambda cause=cause: cause in robot.health()["summary"])
-            assert robot.health()["level"] == 1 and int(robot.health()["bad_frames"]) == before + 1
+            health = until(lambda: int((h := robot.health())["bad_frames"]) > before and h)
+            assert int(health["bad_frames"]) == before + 1
             assert answer(robot, good)["has_severity"] and not robot.seen("severity", second)
+            return cause in health["summary"] and health["level"] == 1
+
+        until(lambda: dropped({"data": b"short"}, "5 bytes"))
+        until(lambda: dropped({"encoding": "32FC1"}, "32FC1"))
+        until(lambda: dropped({"width": 2**31, "height": 2**31}, "megapixels"))
 
     def test_bytes_that_are_not_a_message_do_not_stop_it(self, robot):
         good = raw(leaf_photo()[0])
@@ -153,7 +160,8 @@ class TestOneRunningNode:
         picture, second = raw(leaf_photo()[0]), next(SECONDS)
         assert robot.enable(False) and robot.get("enabled") is False
         robot.show([second], **picture)
-        until(lambda: "switched off" in robot.health()["summary"])
+        for _ in range(2):  # The frame has had its turn by the second report.
+            until(lambda: "switched off" in robot.next_health()["summary"])
         assert robot.set("enabled", True)[0]
         assert answer(robot, picture) and not robot.seen("severity", second)
 
@@ -251,6 +259,9 @@ def test_results_reach_mosquitto_with_their_positions_and_a_model_comes_back(ros
         assert cli("deploy", "surface", "--mqtt", mosquitto.url).out.startswith("7: runs surface@")
         until(lambda: robot.get("model").endswith("/surface"))
         assert all(map(robot.transition, ("deactivate", "cleanup", "configure")))
+        until(
+            lambda: [status["online"] for status in seen("kanedge/7/status")][-2:] == [False, True]
+        )
         assert cli("deploy", "--rollback", "--mqtt", mosquitto.url).out.startswith("7: runs leaf@")
     assert re.search("switched off.*changed from leaf@.*rolled back", node.log.read_text(), re.S)
     until(lambda: seen("kanedge/7/status")[-1]["online"] is False)
@@ -281,29 +292,28 @@ def test_two_cameras_share_a_model_and_keep_their_rows_and_areas_apart(ros, mosq
         robot.send("/left/image_raw", second, **raw(sick))
         robot.send("/r/image_raw", second, **raw(sound))
 
-    def placed():
+    def drive_on():
+        """Gives each camera's message, and the left one's on its topic, once all have areas."""
+        for topic in ("/left/camera_info", "/r/camera_info"):
+            robot.send(topic, 0, **lens)
+        step(next(northwards))
         found = [m for m in seen("kanedge/r/severity") if m["leaf_cm2"] and m["position"]]
         found = {m["camera"]: m for m in found if m["position"]["error_m"] < 0.1}
-        return len(found) == 2 and found
+        left = [m for m in robot.seen("left/severity") if m["leaf_cm2"] > 0]
+        return len(found) == 2 and robot.seen("right/severity") and left and (found, left[0])
 
+    def only_the_right_camera_films():
+        robot.send("/r/image_raw", 1, **raw(sound))
+        right = robot.health("field_inspect: right")["summary"]
+        return "left: no frames" in robot.health()["summary"] and "no frames" not in right
+
+    northwards = itertools.count(2, 2)
     settings = {"mqtt_url": mosquitto.url, "robot_id": "r"}
     with ros.node("rig.yaml", **settings), ros.peer("robot.py") as robot:
         robot.listen("left/severity", "right/severity")
         until(lambda: step(0) or "no CameraInfo" in robot.health("field_inspect: left")["summary"])
-        for north in itertools.count(2, 2):
-            for topic in ("/left/camera_info", "/r/camera_info"):
-                robot.send(topic, 0, **lens)
-            if (step(north) or (sent := placed())) and robot.seen("right/severity"):
-                break
-            assert north < 2000 and not time.sleep(0.05)
-        on_topic = until(lambda: [m for m in robot.seen("left/severity") if m["leaf_cm2"] > 0])[0]
-        until(
-            lambda: (
-                robot.send("/r/image_raw", 1, **raw(sound))
-                or "left: no frames" in robot.health()["summary"]
-            )
-        )
-        assert "no frames" not in robot.health("field_inspect: right")["summary"]
+        sent, on_topic = until(drive_on)
+        until(only_the_right_camera_films)
     for name, rgb, east, metres in (("left", sick, -0.8, 0.5), ("right", sound, 0.8, 1.0)):
         expected, lon = leaf.predict(rgb), sent[name]["position"]["lon"]
         frame_cm2 = (100 * metres / 800) ** 2 * 768 * 640
@@ -331,7 +341,7 @@ def test_every_frame_of_a_file_is_played_and_recorded(ros, mosquitto, tmp_path):
 def test_a_missing_camera_is_reported_and_tried_again(ros):
     with ros.node(source=999), ros.peer("robot.py") as robot:
         until(lambda: int(robot.health()["bad_frames"]) >= 2)
-        assert "no such camera" in robot.health()["summary"]
+        until(lambda: "no such camera" in robot.health()["summary"])
 
 
 def test_the_demo_needs_nothing_and_leaves_no_drawn_result_for_a_real_survey(ros):
