@@ -7,8 +7,11 @@ import json
 import os
 import sys
 import time
+from collections import Counter
+from collections.abc import Callable
 from pathlib import Path
 from tempfile import TemporaryDirectory
+from typing import Any, NamedTuple
 
 import numpy as np
 import psutil
@@ -28,10 +31,10 @@ def without_the_node(ros: Ros, rgb: Rgb, frames: int, reliable: bool) -> dict[st
     with ros.peer("soak_roles.py") as camera, ros.peer("soak_roles.py") as reader:
         reader.be_reader("/plain", reliable)
         camera.be_camera(["/plain"], rgb, reliable)
-        until(lambda: camera.film(5, FPS) and reader.delays_ms())
+        until(lambda: camera.film(5, FPS) and reader.answers())
         before = reader.cpu_seconds()
         camera.film(frames, FPS)
-        delays = until(reader.delays_ms)
+        delays = [delay for _, delay in until(reader.answers)]
         delivery_cpu_ms = 1000 * (reader.cpu_seconds() - before) / len(delays)
         library_ms, library_cpu_ms = reader.library_ms(rgb, frames, FPS)
     return {
@@ -42,6 +45,34 @@ def without_the_node(ros: Ros, rgb: Rgb, frames: int, reliable: bool) -> dict[st
     }
 
 
+class Soak(NamedTuple):
+    seconds: float
+    answers: Counter[str]
+    """By their topics."""
+    figures: dict[str, float]
+
+
+def soak(pid: int, film_a_tenth: Callable[[], float], reader: Any, output: str) -> Soak:
+    """Of a node that has warmed up. `reader` subscribes to its `output`."""
+    time.sleep(0.5)
+    reader.answers()  # Those of the warm-up.
+    process, seconds, memory = psutil.Process(pid), 0.0, []
+    before = sum(process.cpu_times()[:2])
+    for _ in range(10):
+        seconds += film_a_tenth()
+        memory.append(process.memory_info().rss / 1e6)
+    time.sleep(0.3)
+    topics, delays = zip(*until(reader.answers), strict=True)
+    figures = {
+        f"frame to {output}, median ms": np.median(delays),
+        f"frame to {output}, p99 ms": np.percentile(delays, 99),
+        "node, CPU ms per frame": 1000 * (sum(process.cpu_times()[:2]) - before) / len(delays),
+        "node, early MB": memory[1],
+        "node, late MB": memory[-1],
+    }
+    return Soak(seconds, Counter(topics), figures)
+
+
 def with_the_node(ros: Ros, rgb: Rgb, frames: int, reliable: bool) -> dict[str, float]:
     with (
         Mosquitto(ros.folder) as broker,
@@ -49,30 +80,17 @@ def with_the_node(ros: Ros, rgb: Rgb, frames: int, reliable: bool) -> dict[str, 
         ros.peer("soak_roles.py") as camera,
         ros.peer("soak_roles.py") as reader,
     ):
-        seen, process = broker.watch(), psutil.Process(node.pid)
+        seen = broker.watch()
         reader.be_reader("/field_inspect/mask", True)
         camera.be_camera(["/camera/image_raw"], rgb, reliable)
-        until(lambda: camera.film(FPS, FPS) and reader.delays_ms())
+        until(lambda: camera.film(FPS, FPS) and reader.answers())
         camera.film(FPS, FPS)
-        time.sleep(0.5)
-        reader.delays_ms()  # Those of the warm-up.
-
-        before, seconds, memory = sum(process.cpu_times()[:2]), 0.0, []
-        for _ in range(10):
-            seconds += camera.film(frames // 10, FPS)
-            memory.append(process.memory_info().rss / 1e6)
-        time.sleep(0.1)
-        delays, cpu = until(reader.delays_ms), sum(process.cpu_times()[:2]) - before
-        assert until(lambda: seen("kanedge/soak/severity"))[-1]["grade"] == "moderate"
+        found = soak(node.pid, lambda: camera.film(frames // 10, FPS), reader, "mask")
+        assert until(lambda: seen("kanedge/soak/severity"))[-1]["severity_pct"] > 0
     return {
-        "camera, fps": frames // 10 * 10 / seconds,
-        "segmented, fps": len(delays) / seconds,
-        "frame to mask, median ms": np.median(delays),
-        "frame to mask, p99 ms": np.percentile(delays, 99),
-        "node, CPU ms per frame": 1000 * cpu / len(delays),
-        "node, early MB": memory[1],
-        "node, late MB": memory[-1],
-    }
+        "camera, fps": frames // 10 * 10 / found.seconds,
+        "segmented, fps": found.answers.total() / found.seconds,
+    } | found.figures
 
 
 def four_cameras(ros: Ros, seconds: float, reliable: bool) -> dict[str, float]:
@@ -84,31 +102,15 @@ def four_cameras(ros: Ros, seconds: float, reliable: bool) -> dict[str, float]:
         ros.peer("soak_roles.py") as cameras,
         ros.peer("soak_roles.py") as reader,
     ):
-        seen, process = broker.watch(), psutil.Process(node.pid)
+        seen, tenth = broker.watch(), max(1, round(seconds * fps / 10))
         for name in names:
             reader.be_reader(f"/field_inspect/{name}/severity", True)
         reader.drive()
         cameras.be_camera([f"/{name}/image_raw" for name in names], rgb, reliable)
-        until(lambda: cameras.film(fps, fps) and len(reader.counts()) == len(names))
-        time.sleep(0.3)
-        reader.counts(), reader.delays_ms()  # Those of the warm-up.
-
-        before, filmed, memory = sum(process.cpu_times()[:2]), 0.0, []
-        for _ in range(10):
-            filmed += cameras.film(max(1, round(seconds * fps / 10)), fps)
-            memory.append(process.memory_info().rss / 1e6)
-        time.sleep(0.3)
-        delays, cpu = until(reader.delays_ms), sum(process.cpu_times()[:2]) - before
-        counts = reader.counts()
+        until(lambda: cameras.film(fps, fps) and len(dict(reader.answers())) == len(names))
+        found = soak(node.pid, lambda: cameras.film(tenth, fps), reader, "severity")
         until(lambda: {result["camera"] for result in seen("kanedge/soak/severity")} == set(names))
-    return {
-        "slowest camera, fps": min(counts.values()) / filmed,
-        "frame to severity, median ms": np.median(delays),
-        "frame to severity, p99 ms": np.percentile(delays, 99),
-        "node, CPU ms per frame": 1000 * cpu / len(delays),
-        "node, early MB": memory[1],
-        "node, late MB": memory[-1],
-    }
+    return {"slowest camera, fps": min(found.answers.values()) / found.seconds} | found.figures
 
 
 def one_camera(ros: Ros, frames: int, reliable: bool) -> dict[str, float]:

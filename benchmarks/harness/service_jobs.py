@@ -105,7 +105,7 @@ def _(count: int) -> Cost:
 
             def answered() -> bool:
                 camera.film(10, 60)
-                answers.extend(reader.delays_ms())
+                answers.extend(reader.answers())
                 return len(answers) >= count
 
             until(answered, _PATIENCE_SECONDS)

@@ -2,7 +2,6 @@
 
 import struct
 import time
-from collections import Counter
 
 import cv2
 import numpy as np
@@ -30,7 +29,7 @@ def _qos(reliable):
 class Role(Node):
     def __init__(self):
         super().__init__("soak")
-        self._delays, self._counts = [], Counter()
+        self._answers = []
 
     def be_camera(self, topics, rgb, reliable):
         """One for each topic. They film at the same instants, which is hardest on the node."""
@@ -70,21 +69,17 @@ class Role(Node):
 
         def note(message):
             stamp = message.header.stamp
-            self._delays.append(1000 * (time.time() - stamp.sec - stamp.nanosec / 1e9))
-            self._counts[topic] += 1
+            self._answers.append((topic, 1000 * (time.time() - stamp.sec - stamp.nanosec / 1e9)))
 
         if topic.endswith("/severity"):
             self.create_subscription(Severity, topic, note, 100)
         else:
             self.create_subscription(Image, topic, note, _qos(reliable))
 
-    def counts(self):
-        counts, self._counts = self._counts, Counter()
-        return counts
-
-    def delays_ms(self):
-        delays, self._delays = self._delays, []
-        return delays
+    def answers(self):
+        """Each message's topic and delay in milliseconds, since the last call."""
+        answers, self._answers = self._answers, []
+        return answers
 
     def cpu_seconds(self):
         return time.process_time()
