@@ -3,15 +3,23 @@
 import os
 import sqlite3
 import time
-from contextlib import closing
+from collections.abc import Iterator
+from contextlib import closing, contextmanager
 from pathlib import Path
+
+import cv2
+import numpy as np
 
 from harness.jobs import frame, job, photos
 from harness.processes import Cost, cost_so_far, run, serving
 from harness.results import result
 from kanedge.fleet.broker import broker_at
+from kanedge.fleet.hard_frames import HardFrames
+from kanedge.fleet.inspector import Inspector, Settings
 from kanedge.fleet.outbox import Kind, Outbox
 from kanedge.fleet.survey.store import open_survey
+from kanedge.io.frames import Frame
+from kanedge.io.photos import Photo
 from kanedge.io.queue import Item
 from tests import dcmtk, scanner
 from tests.http_client import ask
@@ -63,6 +71,37 @@ def _(count: int) -> Cost:
             send = "outbox", "--mqtt", broker.url, "--outbox-dir", folder
             until(lambda: _stored(survey) == count or not run(*send), _PATIENCE_SECONDS)
             return cost_so_far(collector.pid, start)
+
+
+@contextmanager
+def _robot(folder: str) -> Iterator[str]:
+    """One with remote control on, in this process. Gives its broker's URL."""
+    with Mosquitto(Path.cwd()) as broker:
+        seen, settings = broker.watch(), {"outbox_dir": folder, "remote_control": True}
+        with closing(Inspector(Settings("r", broker.url, **settings))):
+            until(lambda: seen("kanedge/r/state"))
+            yield broker.url
+
+
+@job("fetch", 20, "frames", needs="mosquitto")
+def _(count: int) -> Cost:
+    rng, size = np.random.default_rng(0), (1280, 720)
+    with closing(HardFrames(folder := Path(f"doubtful-{count}"), count)) as kept:
+        for tint in rng.integers(0, 128, (count, 8, 8, 3), np.uint8):  # Copies are not kept.
+            rgb = frame(size) // 2 + cv2.resize(tint, size)
+            kept.offer(Frame("f", "f", Photo(rgb, size)), 0.5, "m")
+    with _robot(str(folder)) as url:
+        cost = run("fetch", "--mqtt", url, "--out", f"fetched-{count}")
+    assert len(list(Path(f"fetched-{count}").glob("*.jpg"))) == count
+    return cost
+
+
+@job("deploy", needs="mosquitto")
+def _() -> Cost:
+    with _robot("deployed") as url:
+        cost = run("deploy", "surface", "--mqtt", url)
+    assert cost.out.startswith("r: runs surface@")
+    return cost
 
 
 @job("studio", 10, "photos", needs="studio")
