@@ -62,6 +62,37 @@ def test_a_cut_anywhere_is_named_and_no_half_frame_is_measured(sample):
         assert len(measured(items, truth)) >= 40 * share - 10 and "cut short" in items[-1].error
 
 
+@pytest.mark.parametrize("name", ["libx265.hevc", "libx265.ts", "libx264.h264", "libx264.ts"])
+def test_a_half_frame_is_found_where_nothing_states_its_length(name):
+    """A recorder writes whole transport packets of 188 bytes. Other kinds have 192 or 204."""
+    truth = plainly(path := write(Path(name), name.split(".")[0]))
+    assert measured(items := read(path), truth) == [*range(40)] and len(items) == 40
+    with av.open(name) as file:
+        middles = [packet.pos + packet.size // 2 for packet in file.demux() if packet.size]
+    whole = path.read_bytes()
+    for middle, unit in zip(middles[18:], (188, 188, 188, 188, 192, 204), strict=False):
+        path.write_bytes(whole[: middle // unit * unit])
+        items = read(path)
+        assert len(measured(items, truth)) >= 8
+        assert any(not isinstance(item, Frame) for item in items)
+
+
+@pytest.mark.parametrize("way", ["cabac=0:slices=3", "interlaced=1", "open-gop=1:keyint=7:aud=1"])
+def test_a_whole_last_frame_is_not_taken_for_half_of_one(way):
+    for count in (8, 9):
+        path = write(Path("a.ts"), frames=videos.moving(count), options={"x264-params": way})
+        assert (
+            measured(items := read(path), plainly(path)) == [*range(len(items))] == [*range(count)]
+        )
+
+
+def test_a_lossless_frame_that_ends_in_a_failed_copys_zeros_is_not_measured():
+    truth = plainly(path := write(Path("a.avi"), "huffyuv", pix_fmt="yuv422p"))
+    whole = path.read_bytes()
+    path.write_bytes(whole[: len(whole) * 41 // 80].ljust(len(whole), b"\0"))
+    assert measured(items := read(path), truth) == [*range(20)] and "cut short" in items[-1].error
+
+
 def test_one_changed_byte_is_caught_by_matroskas_checksum():
     truth = plainly(path := write(Path("a.mkv"), "libx265"))
     content = bytearray(path.read_bytes())

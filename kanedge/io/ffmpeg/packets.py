@@ -11,6 +11,7 @@ import av
 
 from kanedge.errors import InputError
 from kanedge.io import jpeg
+from kanedge.io.ffmpeg.last_frame import is_half_written
 from kanedge.io.ffmpeg.matroska import State, elements
 from kanedge.io.photos import MAX_PIXELS
 
@@ -18,7 +19,7 @@ from kanedge.io.photos import MAX_PIXELS
 # coding makes no run so long.
 _TRUSTING = ("h264", "hevc", "vp8", "vp9", "av1")
 _START_CODE = re.compile(rb"\x00{2,3}\x01")
-_TS_PACKET_SIZES = (188, 192, 204)
+_TS_PACKET_SIZES = {188: 0, 192: 4, 204: 0}  # With the place in each of its sync byte.
 _AVI_CHUNK_HEADER = 8
 
 
@@ -44,6 +45,13 @@ def _is_spoilt(content: bytes, codec: str, padded: bool) -> bool:
     if _START_CODE.match(content):  # Any number of zeros may come before the next start code.
         return after not in (b"", b"\1")
     return bool(after) or not (padded and at)
+
+
+def _ends_in_whole_packets(transport: Path) -> bool:
+    with transport.open("rb") as file:
+        file.seek(max(0, transport.stat().st_size - 3 * max(_TS_PACKET_SIZES)))
+        end = file.read()
+    return any(end[at - 3 * size :: size] == b"GGG" for size, at in _TS_PACKET_SIZES.items())
 
 
 class Demuxer:
@@ -72,7 +80,7 @@ class Demuxer:
     def __iter__(self) -> Iterator[Packet]:
         codec, tick = self.stream.codec_context.codec.canonical_name, _exact(self.stream.time_base)
         origin, time = self.stream.start_time if self.timed else None, -self.interval
-        padded = False
+        padded, content, key = False, b"", b""
         for order, (data, after_loss) in enumerate(self._checked()):
             stamp = None if self._bare else data.pts if self.timed else data.dts
             if origin is None:
@@ -81,7 +89,12 @@ class Demuxer:
             content = bytes(data)
             padded = padded if order else content.endswith(bytes(4))
             damaged = data.is_corrupt or _is_spoilt(content, codec, padded)
+            key = content if data.is_keyframe else key
             yield Packet(data, order, time, damaged, after_loss)
+        unsized = self._path and (self._bare or self._format in ("mpegts", "mpeg"))
+        if unsized and codec in ("h264", "hevc") and is_half_written(codec, content, key):
+            self.cut = self.ends_in_loss = True
+        self.ends_in_loss |= self.cut and content.endswith(jpeg.ZEROS)
 
     def _read(self) -> Iterator[av.Packet]:
         try:
@@ -129,7 +142,7 @@ class Demuxer:
 
     def _transport(self, path: Path) -> Iterator[tuple[av.Packet, bool]]:
         """A frame's length is not stated, so one that ends with the file may be half written."""
-        cut, held = all(path.stat().st_size % size for size in _TS_PACKET_SIZES), None
+        cut, held = not _ends_in_whole_packets(path), None
         marked = False
         for data in self._read():
             # FFmpeg marks a gap on the packet before the one that has it.
