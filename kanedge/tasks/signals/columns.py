@@ -9,7 +9,8 @@ import numpy as np
 from kanedge.arrays import Array
 from kanedge.errors import InputError
 from kanedge.tasks.signals.leads import LeadChoice
-from kanedge.tasks.signals.text import MOST_OTHER_COLUMNS, NumberTable, clock_seconds
+from kanedge.tasks.signals.text import MOST_OTHER_COLUMNS, NumberTable
+from kanedge.tasks.signals.times import ticks_evenly, with_clock
 
 _MOST_LABELS = 16
 _LABEL = re.compile(r"labels?|class|target|category|annotation|diagnosis|y")
@@ -18,6 +19,7 @@ _MARKER = re.compile(r"labels?|class|annotations?|markers?|events?|(patient|subj
 _TIME = re.compile(
     r"(elapsed |phone |sensor )?(t|time|timestamp|seconds|sample ?#|index)\b.*|time_.*"
 )
+_WHICH_LEAD = re.compile(r"(lead|channel|variable)([ _]?(name|id))?")
 
 
 class Column:
@@ -41,22 +43,23 @@ class Column:
         return len(codes) <= _MOST_LABELS and not (codes % 1).any() and abs(codes).max() < 100
 
 
-def with_clock(table: NumberTable, column: int) -> NumberTable:
-    """A column of times that are written as a clock shows them, in seconds."""
-    words = table.words.get(column, {})
-    table.values[list(words), column] = list(map(clock_seconds, words.values()))
-    return table
-
-
 def _clocks(table: NumberTable) -> list[Column]:
     texts = [index for index, words in table.words.items() if 2 * len(words) > len(table.rows)]
     return [Column(with_clock(table, index), index) for index in texts]
 
 
-def _steady(clocks: list[Column]) -> list[Column]:
+def _keeps_time(column: Column) -> bool:
     """A phone stamps samples as they arrive, in bursts, and that says nothing of gaps."""
-    rising = [(clock, np.diff(clock.numbers)) for clock in clocks if clock.rises()]
-    return [c for c, steps in rising if np.mean(abs(steps / np.median(steps) - 1) < 0.5) > 0.99]
+    repeats = np.mean(np.diff(column.numbers) == 0) > 0.1 if len(column.numbers) > 1 else True
+    return ticks_evenly(column.values, 0.01 if repeats else 0.5)  # Only rounding is so exact.
+
+
+def _refuse_interleaved(table: NumberTable) -> None:
+    for column in (Column(table, index) for index in range(table.values.shape[1])):
+        if _WHICH_LEAD.fullmatch(column.name) and column.holds_labels():
+            cells = column.numbers if column.is_numeric else np.array([*column.words.values()])
+            if 2 * np.sum(cells[1:] != cells[:-1]) > len(table.rows):
+                raise InputError("its leads take turns down the rows. Give each lead a column.")
 
 
 def recording_columns(
@@ -66,6 +69,7 @@ def recording_columns(
 
     The rest are notes, markers and rare events.
     """
+    _refuse_interleaved(table)
     columns = [c for i in range(table.values.shape[1]) if (c := Column(table, i)).is_numeric]
     columns = [c for c in columns if not _MARKER.fullmatch(c.name)] or columns
     times = [c for c in columns if c.rises()]
@@ -73,10 +77,11 @@ def recording_columns(
     leads = [c for c in leads if not _TIME.fullmatch(c.name)]
     if not leads:
         raise InputError("it holds no signal, but only text, times or numbers that keep rising")
-    clocks = [] if times else _clocks(table)
-    if not times and any(c.rises(-1) for c in clocks + columns if c not in leads):
-        raise InputError("its times run backwards. Sort its rows with the oldest first.")
-    times = times or _steady(clocks)
+    if not times:
+        others = _clocks(table) + [c for c in columns if _TIME.fullmatch(c.name)]
+        if any(column.rises(-1) for column in others):
+            raise InputError("its times run backwards. Sort its rows with the oldest first.")
+        times = list(filter(_keeps_time, others))
     index = choice.among([column.title for column in leads])
     return leads[index], leads[index].title or str(index + 1) if leads[1:] else None, times
 

@@ -13,6 +13,7 @@ import numpy as np
 from kanedge.arrays import Array
 from kanedge.errors import InputError, require_extra
 from kanedge.io.text_files import read_text
+from kanedge.progress import say
 from kanedge.tasks.signals.leads import LeadChoice
 from kanedge.tasks.signals.samples import BLOCK_SAMPLES, Samples, lazily
 
@@ -22,6 +23,8 @@ _BEAT_SYMBOLS = list("NLRBAaJSVrFejnE/fQ?")  # Other annotations mark rhythms, n
 _EDF_RECORDS = slice(236, 244)  # Where the header counts its data records: -1 while recording.
 _SHORT_DATA = re.compile(r"^data : (\d+) \(should be (\d+)\)", re.MULTILINE)  # In libsndfile's log.
 _UNKNOWN_BYTES = 0x7FFF0000  # A WAV file that was written to a pipe states more.
+_STATED_BYTES = re.compile(r"^RIFF : (\d+)", re.MULTILINE)
+_LONGEST_TAG = 256  # bytes, which a music player may add after a WAV file's end
 
 
 @dataclass(frozen=True)
@@ -152,6 +155,10 @@ def read_wav(path: Path, choice: LeadChoice) -> Lead:
         index, name = _wav_channel(path, about.channels, choice)
     if (short := _SHORT_DATA.search(about.extra_info)) and int(short[1]) < _UNKNOWN_BYTES:
         raise InputError(f"truncated: it holds {short[2]} of {short[1]} bytes of samples")
+    # A recorder that loses power has written more than its header last counted.
+    stated = _STATED_BYTES.search(about.extra_info)
+    if stated and (spare := path.stat().st_size - 8 - int(stated[1])) > _LONGEST_TAG:
+        say(f"{path}: its header leaves out its last {spare} bytes, so they were not read.")
 
     def read(start: int, end: int) -> Array:
         with _reading("a WAV file"), path.open("rb") as raw:

@@ -4,7 +4,6 @@ import tempfile
 import weakref
 from collections.abc import Callable, Iterable
 from dataclasses import dataclass, field, replace
-from functools import reduce
 from itertools import chain, islice
 from pathlib import Path
 
@@ -14,11 +13,12 @@ from kanedge.arrays import Array
 from kanedge.errors import InputError
 from kanedge.progress import say
 from kanedge.runtime.spec import MAX_SIDE
-from kanedge.tasks.signals.columns import Column, beat_columns, recording_columns, with_clock
+from kanedge.tasks.signals.columns import Column, beat_columns, recording_columns
 from kanedge.tasks.signals.leads import LeadChoice
 from kanedge.tasks.signals.samples import BLOCK_SAMPLES, Samples, lazily
 from kanedge.tasks.signals.spec import SHORTEST
 from kanedge.tasks.signals.text import MOST_OTHER_COLUMNS, NumberTable
+from kanedge.tasks.signals.times import TimeCheck
 
 
 @dataclass(frozen=True)
@@ -153,19 +153,14 @@ def recording(
             table = NumberTable(table.values[1:], table.rows[1:], words={0: words})
         else:
             _refuse_leading_number(path, lead.values, table.rows[0])
-    store, last = _ColumnStore(path, alone), np.full((1, len(times)), np.nan)
-    longest = [1.75 * np.median(np.diff(column.numbers)) for column in times]
+    store = _ColumnStore(path, alone)
     clocks = [column.index for column in times if 2 * len(column.words) > len(table.rows)]
+    checks = [TimeCheck(path, c.index, c.numbers, c.index in clocks) for c in times]
     for part in chain([table], rest([lead.index, *columns], clocks)):
         if not len(part.rows):
             continue
-        clock = reduce(with_clock, clocks, part).values[:, columns]
-        for late, column in np.argwhere(np.diff(clock, axis=0, prepend=last) > longest)[:1]:
-            raise InputError(
-                f"{path}, row {part.rows[late]}: the time jumps to {clock[late, column]:g}. "
-                "Give each missing sample a row, with NaN."
-            )
-        last = clock[-1:]
+        for column in checks:
+            column.check(part)
         store.add(part, lead.index)
     return store.finish(name)
 

@@ -1,6 +1,7 @@
 """Whole recordings: their formats and leads, finding their beats, and models trained on them."""
 
 import shutil
+from datetime import datetime, timedelta
 from pathlib import Path
 
 import numpy as np
@@ -134,6 +135,59 @@ def test_a_table_with_its_newest_row_first_is_refused():
     for times in (seconds, [f"10:00:{second:06.3f}" for second in seconds]):
         with pytest.raises(InputError, match="times run backwards"):
             read_signals(table(Path("a.csv"), ["time,ecg"], times, SHORT))
+
+
+def _clock(count):
+    return (datetime(2027, 1, 2, 23, 59, 58) + timedelta(seconds=count / 250)).isoformat(
+        timespec="milliseconds"
+    )
+
+
+TIMES = {
+    "seconds": lambda count: count / 250,
+    "rounded": lambda count: f"{count / 250:.2f}",
+    "some unknown": lambda count: "#DIV/0!" if count % 100 in (0, 1, 50) else count / 250,
+    "past midnight": _clock,
+    "an 8-bit counter": lambda count: count % 256,
+}
+
+
+@pytest.mark.parametrize("block", [2000, 1 << 20])
+@pytest.mark.parametrize("kind", TIMES)
+def test_lost_or_repeated_rows_are_found_however_the_times_are_written(kind, block, monkeypatch):
+    monkeypatch.setattr(text_files, "_BLOCK_BYTES", block)
+
+    def read(counts):
+        return read_signals(table(Path("a.csv"), ["time,ecg"], map(TIMES[kind], counts), SHORT))
+
+    assert np.array_equal(read(range(2000)).samples, SHORT)
+    with pytest.raises(InputError, match=r"row 180[23]: the time jumps"):
+        read([*range(1800), *range(1850, 2050)])
+    with pytest.raises(InputError, match=r"row 170[24]: the time goes back"):
+        read([*range(1700), *range(1600, 1900)])
+
+
+def test_a_phones_stamps_of_arrival_say_nothing_of_gaps():
+    bursts = np.cumsum([0.2, 0.21, 0.19] * 12 + [0.4, 0.01, 0.2, 0.2]).repeat(50)
+    read = read_signals(table(Path("a.csv"), ["time,ecg"], bursts, SHORT))
+    assert np.array_equal(read.samples, SHORT)
+
+
+@pytest.mark.parametrize("names", [("I", "II"), (1, 2)])
+def test_leads_that_take_turns_in_one_column_are_not_read_as_one(names):
+    times, values = np.arange(2000).repeat(2) / 250, np.column_stack([*LEADS.values()]).ravel()
+    path = table(Path("a.csv"), ["time,channel,ecg"], times, names * 2000, values)
+    with pytest.raises(InputError, match="take turns"):
+        read_signals(path)
+
+
+def test_samples_that_a_wav_header_does_not_count_are_mentioned(capsys):
+    path = saved("wav", {"ECG": SHORT})
+    read_signals(path)
+    assert not capsys.readouterr().err
+    path.write_bytes(path.read_bytes() + SHORT.tobytes())
+    read_signals(path)
+    assert "leaves out its last 16000 bytes" in capsys.readouterr().err
 
 
 def test_damaged_and_interrupted_records_are_refused_by_name():
