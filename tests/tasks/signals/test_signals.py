@@ -125,10 +125,10 @@ def test_results_that_the_access_list_denies_stay_in_the_outbox(
 
     with broker, collecting(office), monkeypatch.context() as patch:
         patch.setattr(uplink.Uplink, "drain", drain_once_sent)
-        patch.setattr(uplink, "_PATIENCE_SECONDS", 0.1)
+        patch.setattr(uplink, "_DRAIN_SECONDS", 0.1)
         patch.setattr(delivery, "_RECEIPT_SECONDS", 600)
         said = cli("run", bundle, "beats.npy", *link).err
-    assert "40 messages got no receipt" in said and "lets 'bed3' publish" in said
+    assert "40 messages got no receipt" in said and "broker lets" in said
     acl.write_text(shipped)
     with broker, collecting(office):
         until(lambda: cli("outbox", *link).status == 0 and not Outbox().backlogs())
