@@ -68,9 +68,11 @@ def test_the_first_patients_picture_is_not_filed_for_the_second(browser, cart, s
         expect(page.locator("#state")).to_contain_text("Frozen")
         drag(page, scanner.size, scanner.box(0), finger=True)
         figure = page.locator(".figure").inner_text()
+        page.get_by_label("Side").select_option("Right")
         type_in(page, "Choose patient", "Frist, Ann", "1")
         type_in(page, "Correct", "First, Ann", "1")
         expect(page.locator(".figure")).to_have_text(figure)
+        expect(page.get_by_label("Side")).to_have_value("R")
         assert fits(page)
 
         page.locator("#accept").tap()

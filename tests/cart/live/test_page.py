@@ -190,7 +190,9 @@ def test_received_images_are_reviewed_corrected_accepted_and_rejected(browser, p
         filed = {item.Modality: item for item in delivered(url, pacs, 4)}
         assert filed["US"].SourceImageSequence[0].ReferencedFrameNumber == 4
 
+        expect(page.locator("#toast")).to_contain_text("Accepted")
         page.locator("#inbox button").click()
+        assert page.locator("#toast").is_hidden()
         page.once("dialog", lambda dialog: dialog.accept())
         press(page, "Reject")
         expect(page.locator("#patient")).to_contain_text("Nothing to review")

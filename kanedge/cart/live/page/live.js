@@ -14,6 +14,7 @@ const SCALES = {
   sent: ["good", "Scale from sender", "The images carry their own scale."],
 };
 let now = {}, image = null, run = null, overview = {}, filed = null, sideFor = null;
+const frameOf = ({ view }) => view?.split(".")[0];
 
 // After a change of patient, the picture is the scanner's whole screen until it is confirmed.
 function askToConfirm({ confirmed, patient, frozen }) {
@@ -28,8 +29,9 @@ function askToConfirm({ confirmed, patient, frozen }) {
 
 function present(facts, fresh) {
   // The side is chosen afresh for each result. A break in the connection, which names no visit, keeps it.
+  // So does a frozen frame whose patient is named or corrected.
   const result = "visit" in facts ? `${facts.visit} ${facts.filed}` : sideFor;
-  if (result !== sideFor) resetSide();
+  if (result !== sideFor && !(facts.frozen && frameOf(facts) === frameOf(now))) resetSide();
   sideFor = result;
   [now, image] = [facts, fresh ?? (facts.view ? image : null)];
   const outlined = facts.found?.lesions.length > 0, [level, short, long] = SCALES[facts.scale];

@@ -89,7 +89,9 @@ function select(image) {
   $("loop").hidden = true;
   showNothing(image ? "" : "Images that the scanner sends appear here.");
   showPatient(image?.patient, "Nothing to review", image && `received ${clock(image.received)}`);
-  if (image) load();
+  if (!image) return;
+  $("toast").hidden = true; // "Accepted" must not seem to be said of this one.
+  load();
 }
 
 async function decide(name, order) {
