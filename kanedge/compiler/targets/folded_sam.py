@@ -2,7 +2,6 @@
 
 One side of each attention has only a few tokens. So the projections of the other side, which cost
 most, can be applied to those tokens instead. That is exact, and needs a third of the nodes.
-It is for onnxruntime alone: OpenVINO fuses the original well, and 2026.5 crashes on this form.
 """
 
 import torch
@@ -39,8 +38,10 @@ class _FewQueries(_Attention):
         self.passing = self.passing.flatten(0, 1)
 
     def forward(self, tokens: Tensor, keys: Tensor, values: Tensor) -> Tensor:
-        asked = F.linear(tokens, self.pairing, self.favour).reshape(-1, self.width)
-        gathered = (asked @ keys.T).softmax(1) @ values
+        asked = F.linear(tokens, self.pairing, self.favour).reshape(1, 1, -1, self.width)
+        # With four axes, OpenVINO sees that this is attention.
+        keys, values = (rows.reshape(1, 1, -1, self.width) for rows in (keys, values))
+        gathered = (asked @ keys.transpose(2, 3)).softmax(3) @ values
         gathered = gathered.reshape(-1, self.heads * self.width)
         return self.norm(torch.addmm(tokens + self.bias, gathered, self.passing))
 
@@ -54,9 +55,9 @@ class _FewKeys(_Attention):
         count = int(tokens.shape[0])
         keys = (tokens @ self.pairing).reshape(-1, self.width)
         values = (tokens @ self.passing + self.bias / self.heads).reshape(-1, self.width)
-        scores = F.linear(asking, keys, (tokens @ self.favour).reshape(-1))
-        shares = scores.reshape(-1, count).softmax(1).reshape(-1, self.heads * count)
-        return self.norm(torch.addmm(cells, shares, values))
+        scores = keys @ asking.T + (tokens @ self.favour).reshape(-1, 1)
+        shares = scores.reshape(self.heads, count, -1).softmax(1).flatten(0, 1)
+        return self.norm(cells + shares.T @ values)
 
 
 class _Block(nn.Module):
@@ -71,7 +72,8 @@ class _Block(nn.Module):
 
     def forward(self, tokens: Tensor, cells: Tensor, placed: Tensor) -> tuple[Tensor, Tensor]:
         tokens = self.to_image(self.among_tokens(tokens, tokens, tokens), placed, cells)
-        tokens = self.norm(tokens + self.mlp(tokens))
+        # With two axes, OpenVINO 2026.5 crashes as it fuses the MLP.
+        tokens = self.norm(tokens + self.mlp(tokens[None])[0])
         return tokens, self.to_tokens(cells, placed, tokens)
 
 

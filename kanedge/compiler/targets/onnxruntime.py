@@ -10,7 +10,6 @@ from torch import Tensor
 
 from kanedge.compiler import graph as g
 from kanedge.compiler.targets.base import Target
-from kanedge.compiler.targets.folded_sam import folded
 from kanedge.compiler.targets.lookup import TableEmitter
 from kanedge.compiler.targets.openvino import OpenVinoTarget
 
@@ -49,14 +48,6 @@ class OnnxRuntimeEmitter(TableEmitter):
         before = self.graph.quant_of(op.inputs[0])
         if isinstance(op, g.Activation) and op.quant and before:
             return self._activation_table(op, before)
-        # OpenVINO has a file of its own only in INT8. Otherwise it runs this one.
-        alone = any(other.quant for other in self.graph.ops)
-        if (
-            isinstance(op, g.FloatFallback)
-            and alone
-            and (quick := folded(op.module, self.shapes[op.inputs[0]]))
-        ):
-            return self.requantized(op, self.through_torch(op, op.module, quick, "folded"))
         return super().emit(op)
 
     def _slices(self, op: g.Conv, quant: g.QuantParams) -> str:
