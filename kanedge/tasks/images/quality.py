@@ -34,8 +34,13 @@ def _fine_detail(green: Array, region: Array) -> float:
     inside = region[1:-1, 1:-1]
     height, width = inside.shape
     around = np.empty((len(_AROUND), height, width), np.uint8)
+    # OpenCV deals the columns out far faster than NumPy steps over them.
+    columns = cv2.split(green[:, : green.shape[1] // STEP * STEP].reshape(len(green), -1, STEP))
     for plane, (down, across) in zip(around, _AROUND, strict=True):
-        plane[:] = green[STEP + down :: STEP, STEP + across :: STEP][:height, :width]
+        first, phase = divmod(STEP + across, STEP)
+        plane[:] = columns[phase][
+            STEP + down : STEP * height + 1 + down : STEP, first : first + width
+        ]
     centre, ahead, behind = around[0].astype(np.int16), around[1::2], around[2::2]
     bends = ((ahead - centre) + (behind - centre)) * inside
     bends = bends.reshape(len(ahead), -1).astype(np.float32)

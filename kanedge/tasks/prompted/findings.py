@@ -59,7 +59,7 @@ class Finding:
         count, patches = cv2.connectedComponents(found.view(np.uint8))
         boxed = part(patches, (x0 - left, y0 - top, x1 - left, y1 - top))
         if count <= 2:
-            return found & boxed.any()
+            return found if boxed.any() else np.zeros_like(found)
         areas = np.bincount(boxed.ravel(), minlength=count)
         areas[0] = 0
         kept = np.arange(count) == areas.argmax()
@@ -67,7 +67,7 @@ class Finding:
             if inside:
                 kept[patches[int(y) - top, int(x) - left]] = True
         kept[0] = False
-        return kept[patches]
+        return kept.take(patches)
 
     @lazy
     def window_moments(self) -> tuple[Array, Array]:

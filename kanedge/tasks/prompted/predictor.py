@@ -2,6 +2,7 @@
 
 from collections.abc import Sequence
 
+import cv2
 import numpy as np
 
 from kanedge.arrays import Box, Boxes, Click
@@ -35,8 +36,10 @@ class PromptedPredictor(ImagePredictor):
         asked = prompts(photo.size, box, clicks, panes)
         spec, mask = self.spec, np.zeros(photo.size[::-1], np.uint8)
         seen = dict.fromkeys(prompt.pane for prompt in asked)
+        # Only statistics of texture need every pixel to count.
+        shrink = squash if spec.familiar else cv2.resize
         small = {
-            pane: squash(part(photo.rgb, pane) if pane else photo.rgb, _THUMBNAIL).copy()
+            pane: shrink(part(photo.rgb, pane) if pane else photo.rgb, _THUMBNAIL).copy()
             for pane in seen
         }
         doubts = {pane: photo.doubt or unmeasurable(small[pane], spec) for pane in seen}
@@ -48,7 +51,7 @@ class PromptedPredictor(ImagePredictor):
                 outputs, score = split_score(planes, spec)
                 scores.append(score)
             findings.append(finding := Finding(spec, photo.size, prompt, outputs))
-            part(mask, finding.window)[finding.window_mask] = 1
+            part(mask, finding.window)[:] |= finding.window_mask.view(np.uint8)
         reason = doubts[asked[0].pane] if all(doubts.values()) else None
         first, *others = small.values()
         return Result(

@@ -123,9 +123,8 @@ def view(rgb: Rgb, prompt: Prompt, spec: PromptedSpec) -> Rgb:
     size = rgb.shape[1], rgb.shape[0]
     left, top, right, bottom = seen = window(prompt, size, spec)
     crop = part(rgb, seen)
-    smaller = min(spec.size[0], crop.shape[1]), min(spec.size[1], crop.shape[0])
-    crop = squash(crop, smaller)
     grey = crop if crop.ndim == 2 else cv2.cvtColor(crop, cv2.COLOR_RGB2GRAY)
+    grey = squash(grey, (min(spec.size[0], grey.shape[1]), min(spec.size[1], grey.shape[0])))
 
     xs, ys = (
         start + (np.arange(count, dtype=np.float32) + 0.5) * ((end - start) / count)
