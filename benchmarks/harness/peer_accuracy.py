@@ -3,6 +3,7 @@
 import json
 import time
 from collections.abc import Callable
+from dataclasses import replace
 from pathlib import Path
 from tempfile import TemporaryDirectory
 from types import SimpleNamespace
@@ -20,14 +21,14 @@ from kanedge.tasks.images.mark_limits import predictor_of
 from kanedge.tasks.images.spec import ImageSpec
 from kanedge.tasks.images.training import training_task
 from kanedge.training import loop
-from kanedge.training.task import ModelConfig
+from kanedge.training.recipes.leaf import DESIGN
 
 
 def _trained(
     build: Callable[[int], nn.Module] | None, like: ImageSpec, data: list[Path], minutes: float
 ) -> Checkpoint:
     settings = {"size": like.size, "resize": like.resize}
-    task = training_task(ModelConfig("upkan", settings=settings, tile_scale=0), data, seed=0)
+    task = training_task(replace(DESIGN, settings=settings), data, seed=0)
     network, spec = task.model.network, task.model.spec
     if build:  # Its logits are scored at the size of upkan's.
         enlarge = nn.Upsample((spec.size[1] // 2, spec.size[0] // 2), mode="bilinear")
@@ -49,7 +50,7 @@ def lesion_iou(
     minutes: float,
     memo: Path,
 ) -> float:
-    """In FP32, as the mean over the sets' val splits. With no `build`, the network is upkan."""
+    """In FP32, as the mean over the sets' val splits. With no `build`, the network is `leaf`'s."""
     run = repr((data, minutes))
     if not memo.exists() or json.loads(memo.read_text())["run"] != run:
         model = predictor_of(_trained(build, like, data, minutes))

@@ -15,6 +15,7 @@ from kanedge.training.sources import Source
 
 _DICE_SMOOTHING = 1e-3  # of one image's pixels
 _LEAST_LESION = 0.002  # of an image
+_LEAST_TISSUE = 0.02  # of an image, for its severity to count
 _WHOLE_IMAGE = 0.2  # The weight of what is known of a whole image, beside its mask.
 _REFERENCE = 8.0  # The weight of a reference network's opinion.
 _DRIFT, _RULED_OUT = 1.2, 6.0  # See `_drift`: its weight, and a margin in logits.
@@ -90,6 +91,17 @@ def lesion_evidence(logits: Tensor, lesion: list[int]) -> Tensor:
     return odds.topk(max(1, round(_LEAST_LESION * odds.shape[1])), sorted=False).values
 
 
+def _severity_error(logits: Tensor, allowed: Tensor, host: list[int], lesion: list[int]) -> Tensor:
+    """As a share, summed over the images that are wholly labelled, as a mean over all."""
+    # Sharpened, to count pixels much as the mask does.
+    found, true = (2 * at_size_of(logits, allowed)).softmax(1).mean((2, 3)), allowed.mean((2, 3))
+    found_tissue, tissue = (areas[:, host + lesion].sum(1) for areas in (found, true))
+    error = found[:, lesion].sum(1) / (found_tissue + 1e-3) - true[:, lesion].sum(1) / (
+        tissue + 1e-3
+    )
+    return (error.abs() * (true.sum(1) < 1.001) * (tissue > _LEAST_TISSUE)).mean()
+
+
 def _ood_score(planes: Tensor) -> Tensor:
     return planes[:, -1].flatten(1).mean(1, keepdim=True)
 
@@ -126,6 +138,7 @@ class Segmenting(nn.Module):
         weighs_classes: Whether rare classes count for more.
         reference: A network whose present opinion is kept wherever the labels leave room.
         lesion: The indices of the classes that a healthy image lacks.
+        host: The indices of the classes that lesions lie on, if severity's error is to count.
         scores_familiarity: Whether the network's last plane is an out-of-distribution score.
         conservative: Keep the statistics of batch normalization, and the reference's very logits.
     """
@@ -140,6 +153,7 @@ class Segmenting(nn.Module):
         weighs_classes: bool = True,
         reference: nn.Module | None = None,
         lesion: Sequence[int] = (),
+        host: Sequence[int] = (),
         scores_familiarity: bool = False,
         conservative: bool = False,
     ) -> None:
@@ -148,7 +162,7 @@ class Segmenting(nn.Module):
         self.loss = SegmentationLoss(sources, weights if weighs_classes else weights**0)
         self.reference = None if reference is None else copy.deepcopy(reference).eval()
         self._lesion, self._scores_familiarity = list(lesion), scores_familiarity
-        self._conservative = conservative
+        self._host, self._conservative = list(host), conservative
         known = np.array([(source.diseased, source.familiar) for source in sources], np.float32)
         known[:, 1] = 1 - known[:, 1]
         self.register_buffer("known", torch.from_numpy(known))
@@ -181,6 +195,8 @@ class Segmenting(nn.Module):
         if self._lesion and diseased.isfinite().any():
             evidence = lesion_evidence(logits, self._lesion)
             loss = loss + _WHOLE_IMAGE * _binary_loss(evidence, diseased)
+        if self._host:
+            loss = loss + _severity_error(logits, allowed, self._host, self._lesion)
         if self._scores_familiarity:
             loss = loss + _WHOLE_IMAGE * _binary_loss(_ood_score(planes), unfamiliar)
         return loss

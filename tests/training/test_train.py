@@ -10,7 +10,7 @@ from torch.nn import functional as F
 import kanedge
 from kanedge.models.checkpoint import load_checkpoint
 from kanedge.training import job, loop
-from kanedge.training.loss import SegmentationLoss
+from kanedge.training.loss import SegmentationLoss, Segmenting
 from kanedge.training.optimizer import Optimizer, rate_at
 from kanedge.training.sources import Source, allowed_classes
 from kanedge.training.task import ModelConfig
@@ -78,6 +78,17 @@ def test_a_lesion_only_set_leaves_leaf_and_background_open():
         return float(loss(logits, allowed, torch.tensor([0])))
 
     assert max(cost(0, 2, 0), cost(1, 2, 2)) < 1e-3 and min(cost(2, 2, 0), cost(0, 1, 0)) > 1
+
+
+@pytest.mark.parametrize(("last_code", "error"), [(0, 2 / 4 - 1 / 4), (255, 0)])
+def test_severity_s_error_counts_only_where_every_pixel_is_labelled(last_code, error):
+    codes = np.uint8([[1, 1, 1, 2, last_code]])
+    source = Source(1, lambda *_: (None, codes), allowed_classes([0, 1, 2], 3), 1)
+    network = torch.nn.PReLU(init=1)
+    logits = 16 * F.one_hot(torch.tensor([[[1, 1, 2, 2, 0]]]), 3).movedim(3, 1).float()
+    batch = network, logits, torch.tensor(codes[None]), torch.tensor([0])
+    plain, graded = (Segmenting([source], lesion=[2], host=host)(*batch) for host in ([], [1]))
+    assert (graded - plain).item() == pytest.approx(error, abs=1e-3)
 
 
 def test_fine_tuning_on_lesions_alone_keeps_the_leaf(train, trained, tmp_path):

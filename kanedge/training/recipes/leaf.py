@@ -20,17 +20,18 @@ from kanedge.training.teacher import model_labelled
 
 # Cameras are wider than tall, and lesion edges gain from every pixel.
 _INPUT = {"size": (320, 256), "resize": "supersample"}
+_NARROW = {"inner_widths": [16, 64, 128], "decoder_width": 32, "grid_size": 3, "fine_grid_size": 5}
 # Photos of leaves score far below the learned boundary of 0, and a few scenes just below it.
-DESIGN = ModelConfig("upkan", settings=_INPUT | {"unfamiliar_above": -2.0}, tile_scale=0)
+DESIGN = ModelConfig("upkan", _NARROW, _INPUT | {"unfamiliar_above": -2.0}, tile_scale=0)
 CROPS = ("bean", "blackgram", "plantvillage")
 _SHARES = {
     # In the teacher's batches, and in the student's.
-    "coffee": (9, 28),
-    "potato": (13, 26),
+    "coffee": (9, 30),
+    "potato": (13, 34),
     "plantdoc": (17, 17),
-    "bean healthy": (8, 4.5),
+    "bean healthy": (8, 7),
     "blackgram healthy": (6, 4),
-    "plantvillage healthy": (5, 3),
+    "plantvillage healthy": (5, 4),
     "bean diseased": (10, 4),
     "blackgram diseased": (10, 5),
     "plantvillage diseased": (8, 3),
@@ -70,13 +71,22 @@ def real_photos(data: TrainingData, names: list[str], spec: ImageSpec) -> dict[s
 
 def student_sources(photos: dict[str, Source], spec: ImageSpec) -> list[Source]:
     """From the real photos, once they are model-labelled."""
-    photos = {n: made.in_other_greens(s) if "healthy" in n else s for n, s in photos.items()}
+    photos = dict(photos)
+    for name, source in photos.items():
+        if "healthy" in name:
+            photos[name] = made.in_other_greens(source, 0.65)
+        elif "diseased" in name or name == "plantdoc":
+            photos[name] = made.in_other_greens(made.trimmed(source), 0.15)
     photos["scenes"] = in_parts(photos["scenes"], 0.4)
     coffee, potato, plantdoc = masked = [photos[n] for n in ("coffee", "potato", "plantdoc")]
     healthy = [source for name, source in photos.items() if "healthy" in name]
     diseased = [source for name, source in photos.items() if "diseased" in name]
     plain = [coffee, potato, *(source for name, source in photos.items() if "village" in name)]
     grounds = [bare := made.bare_ground(share=1), photos["scenes"], photos["canopy"]]
+    field = [
+        photos["canopy"],
+        *(s for n, s in photos.items() if n in ("bean healthy", "blackgram healthy")),
+    ]
     infected = made.infected(healthy, masked + diseased, share=5)
     narrow = made.pasted(plain, grounds, narrow=True, share=5)
     return [
@@ -92,6 +102,8 @@ def student_sources(photos: dict[str, Source], spec: ImageSpec) -> list[Source]:
         outliers(spec, [*healthy, *diseased, plantdoc], share=1),
         infected,
         made.pasted(plain, grounds, narrow=False, share=4),
+        made.pasted([made.cut_out(healthy, [potato])], [plantdoc], narrow=False, share=6),
+        made.pasted([made.cut_out([plantdoc, *diseased], [potato])], field, narrow=False, share=5),
         narrow,
         made.close_ups([*masked, *healthy, *diseased, infected, narrow], share=4),
         made.synthetic_leaves(share=3),
@@ -114,6 +126,7 @@ def leaf_task(
     """`labels` keeps the teacher's labels. A crop `left_out` is not shown to the student."""
     found, names = training_data(data)
     model = starting_model(design, start, found.datasets, seed)
+    model.network.requires_grad_()  # Half of the published first filters must do the work of all.
     photos, spec = real_photos(found, names, model.spec), model.spec
     taught = {
         n: replace(photos[n], share=share) for n, (share, _) in _SHARES.items() if n in photos
@@ -123,7 +136,8 @@ def leaf_task(
     photos |= dict(zip(taught, labelled, strict=True))
     photos["coffee"] = frames_of(found.datasets[0], spec, _in_detail)
     shown = {name: source for name, source in photos.items() if name.split()[0] != left_out}
-    return training_task_on(model, found, student_sources(shown, spec))
+    sources = student_sources(shown, spec)
+    return training_task_on(model, found, sources, host=spec.indices(spec.host))
 
 
 def train_leaf(data: Path, out: Path, schedule: Schedule, start: Checkpoint | None) -> None:

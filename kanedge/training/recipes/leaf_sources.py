@@ -23,6 +23,8 @@ _SIZE: Size = (256, 256)
 _PHOTO: Size = (320, 320)
 _EXACT = allowed_classes([0, LEAF, LESION], 3)
 _SYNTHETIC = 400
+_TISSUE = 4  # The code of a pixel that is leaf or lesion.
+_SPOT = 7  # How much redder than its surroundings, in CIELAB.
 
 
 def with_foliage(photos: Source, plain_ground: bool) -> Source:
@@ -84,29 +86,59 @@ def vary_in_field(rgb: Rgb, labels: Mask, size: Size, rng: Generator) -> tuple[R
     return rgb, labels
 
 
-def in_other_greens(healthy: Source) -> Source:
-    """Another crop's healthy leaves: olive, pale, bluish or glossy, and never evenly so."""
+def _shading(value: Array, sigma: float) -> Array:
+    """How much brighter each pixel is than its surroundings, in standard deviations."""
+    small = cv2.resize(value, None, fx=0.25, fy=0.25, interpolation=cv2.INTER_AREA)
+    around = cv2.resize(cv2.GaussianBlur(small, (0, 0), sigma / 4), value.shape[::-1])
+    return (lighter := value - around) / (lighter.std() + 1)
+
+
+def _other_green(rgb: Rgb, labels: Mask, rng: Generator) -> Rgb:
+    hue, saturation, value = cv2.split(cv2.cvtColor(rgb, cv2.COLOR_RGB2HSV).astype(np.float32))
+    green = cv2.inRange(hue, np.array(28), np.array(90)) * (labels != LESION)
+    green = cv2.blur(green, (5, 5)) / np.float32(255)
+    drift, gloss = (noise(_PHOTO, 25 * 8 ** rng.random(), rng) for _ in range(2))
+    # Young and sunlit tissue is yellower than the rest of its leaf, and of the plant.
+    lit = _shading(value, rng.uniform(6, 60))
+    yellowing = rng.uniform(0, 7) * drift + rng.uniform(0, 6) * lit
+    wanted = (rng.triangular(26, 33, 70) - yellowing).clip(rng.uniform(24, 29), 85)
+    hue += green * rng.uniform(0.5, 1) * (wanted - hue)
+    # Light that a leaf reflects follows its folds, and has no colour.
+    sheen = green * (rng.uniform(0, 0.25) * gloss + rng.uniform(-0.05, 0.15) * lit).clip(0, 0.5)
+    saturation *= (1 - sheen) * (1 + green * rng.triangular(-0.8, 0, 0.3))
+    relief = rng.uniform(0, 0.12) * _shading(value, rng.uniform(2, 8)) + 0.008 * yellowing
+    value *= (1 + sheen / 2) * (1 + green * (rng.uniform(-0.4, 0.2) + relief))
+    return cv2.cvtColor(developed(np.dstack([hue, saturation, value])), cv2.COLOR_HSV2RGB)
+
+
+def in_other_greens(photos: Source, chance: float) -> Source:
+    """Another crop's healthy tissue: olive, pale, bluish or glossy, and never evenly so."""
 
     def read(index: int, rng: Generator) -> tuple[Rgb, Mask]:
-        rgb, labels = healthy.read(index, rng)
-        if rng.random() < 0.4:
+        rgb, labels = photos.read(index, rng)
+        if rng.random() > chance:
             return rgb, labels
         rgb, labels = squash(rgb, _PHOTO), squash_labels(labels, _PHOTO)
-        hue, saturation, value = cv2.split(cv2.cvtColor(rgb, cv2.COLOR_RGB2HSV).astype(np.float32))
-        green = cv2.blur(cv2.inRange(hue, np.array(28), np.array(90)), (5, 5)) / np.float32(255)
-        drift, gloss = (noise(_PHOTO, rng.uniform(50, 200), rng) for _ in range(2))
-        wanted = (rng.triangular(27, 34, 75) + rng.uniform(0, 6) * drift).clip(25, 85)
-        hue += green * rng.uniform(0.4, 0.9) * (wanted - hue)
-        # Light that a leaf reflects follows its folds, and has no colour.
-        sheen = green * (rng.uniform(0, 0.25) * gloss * (value / (value.mean() + 1)) ** 2).clip(
-            0, 0.5
-        )
-        saturation *= (1 - sheen) * (1 + green * rng.uniform(-0.5, 0.25))
-        value *= (1 + sheen / 2) * (1 + green * rng.uniform(-0.35, 0.25))
-        hsv = developed(np.dstack([hue, saturation, value]))
-        return cv2.cvtColor(hsv, cv2.COLOR_HSV2RGB), labels
+        return _other_green(rgb, labels, rng), labels
 
-    return replace(healthy, read=read)
+    return replace(photos, read=read)
+
+
+def trimmed(coarse: Source) -> Source:
+    """Loose outlines take in plain green tissue, and would teach that any pale patch is disease."""
+
+    @cache
+    def labelled(index: int) -> tuple[Rgb, Mask]:
+        rgb, labels = coarse.read(index, np.random.default_rng(0))
+        green = cv2.inRange(cv2.cvtColor(rgb, cv2.COLOR_RGB2HSV), (28, 45, 45), (85, 255, 255))
+        redness = cv2.blur(cv2.cvtColor(rgb, cv2.COLOR_RGB2LAB)[..., 1], (2, 2))
+        spots = cv2.morphologyEx(redness, cv2.MORPH_TOPHAT, np.ones((9, 9), np.uint8)) > _SPOT
+        plain = cv2.erode(green * ~spots, np.ones((7, 7), np.uint8)) > 0
+        return rgb, np.where(plain & (labels == LESION), np.uint8(_TISSUE), labels)
+
+    allowed = coarse.allowed.copy()
+    allowed[_TISSUE] = ~_EXACT[0]
+    return replace(coarse, read=lambda index, _: labelled(index), allowed=allowed)
 
 
 def bare_ground(share: float) -> Source:
@@ -209,6 +241,20 @@ def pasted(
         return picture, mask
 
     return _made_by(read, share)
+
+
+def cut_out(photos: Sequence[Source], outlines: Sequence[Source]) -> Source:
+    """The middle of a field photo, in the shape of a leaf that was photographed alone.
+
+    Each set of photos has a ground of its own, which would otherwise tell whether it is diseased.
+    """
+
+    def read(rng: Generator) -> tuple[Rgb, Mask]:
+        rgb, labels = warp(*any_of(photos, rng), _SIZE, rng.uniform(1, 1.7), 0.05, rng, True)
+        outline = squash_labels(any_of(outlines, rng)[1], _SIZE)
+        return rgb, labels * (outline > 0)
+
+    return _made_by(read, 1)
 
 
 def close_ups(photos: Sequence[Source], share: float) -> Source:

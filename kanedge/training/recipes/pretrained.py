@@ -30,6 +30,7 @@ def _pretrained_names() -> list[tuple[str, str]]:
 
 
 def load_encoder(model: Checkpoint) -> None:
+    """A layer that is narrower than the published one keeps its strongest channels."""
     weights = load_file(hf_hub_download(PRETRAINED, "model.safetensors"))
     weights["conv_stem.weight"] *= (torch.tensor(model.spec.std) / torch.tensor(_IMAGENET_STD))[
         :, None, None
@@ -38,10 +39,17 @@ def load_encoder(model: Checkpoint) -> None:
         stem = weights["conv_stem.weight"]
         weights["conv_stem.weight"] = torch.cat([stem.sum(1, True), 0.05 * stem[:, 1:]], 1)
     stages = [model.network.get_submodule(f"down.{stage}") for stage in range(3)]
-    layers = [m for s in stages for m in s.modules() if isinstance(m, nn.Conv2d | nn.BatchNorm2d)]
-    names = [name for pair in _pretrained_names() for name in pair]
-    for layer, name in zip(layers, names, strict=False):
-        layer.load_state_dict({key: weights[f"{name}.{key}"] for key in layer.state_dict()})
+    convs = [m for stage in stages for m in stage.modules() if isinstance(m, nn.Conv2d)]
+    norms = [m for stage in stages for m in stage.modules() if isinstance(m, nn.BatchNorm2d)]
+    kept = torch.arange(3)
+    for conv, norm, (conv_name, name) in zip(convs, norms, _pretrained_names(), strict=False):
+        filters = weights[f"{conv_name}.weight"]
+        if conv.groups == 1:
+            filters, scales = filters[:, kept], weights[f"{name}.weight"].abs()
+            kept = scales.topk(conv.out_channels).indices.sort().values
+        conv.load_state_dict({"weight": filters[kept]})
+        each_channel = (key for key, value in norm.state_dict().items() if value.dim())
+        norm.load_state_dict({key: weights[f"{name}.{key}"][kept] for key in each_channel})
 
 
 def starting_model(
