@@ -76,6 +76,20 @@ def test_zones_carry_their_grades_rate_in_geojson_and_in_a_shapefile(cli):
     assert sum(record["area_ha"] for *_, record in shapes) == pytest.approx(42 * 42 / 10_000)
 
 
+def test_a_field_that_was_surveyed_long_before_the_others_is_pointed_out(cli):
+    def warns():
+        cli("report", "s.db", "--rates", "0,1,2,3")
+        return (
+            "last surveyed from 2026-06-20 to 2026-09-08" in Path("report/index.html").read_text()
+        )
+
+    assert not warns()
+    with closing(open_survey(Path("s.db"))) as db:
+        store(db, [result(1, at(9000), 100)])
+    assert warns()
+    assert {zone["properties"]["surveyed"] for zone in zones()} == {"2026-06-20", "2026-09-08"}
+
+
 def test_other_limits_regrade_and_a_later_report_leaves_no_old_prescription(cli):
     cli("report", "s.db", "--rates", "0,1,2,3", "--grade-limits", "0.5,20,40")
     assert [zone["properties"]["grade"] for zone in zones()] == ["mild", "moderate"]

@@ -89,6 +89,21 @@ def test_a_change_of_a_few_areas_is_not_called_the_fields(survey, cli):
     assert "Only 2 of 100 areas can be compared" in page(cli) and "changed by" not in page(cli)
 
 
+def test_each_field_says_when_it_was_surveyed_and_since_when_it_has_changed(survey, cli):
+    earlier = [*block(2, 1, range(5)), *block(2, 5, range(5, 10))]
+    store(survey, [*earlier, *block(9, 12), result(1, Position(lat=5, lon=10), 92)])
+    text = page(cli)
+    assert re.findall("Surveyed <b>(.*?)<", text) == ["2026-06-12", "2026-08-31"]
+    assert "since 2026-06-01 to 2026-06-05." in text and 'caution">' not in text
+
+
+def test_a_spot_check_does_not_pass_for_a_survey_of_the_field(survey, cli):
+    store(survey, [*block(2, 1), *block(9, 8), result(1, at(0), 12.5)])
+    text = page(cli)
+    assert "covers only 1 of 100 areas" in text and "changed by" not in text
+    assert "--days 5<" in text and "covers only" not in page(cli, "--days", 5)
+
+
 def test_a_visit_that_lingers_at_an_outbreak_is_no_rise(survey):
     def level(x, _):
         return 30 if x < 8 else 0

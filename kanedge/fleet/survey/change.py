@@ -25,6 +25,8 @@ class Change:
     areas: int
     results_now: int
     results_before: int
+    since: tuple[float, float]
+    """The times of the first and the last of the earlier visits."""
 
 
 def _sums(rows: Array, labels: Array, count: int, weight: str) -> Array:
@@ -52,6 +54,7 @@ class Comparison:
         self.revisited = np.zeros(len(self.cells), bool)
         """Areas with an earlier visit, by whatever model."""
         self._now, self._before, self._claimed = np.zeros((3, len(self.cells), 3))
+        self._since = np.zeros(len(self.cells))
         for visit in reversed(groups(rows["visit"])):
             self._add(visit)
 
@@ -93,6 +96,7 @@ class Comparison:
         found = now[:, 0] > 0
         self._now[found], self._claimed[found] = now[found], claimed[found]
         self._before[found] = np.where(claimed[:, :1] > 0, claimed, borrowed)[found]
+        self._since[found] = rows["time"][earlier].max()
 
     @property
     def changes(self) -> Array:
@@ -118,4 +122,5 @@ class Comparison:
         change = float(np.average(_means(now) - _means(before), weights=shares))
         each = self.changes[areas]
         margin = 2 * float(each.std(ddof=1)) / len(each) ** 0.5 if len(each) >= 3 else None
-        return Change(change, margin, len(areas), *counts)
+        since = float(self._since[areas].min()), float(self._since[areas].max())
+        return Change(change, margin, len(areas), *counts, since)

@@ -100,9 +100,21 @@ class Site:
         return self.latest.severity_pct
 
     @property
+    def surveyed(self) -> tuple[float, float]:
+        """The times of the latest survey's first and last results."""
+        times = self.latest.observations["time"]
+        return float(times.min()), float(times.max())
+
+    @property
+    def days_to_cover_half(self) -> int:
+        """How long the latest survey would have to be, to take in half of the areas."""
+        middle = np.percentile([area.time for area in self.areas], 50, method="lower")
+        return math.ceil((self.surveyed[1] - middle) / 86_400)
+
+    @property
     def change_is_representative(self) -> bool:
         compared = self.change.areas if self.change else 0
-        return compared >= min(_ENOUGH_AREAS, len(self.latest.areas) / 2)
+        return compared >= min(_ENOUGH_AREAS, len(self.areas) / 2)
 
     def _patches(self, measure: str) -> list[Patch]:
         areas = [area for area in self.latest.areas if getattr(area, measure) is not None]

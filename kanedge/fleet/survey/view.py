@@ -35,13 +35,18 @@ def _when(seconds: float) -> str:
     return datetime.fromtimestamp(seconds, timezone.utc).strftime("%Y-%m-%d %H:%M UTC")
 
 
+def _dates(*times: float) -> str:
+    return " to ".join(dict.fromkeys(_when(time)[:10] for time in times))
+
+
 TEMPLATES = Environment(
     loader=PackageLoader(__package__, "page"),
     autoescape=True,
     trim_blocks=True,
     undefined=StrictUndefined,
 )
-TEMPLATES.globals |= {"when": _when, "drawing": drawing, "gap_hours": VISIT_GAP_HOURS}
+TEMPLATES.globals |= {"when": _when, "dates": _dates}
+TEMPLATES.globals |= {"drawing": drawing, "gap_hours": VISIT_GAP_HOURS}
 TEMPLATES.filters["count"] = lambda n, noun: f"{n:,} {noun}{'' if n == 1 else 's'}"
 
 

@@ -6,6 +6,7 @@ import math
 from collections import defaultdict
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
+from datetime import datetime, timezone
 from itertools import pairwise
 
 import cv2
@@ -33,6 +34,8 @@ class Zone:
     rate: float
     severity_pct: float
     hectares: float
+    surveyed: float
+    """The time of its field's newest result. Each field has a latest survey of its own."""
     rings: list[Ring]
     """Longitude and latitude: the outline anticlockwise, and then any holes clockwise."""
 
@@ -84,7 +87,7 @@ def _severities(site: Site) -> Array:
 
 
 def site_zones(site: Site, limits: Sequence[float], rates: Sequence[float]) -> Iterator[Zone]:
-    severities = _severities(site)
+    severities, surveyed = _severities(site), site.surveyed[1]
     for level, rate in enumerate(rates):
         graded = np.isfinite(severities) & (np.searchsorted(limits, severities, "right") == level)
         labels = cv2.connectedComponents(graded.view(np.uint8), connectivity=4)[1]
@@ -98,6 +101,7 @@ def site_zones(site: Site, limits: Sequence[float], rates: Sequence[float]) -> I
                 rate,
                 float(np.mean([severities[cell] for cell in part])),
                 len(part) * site.side_m**2 / 10_000,
+                surveyed,
                 [[site.point(corner.real, corner.imag) for corner in ring] for ring in rings],
             )
 
@@ -135,6 +139,7 @@ class Prescription:
                     "unit": self.unit,
                     "severity": round(zone.severity_pct, 2),
                     "area_ha": round(zone.hectares, 6),
+                    "surveyed": f"{datetime.fromtimestamp(zone.surveyed, timezone.utc):%Y-%m-%d}",
                 },
             )
 
@@ -153,6 +158,7 @@ class Prescription:
             writer.field("unit", "C", 24)
             writer.field("severity", "N", 6, 2)
             writer.field("area_ha", "N", 16, 6)
+            writer.field("surveyed", "C", 10)
             for zone, record in self._records():
                 # A shapefile's rings run the other way round from GeoJSON's.
                 writer.poly([[*reversed(ring)] for ring in zone.rings])
