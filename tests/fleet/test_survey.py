@@ -13,6 +13,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from kanedge.fleet.survey import store as store_module
+from kanedge.fleet.survey.gaps import marked_cells
 from kanedge.fleet.survey.neighbours import nearest
 from kanedge.fleet.survey.sites import read_sites
 from kanedge.fleet.survey.store import open_survey, store
@@ -180,6 +181,26 @@ def test_an_area_that_the_latest_survey_missed_is_struck_through(survey, cli):
     found = [(area["time"][:10], area["stale"], area["outbreak"]) for area in areas()]
     assert found == [("2026-06-01", True, None), ("2026-06-07", False, 1), ("2026-06-08", False, 1)]
     assert "missed by the latest" not in page(cli, "--days", 10)
+
+
+def test_ground_that_gave_only_marked_frames_is_crossed(survey, cli):
+    middle = block(60, 8.01, range(4, 6), range(2, 3), quality=("unfamiliar",))
+    around = [r for east in (range(4), range(6, 10)) for r in block(2, 8, east)]
+    beside_a_good_one, elsewhere = (
+        result(9, p, 8.01, quality=("blurred",)) for p in (at(0), at(900))
+    )
+    old = result(9, at(10, 8), 1, quality=("blurred",))
+    site = mapped(survey, *around, *middle, beside_a_good_one, elsewhere, old)
+    assert sorted(marked_cells(survey, site)) == [(4, 2), (5, 2)]
+    assert re.findall(r'class="crossed" [^>]* d="(.*?)"', page(cli))[0].count("M") == 2
+    assert "on no map" not in page(cli)
+
+
+def test_a_drive_that_could_not_be_mapped_is_not_hidden_by_the_one_before(survey, cli):
+    lost = [result(30, None, 29) for _ in range(20)]
+    site = mapped(survey, *block(2, 1), *block(30, 29, quality=("blurred",)), *lost)
+    assert len(marked_cells(survey, site)) == 100
+    assert re.search("120 are on no map: 100 marked .* and 20 with no position", page(cli))
 
 
 def test_a_small_new_outbreak_is_listed_beside_a_large_one_and_an_old_one_is_not(survey):

@@ -7,6 +7,7 @@ from collections.abc import Iterator
 from dataclasses import dataclass
 from itertools import count
 
+from kanedge.fleet.survey.gaps import Cell
 from kanedge.fleet.survey.sites import Area, Patch, Site
 
 
@@ -44,7 +45,7 @@ class Drawing:
         self.bar_m = max(step * power for step in (1, 2, 5) if step * power <= longest)
         self.bar = round(self.bar_m / site.side_m * self.side, 1)
 
-    def corner(self, area: Area) -> tuple[float, float]:
+    def corner(self, area: Area | Cell) -> tuple[float, float]:
         x = self._left + (area.column - self._west) * self.side
         return round(x, 2), round(self._MARGIN + (self._north - area.row) * self.side, 2)
 

@@ -11,6 +11,7 @@ from jinja2 import Environment, PackageLoader, StrictUndefined
 
 from kanedge.fleet.survey import drawing
 from kanedge.fleet.survey.details import Breakdown, Details, Picture
+from kanedge.fleet.survey.gaps import marked_cells, unmapped
 from kanedge.fleet.survey.observations import USABLE, VISIT_GAP_HOURS
 from kanedge.fleet.survey.robots import survey_warnings
 from kanedge.fleet.survey.sites import Area, Site, Sites
@@ -106,7 +107,7 @@ def page_values(
 ) -> dict[str, Any]:
     """What the template `maps.html` takes. The last two are given a result's id."""
     summaries, sites = _summaries(db), found.sites[:_MOST_SITES]
-    newest = max((summary.last for summary in summaries), default=0)
+    since = max((summary.last for summary in summaries), default=0) - 86_400 * days
     return {
         "sites": sites,
         "more_sites": len(found.sites) - len(sites),
@@ -116,7 +117,9 @@ def page_values(
         "warnings": list(survey_warnings(db)),
         "details": details,
         "pictured": _on_maps([area for site in sites for area in site.latest.areas], details),
-        "galleries": _galleries(details, newest - 86_400 * days),
+        "galleries": _galleries(details, since),
+        "unmapped": unmapped(db, since),
+        "marked": {site: marked_cells(db, site) for site in sites},
         "days": days,
         "picture_url": picture_url,
         "mask_url": mask_url,
