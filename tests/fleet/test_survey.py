@@ -12,9 +12,12 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
+from kanedge.fleet.broker import Received
+from kanedge.fleet.messages import Stats
 from kanedge.fleet.survey import store as store_module
 from kanedge.fleet.survey.gaps import marked_cells
 from kanedge.fleet.survey.neighbours import nearest
+from kanedge.fleet.survey.robots import note_report
 from kanedge.fleet.survey.sites import read_sites
 from kanedge.fleet.survey.store import open_survey, store
 from kanedge.io.position import Position
@@ -226,6 +229,13 @@ def test_the_nearest_point_is_found_exactly(seed, count):
     assert np.allclose(
         nearest(points, others)[1], np.linalg.norm(others[:, None] - points, axis=2).min(1)
     )
+
+
+def test_results_lost_to_a_full_disk_stay_counted_after_the_robot_restarts(survey, cli):
+    for lost in (0, 30, None, 40, 0, 2):  # `run` and `outbox` give no such count.
+        stats = Stats(values={} if lost is None else {"not_recorded": lost})
+        note_report(survey, Received("kanedge/r%201/stats", stats.encoded(), False))
+    assert "r 1 has dropped 42 results" in page(cli)
 
 
 def set_clock(monkeypatch, day):

@@ -14,6 +14,7 @@ from kanedge.fleet.survey.store import DAY
 
 REPORTS: dict[str, type[Message]] = {"status": Status, "state": State, "stats": Stats}
 _MOST_ROBOTS, _MOST_BYTES = 10_000, 20_000
+_LOST, _LOST_EARLIER = "not_recorded", "not_recorded_in_earlier_runs"
 
 
 @dataclass(frozen=True)
@@ -27,8 +28,21 @@ class Robot:
     @property
     def dropped(self) -> int:
         """Results that it measured and no survey will get."""
-        counts = (self.stats.get(key) for key in ("shed_results", "not_recorded"))
-        return sum(count for count in counts if isinstance(count, int))
+        return sum(_count(self.stats, key) for key in ("shed_results", _LOST, _LOST_EARLIER))
+
+
+def _count(values: Values, key: str) -> int:
+    return count if isinstance(count := values.get(key), int) else 0
+
+
+def _with_earlier_losses(db: sqlite3.Connection, robot: str, stats: Stats) -> Stats:
+    """A full disk cannot keep its own count, so a node's starts again with each run."""
+    row = db.execute("SELECT stats FROM robots WHERE robot = ?", (robot,)).fetchone()
+    last = json.loads((row and row[0]) or "{}").get("values", {})
+    before = _count(last, _LOST)
+    now = _count(stats.values, _LOST) if _LOST in stats.values else before
+    losses = {_LOST: now, _LOST_EARLIER: _count(last, _LOST_EARLIER) + before * (now < before)}
+    return stats.model_copy(update={"values": stats.values | losses})
 
 
 def note_report(db: sqlite3.Connection, message: Received) -> None:
@@ -36,7 +50,9 @@ def note_report(db: sqlite3.Connection, message: Received) -> None:
     *_, robot, kind = message.topic.split("/")
     if len(message.payload) > _MOST_BYTES:
         raise InputError(f"{kind}: larger than {_MOST_BYTES} bytes")
-    text = REPORTS[kind].checked(kind, message.payload).encoded().decode()
+    report = REPORTS[kind].checked(kind, message.payload)
+    if isinstance(report, Stats):
+        report = _with_earlier_losses(db, unquote(robot), report)
     db.execute(
         "INSERT OR IGNORE INTO robots (robot) SELECT ? WHERE"
         f" coalesce((SELECT max(rowid) FROM robots), 0) < {_MOST_ROBOTS}",
@@ -44,7 +60,7 @@ def note_report(db: sqlite3.Connection, message: Received) -> None:
     )
     db.execute(
         f"UPDATE robots SET {kind} = ?, seen = coalesce(?, seen) WHERE robot = ?",
-        (text, None if message.retained else time.time(), unquote(robot)),
+        (report.encoded().decode(), None if message.retained else time.time(), unquote(robot)),
     )
 
 
