@@ -194,7 +194,7 @@ def explain():
 
 def survey():
     _, page = survey_synthetic_field(kanedge.load("leaf", backend="onnxruntime"), Path("map"))
-    return _screenshot(page, 780, "h2")
+    return _screenshot(page, 792, "h2")
 
 
 def office():
