@@ -26,14 +26,14 @@ DESIGN = ModelConfig("upkan", _NARROW, _INPUT | {"unfamiliar_above": -2.0}, tile
 CROPS = ("bean", "blackgram", "plantvillage")
 _SHARES = {
     # In the teacher's batches, and in the student's.
-    "coffee": (9, 30),
-    "potato": (13, 34),
-    "plantdoc": (17, 17),
+    "coffee": (9, 28),
+    "potato": (13, 32),
+    "plantdoc": (17, 22),
     "bean healthy": (8, 7),
-    "blackgram healthy": (6, 4),
+    "blackgram healthy": (6, 5),
     "plantvillage healthy": (5, 4),
-    "bean diseased": (10, 4),
-    "blackgram diseased": (10, 5),
+    "bean diseased": (10, 7),
+    "blackgram diseased": (10, 6),
     "plantvillage diseased": (8, 3),
     "canopy": (7, 4),
     "scenes": (6, 6.5),
@@ -87,7 +87,7 @@ def student_sources(photos: dict[str, Source], spec: ImageSpec) -> list[Source]:
         photos["canopy"],
         *(s for n, s in photos.items() if n in ("bean healthy", "blackgram healthy")),
     ]
-    infected = made.infected(healthy, masked + diseased, share=5)
+    infected = made.infected(healthy, masked + diseased, share=6)
     narrow = made.pasted(plain, grounds, narrow=True, share=5)
     return [
         replace(made.favouring_lesions(coffee), share=_SHARES["coffee"][1]),

@@ -108,7 +108,12 @@ def _other_green(rgb: Rgb, labels: Mask, rng: Generator) -> Rgb:
     saturation *= (1 - sheen) * (1 + green * rng.triangular(-0.8, 0, 0.3))
     relief = rng.uniform(0, 0.12) * _shading(value, rng.uniform(2, 8)) + 0.008 * yellowing
     value *= (1 + sheen / 2) * (1 + green * (rng.uniform(-0.4, 0.2) + relief))
-    return cv2.cvtColor(developed(np.dstack([hue, saturation, value])), cv2.COLOR_HSV2RGB)
+    rgb = cv2.cvtColor(developed(cv2.merge([hue, saturation, value])), cv2.COLOR_HSV2RGB)
+    if rng.random() < 0.5:
+        return rgb
+    # Low sun is warm and the sky is cool, and each lights its own side of a leaf.
+    warmth = rng.normal(0.02, 0.05) + rng.uniform(0, 0.05) * gloss + rng.uniform(0, 0.04) * lit
+    return developed(rgb * cv2.merge([1 + warmth, np.ones_like(warmth), 1 - warmth]))
 
 
 def in_other_greens(photos: Source, chance: float) -> Source:
@@ -181,7 +186,7 @@ def infected(healthy: Sequence[Source], donors: Sequence[Source], share: float) 
             rgb, spots = paint_lesions(rgb, labels == LEAF, rng)
         return rgb, np.where(spots, np.uint8(LESION), labels)
 
-    return _made_by(read, share)
+    return replace(_made_by(read, share), pooled=False)
 
 
 def _stretched(rgb: Rgb, labels: Mask, rng: Generator) -> tuple[Rgb, Mask]:
