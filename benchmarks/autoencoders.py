@@ -1,6 +1,6 @@
 """The four autoencoders as INT8 on their five tasks, beside the simple methods. Prints JSON.
 
-With --quick, the data is drawn, and one is trained for a moment and not quantized.
+With --quick, the data is synthetic, and one is trained for a moment and not quantized.
 """
 
 import json
@@ -90,7 +90,7 @@ def main(
     elif data is None:
         raise typer.BadParameter("give --data")
     with TemporaryDirectory() as scratch:
-        data = data or draw_set(Path(scratch, "drawn"))
+        data = data or draw_set(Path(scratch, "synthetic"))
         figures = best_pca(data)
         for name in models.split(","):
             runs = [measure(name, data, epochs, s, Path(scratch), not quick) for s in range(seeds)]

@@ -93,7 +93,7 @@ def chaos(folder: Path, rounds: int) -> dict[str, float]:
         pacs = orthanc.Orthanc(folder / "orthanc", port := free_port())
         cart, scanner = CartProcess(folder, pacs.address, port, disk), Scanner(folder, port)
         breaking = {"cart": cart.kill, "PACS": pacs.kill, "disk": disk.fill}
-        mending = {"cart": cart.start, "PACS": pacs.start, "disk": disk.free}
+        repairs = {"cart": cart.start, "PACS": pacs.start, "disk": disk.free}
         with pacs, cart:
             scanner.start()
             for number in range(rounds):
@@ -107,7 +107,7 @@ def chaos(folder: Path, rounds: int) -> dict[str, float]:
                 if "cart" in parts and "PACS" not in parts:
                     lost += lose_uncommitted(pacs, cart)
                 for part in rng.sample(parts, len(parts)):
-                    mending[part]()
+                    repairs[part]()
                     time.sleep(rng.random())
                 faults.update(parts)
             scanner.stop()

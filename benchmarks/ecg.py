@@ -68,7 +68,7 @@ def main(
         if quick or not record:
             samples, peaks = drawn_recording(200, early=(150, 170))
             symbols = ["A" if beat in (150, 170) else "N" for beat in range(200)]
-            record = write_wfdb(scratch / "drawn", {"II": samples}, 250, "16", peaks, symbols)
+            record = write_wfdb(scratch / "synthetic", {"II": samples}, 250, "16", peaks, symbols)
             name, learned, epochs, formats = "ae", 90, 30, ""
         found = read_wfdb(record, LeadChoice(lead))
         samples, rate = np.asarray(found.samples), found.rate_hz

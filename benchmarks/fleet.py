@@ -37,7 +37,7 @@ pictured, draw = [], recorder.small_picture
 recorder.small_picture = lambda *arguments: pictured.append(1) or draw(*arguments)
 for count, number in enumerate(range(int(first), int(last)), 1):
     pictured.clear()
-    robot.inspect(Frame("drawn", "drawn", photo, index=number))
+    robot.inspect(Frame("synthetic", "synthetic", photo, index=number))
     while robot.health().values["recorded"] < count:
         time.sleep(0.002)
     print(f"{number},{len(pictured)}", flush=True)

@@ -59,7 +59,7 @@ def long_video(folder: Path, frames: int) -> dict[str, float]:
 
 
 def main(quick: bool = False, photos: Path | None = None) -> None:
-    """PHOTOS is a folder of JPEGs to repeat, in place of a drawn one."""
+    """PHOTOS is a folder of JPEGs to repeat, in place of a synthetic one."""
     cv2.setNumThreads(1)
     with TemporaryDirectory() as name:
         figures = large_frame(3 if quick else 200)

@@ -1,4 +1,4 @@
-"""U-KAN under TensorRT beside its stock FP16 export, and leaf's frame rate.
+"""U-KAN under TensorRT beside a plain FP16 export, and leaf's frame rate.
 
 Layer counts need only TensorRT for RTX. The timings need a GPU, and are left out without one.
 """
@@ -37,22 +37,22 @@ def untrained_ukan(quick):
 
 
 def timings(model, files, pixels, seconds):
-    """Our whole predict, but the stock network alone, with its copies."""
+    """Our whole predict, but the baseline network alone, with its copies."""
 
     def median(call, given):
         return float(np.median(latencies(partial(call, given), seconds)))
 
-    stock = median(
-        baseline_tensorrt(files["stock"]), baseline_input(pixels, model.spec).astype("f2")
+    baseline = median(
+        baseline_tensorrt(files["baseline"]), baseline_input(pixels, model.spec).astype("f2")
     )
-    figures = {"ukan_stock_fp16_ms": stock}
+    figures = {"ukan_baseline_fp16_ms": baseline}
     for name in backends.GPU_NAMES:
         kind = name[-4:]
         engine = backends.start(name, files[kind], 1)
         expected = on_onnxruntime(files[kind]).logits(pixels)
         assert logit_gap(engine.logits(pixels), expected) < 0.1 * logit_gap(expected, 0)
         figures[f"ukan_{kind}_ms"] = median(ImagePredictor(model.spec, engine).predict, pixels)
-        figures[f"ukan_{kind}_speedup"] = stock / figures[f"ukan_{kind}_ms"]
+        figures[f"ukan_{kind}_speedup"] = baseline / figures[f"ukan_{kind}_ms"]
         leaf = kanedge.load("leaf", backend=name)
         figures[f"leaf_{kind}_fps"] = 1000 / median(
             leaf.predict, synthetic_for(leaf.spec).images[0]
@@ -74,7 +74,7 @@ def main():
         load_checkpoint(options.checkpoint) if options.checkpoint else untrained_ukan(options.quick)
     )
     images = synthetic_for(model.spec).images
-    files = lower_for_all(model, images)[1] | {"stock": baseline_half(model)}
+    files = lower_for_all(model, images)[1] | {"baseline": baseline_half(model)}
     figures = {}
     if library == tensorrt_builder.RTX:
         for kind, file in files.items():
@@ -83,7 +83,7 @@ def main():
                 f"ukan_{kind}_parsed_layers": layers.parsed,
                 f"ukan_{kind}_built_layers": layers.built,
             }
-        assert 5 * figures["ukan_int8_parsed_layers"] <= figures["ukan_stock_parsed_layers"]
+        assert 5 * figures["ukan_int8_parsed_layers"] <= figures["ukan_baseline_parsed_layers"]
     try:
         figures |= timings(model, files, images[0], 0.1 if options.quick else 3)
     except cuda.GpuError as error:

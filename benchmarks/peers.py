@@ -59,7 +59,7 @@ def latencies(
 
 def main(
     model: Annotated[str, typer.Option(help="A bundle to time in place of leaf.")] = OURS,
-    photos: Annotated[Path | None, typer.Option(help="JPEGs, in place of a drawn leaf.")] = None,
+    photos: Annotated[Path | None, typer.Option(help="JPEGs. By default, synthetic.")] = None,
     data: Annotated[
         list[Path] | None, typer.Option(help="Train upkan and the two fastest peers on these.")
     ] = None,

@@ -61,7 +61,7 @@ def main(
     size: int = 128,
     quick: bool = False,
 ) -> None:
-    """DATA are labelled sets. --quick only checks the script, on drawn images."""
+    """DATA are labelled sets. --quick only checks the script, on synthetic images."""
     if bool(data) == quick:
         raise typer.BadParameter("give DATA, or --quick")
     figures, sides = {}, (64, 64) if quick else (size, size)

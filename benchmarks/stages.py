@@ -84,7 +84,7 @@ def resizes(frames: list[Rgb], spec: ImageSpec, label: str) -> Calls:
 
 def main(
     model: Annotated[str, typer.Option(help="A bundle to time in place of leaf.")] = "leaf",
-    photos: Annotated[Path | None, typer.Option(help="JPEGs, in place of a drawn leaf.")] = None,
+    photos: Annotated[Path | None, typer.Option(help="JPEGs. By default, synthetic.")] = None,
     quick: bool = False,
 ) -> None:
     cv2.setNumThreads(1)

@@ -1,4 +1,4 @@
-"""A drawn four-channel case of BraTS's size: time and peak memory on one core. Prints JSON."""
+"""A synthetic four-channel case of BraTS's size: time and peak memory on one core. Prints JSON."""
 
 import json
 from pathlib import Path

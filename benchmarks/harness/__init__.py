@@ -1,4 +1,4 @@
-"""What the benchmarks share. Importing it also lets them use the tests' servers and drawn sets."""
+"""What the benchmarks share. Importing it also lets them use the tests' servers and samples."""
 
 import sys
 from pathlib import Path

@@ -1,4 +1,4 @@
-"""The list of jobs that `commands.py` times, and the drawn inputs that several of them share.
+"""The list of jobs that `commands.py` times, and the synthetic inputs that several of them share.
 
 A job works in the current folder, and checks its result. Its inputs are made before it is timed.
 """

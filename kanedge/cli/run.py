@@ -58,7 +58,7 @@ def run(
         list[str] | None, typer.Option(metavar="X,Y", help="A pixel outside it. Repeatable.")
     ] = None,
     auto_box: Annotated[
-        bool, typer.Option("--auto-box", help="Let the breast lesion finder propose the box.")
+        bool, typer.Option("--auto-box", help="Let the breast lesion detector propose the box.")
     ] = False,
     breast_word: options.BreastWord = None,
     out: Annotated[Path | None, typer.Option(help="Write masks and overlays here.")] = None,

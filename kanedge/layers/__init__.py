@@ -2,7 +2,7 @@
 
 from kanedge.layers.arrange import Channels, Reshape, Shuffle
 from kanedge.layers.bernstein import BernsteinKAN
-from kanedge.layers.blocks import Fusion, Island, SqueezeExcite
+from kanedge.layers.blocks import FloatModule, Fusion, SqueezeExcite
 from kanedge.layers.conv import ChannelNorm, ReLU, conv_norm
 from kanedge.layers.kan import CoarseToFineKAN, KANLayer, SiLULayer, SplineKAN
 
@@ -11,8 +11,8 @@ __all__ = [
     "ChannelNorm",
     "Channels",
     "CoarseToFineKAN",
+    "FloatModule",
     "Fusion",
-    "Island",
     "KANLayer",
     "ReLU",
     "Reshape",

@@ -32,5 +32,5 @@ class Fusion(nn.Module):
         return torch.lerp(second, first, self.logit.sigmoid())
 
 
-class Island(nn.Module):
+class FloatModule(nn.Module):
     """The compiler keeps a subclass whole and in float. Its forward must return one tensor."""

@@ -70,8 +70,8 @@ class SegmentationLoss(nn.Module):
 
         # A pixel counts towards a class's Dice only where the label says yes or no to it.
         truth = (allowed * (options == 1))[:, 1:]
-        chance, judged = chance[:, 1:], 1 - allowed[:, 1:] + truth
-        sums = torch.stack([2 * (chance * truth).mean(2), (chance * judged + truth).mean(2)])
+        chance, counted = chance[:, 1:], 1 - allowed[:, 1:] + truth
+        sums = torch.stack([2 * (chance * truth).mean(2), (chance * counted + truth).mean(2)])
         # Each image gets its source's Dice, so that large lesions do not drown a set of small ones.
         groups = sources.where(self.pooled[sources], -1 - torch.arange(len(sources)).to(sources))
         pooled = (groups[:, None] == groups).to(sums) @ sums + _DICE_SMOOTHING

@@ -28,40 +28,30 @@ def _orthogonalised(matrix: Tensor) -> Tensor:
     return x
 
 
-def rate_at(optimizer_config: OptimizerConfig, done: float) -> float:
-    if done < optimizer_config.warm_up:
-        return optimizer_config.learning_rate * (
-            optimizer_config.first + (1 - optimizer_config.first) * done / optimizer_config.warm_up
-        )
-    fall = (
-        1 + math.cos(math.pi * (done - optimizer_config.warm_up) / (1 - optimizer_config.warm_up))
-    ) / 2
-    return optimizer_config.learning_rate * (
-        optimizer_config.last + (1 - optimizer_config.last) * fall
-    )
+def rate_at(config: OptimizerConfig, done: float) -> float:
+    if done < config.warm_up:
+        return config.learning_rate * (config.first + (1 - config.first) * done / config.warm_up)
+    fall = (1 + math.cos(math.pi * (done - config.warm_up) / (1 - config.warm_up))) / 2
+    return config.learning_rate * (config.last + (1 - config.last) * fall)
 
 
 class Optimizer(torch.optim.AdamW):
-    def __init__(self, network: nn.Module, optimizer_config: OptimizerConfig) -> None:
-        self._pace = optimizer_config
+    def __init__(self, network: nn.Module, config: OptimizerConfig) -> None:
+        self._config = config
         learned = [p for p in network.parameters() if p.requires_grad]
         filters = [p for p in learned if p.dim() > 1]
-        mixing = {
-            p for p in filters if optimizer_config.muon and min(len(p), p[0].numel()) >= _FEWEST
-        }
+        mixing = {p for p in filters if config.muon and min(len(p), p[0].numel()) >= _FEWEST}
         groups: list[dict[str, Any]] = [
             {"params": [p for p in filters if p in mixing]},
             {"params": [p for p in filters if p not in mixing]},
             {"params": [p for p in learned if p.dim() <= 1], "weight_decay": 0.0},
         ]
-        super().__init__(
-            groups, betas=(0.9, 0.99), weight_decay=optimizer_config.decay, foreach=True
-        )
+        super().__init__(groups, betas=(0.9, 0.99), weight_decay=config.decay, foreach=True)
 
     @torch.no_grad()
     def advance(self, done: float) -> None:
         """One step, with this share of the budget spent."""
-        rate = rate_at(self._pace, done)
+        rate = rate_at(self._config, done)
         for group in self.param_groups:
             group["lr"] = rate
         for weight in self.param_groups[0]["params"]:
@@ -71,7 +61,7 @@ class Optimizer(torch.optim.AdamW):
             update = _orthogonalised(weight.grad.lerp(momentum, _MOMENTUM).flatten(1))
             # Scaled to the size of AdamW's updates, so that one rate serves both.
             size = 0.2 * max(update.shape) ** 0.5
-            weight.mul_(1 - rate * self._pace.decay).sub_(
+            weight.mul_(1 - rate * self._config.decay).sub_(
                 update.reshape(weight.shape), alpha=rate * size
             )
             weight.grad = None  # So AdamW passes over it.

@@ -34,7 +34,7 @@ _SIZE = (280, 280)
 _MEAN, _STD = torch.tensor([0.485, 0.456, 0.406]), torch.tensor([0.229, 0.224, 0.225])
 _MOST_PHOTOS = 400  # of each source, to learn from
 _PASSES, _FEWEST_STEPS = 7, 150
-_PACE = OptimizerConfig(batch_size=12, learning_rate=4e-3)
+_OPTIMIZER = OptimizerConfig(batch_size=12, learning_rate=4e-3)
 _MOST_CACHED = 1500  # of each source, once labelled
 _SURE = 0.6
 
@@ -131,11 +131,11 @@ class Teacher:
         channels, classes = self._photo(*places[0]).features.shape[2], sources[0].allowed.shape[1]
         self._decoder = _Decoder(channels, classes).to(self._device)
         objective = Segmenting(sources, lesion=lesion).to(self._device)
-        optimizer = Optimizer(self._decoder, _PACE)
+        optimizer = Optimizer(self._decoder, _OPTIMIZER)
         shares = np.array([source.share for source in sources])
-        steps = max(_FEWEST_STEPS, _PASSES * len(places) // _PACE.batch_size)
+        steps = max(_FEWEST_STEPS, _PASSES * len(places) // _OPTIMIZER.batch_size)
         for step in tracked(range(steps), "teacher: learning"):
-            origins = rng.choice(len(sources), _PACE.batch_size, p=shares / shares.sum())
+            origins = rng.choice(len(sources), _OPTIMIZER.batch_size, p=shares / shares.sum())
             batch = [self._photo(at, rng.choice(chosen[at])).varied(rng) for at in origins]
             rgb, features, codes = (torch.stack(part) for part in zip(*batch, strict=True))
             inputs = _normalised(rgb.numpy()).to(self._device), features.to(self._device)

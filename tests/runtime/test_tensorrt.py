@@ -270,7 +270,7 @@ def test_with_no_gpu_only_a_bundle_made_for_one_says_so(monkeypatch, caplog, cli
     assert outcome.status == 2 and "--target jetson-orin" in outcome.err
 
 
-def test_the_stock_fp16_export_runs_through_the_same_session(device, leaf):
+def test_the_plain_fp16_export_runs_through_the_same_session(device, leaf):
     model, pixels = load_checkpoint(shipped.locate("leaf", True)), leaf_photo(leaf.spec.size)[0]
     logits = baseline_tensorrt(baseline_half(model))(baseline_input(pixels, model.spec))[0]
     assert np.mean(logits.argmax(0) == leaf.backend.logits(pixels).argmax(0)) > 0.995

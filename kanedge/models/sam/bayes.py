@@ -5,7 +5,7 @@ import copy
 import torch
 from torch import Tensor, nn
 
-from kanedge.layers import Island, SplineKAN
+from kanedge.layers import FloatModule, SplineKAN
 
 
 class Hypernetwork(nn.Module):
@@ -28,7 +28,7 @@ class Hypernetwork(nn.Module):
         return self.frozen_part(token) + self.residual(token)
 
 
-class BayesHead(Island):
+class BayesHead(FloatModule):
     """T-VBI: T is the mean of a Gaussian, and `sigma` its standard deviation over images."""
 
     sigma: Tensor

@@ -3,7 +3,7 @@
 import torch
 from torch import Tensor, nn
 
-from kanedge.layers import Island
+from kanedge.layers import FloatModule
 
 _HEADS = 4
 _PROMPT_TOKENS = 3
@@ -45,7 +45,7 @@ class _Block(nn.Module):
         return tokens, self.to_tokens(image, image + places, tokens, tokens)
 
 
-class TwoWayDecoder(Island):
+class TwoWayDecoder(FloatModule):
     """Image and prompt embeddings (N, C, h, w) to (N, 1 + h * w, C): the output token, then cells.
 
     Learned queries read the prompt's embedding into a fixed number of tokens, so that any number
@@ -78,7 +78,7 @@ class TwoWayDecoder(Island):
         return torch.cat([token, image], 1)
 
 
-class Cells(Island):
+class Cells(FloatModule):
     """The decoder's image cells, laid out again as `like` is."""
 
     def forward(self, tokens: Tensor, like: Tensor) -> Tensor:

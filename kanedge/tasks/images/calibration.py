@@ -47,8 +47,8 @@ def _tile(photo: Photo, truth: Mask | None, spec: ImageSpec) -> tuple[Rgb, Mask 
     """The tile with most that is labelled, or with no labels, most detail."""
     pixels = scaled(photo.rgb, photo.size, spec)
     labels = None if truth is None else squash_labels(truth, (pixels.shape[1], pixels.shape[0]))
-    judged = pixels if labels is None else (labels > 0).view(np.uint8)
-    _, x, y = max((tile_at(judged, x, y, spec.size).std(), x, y) for x, y in corners(pixels, spec))
+    content = pixels if labels is None else (labels > 0).view(np.uint8)
+    _, x, y = max((tile_at(content, x, y, spec.size).std(), x, y) for x, y in corners(pixels, spec))
     return tile_at(pixels, x, y, spec.size), None if labels is None else tile_at(
         labels, x, y, spec.size
     )

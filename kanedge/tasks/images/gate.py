@@ -93,7 +93,7 @@ class SegmentationGate(AccuracyGate):
 
     def __init__(self, spec: Spec, reference: Backend, sets: list[ValidationSet]) -> None:
         self._spec, self.sets = spec, sets
-        self._expected = [self._outcome(reference, judged) for judged in sets]
+        self._expected = [self._outcome(reference, validation) for validation in sets]
 
     def _seen(
         self, backend: Backend, pixels: Rgb, truth: Mask | None
@@ -107,11 +107,14 @@ class SegmentationGate(AccuracyGate):
         """The model must find one class of each group."""
         return [self._spec.classes[1:]]
 
-    def _outcome(self, backend: Backend, judged: ValidationSet) -> _Outcome:
-        match, names = judged.match, judged.match.names if judged.match else self._spec.classes
+    def _outcome(self, backend: Backend, validation: ValidationSet) -> _Outcome:
+        match, names = (
+            validation.match,
+            validation.match.names if validation.match else self._spec.classes,
+        )
         logits, severities, overlaps, watched = [], [], [], _Watched(backend)
-        for index, pixels in enumerate(judged.images):
-            truth = judged.truths[index] if judged.truths else None
+        for index, pixels in enumerate(validation.images):
+            truth = validation.truths[index] if validation.truths else None
             seen, mask, severity = self._seen(watched, pixels, truth)
             logits.append(seen)
             severities.append(severity)
@@ -124,7 +127,7 @@ class SegmentationGate(AccuracyGate):
         if not overlaps:
             return _Outcome(logits, severities, None, margins)
         pooled = dice(np.sum(overlaps, 0)).tolist()
-        scores = {name: pooled[i] for i, name in enumerate(names) if i in judged.present}
+        scores = {name: pooled[i] for i, name in enumerate(names) if i in validation.present}
         return _Outcome(logits, severities, scores, margins)
 
     def require_informative(self) -> None:
@@ -160,14 +163,14 @@ class SegmentationGate(AccuracyGate):
 
     def evaluate(self, backend: Backend) -> list[SetScore]:
         scores = []
-        for judged, expected in zip(self.sets, self._expected, strict=True):
-            got = self._outcome(backend, judged)
+        for validation, expected in zip(self.sets, self._expected, strict=True):
+            got = self._outcome(backend, validation)
             weighed, changed = self._changes(expected.logits, got.logits)
             margins = list(zip(expected.ood_margins, got.ood_margins, strict=True))
             flips = [abs(was) for was, now in margins if (was > 0) != (now > 0)]
             score = SetScore(
-                name=judged.name,
-                images=len(judged.images),
+                name=validation.name,
+                images=len(validation.images),
                 dice_checkpoint=expected.dice,
                 dice_bundle=got.dice,
                 expected_dice_drop=dict(zip(self._spec.classes, weighed.tolist(), strict=True)),

@@ -1,4 +1,4 @@
-"""Where a prompted model's boxes come from: a person, or the finder. Some scans must get none."""
+"""Where a prompted model's boxes come from: a person, or the detector. Some scans must get none."""
 
 from collections.abc import Sequence
 from dataclasses import replace
@@ -42,7 +42,7 @@ def _joined(one: Result, other: Result) -> Result:
 
 def propose(
     model: ImagePredictor,
-    finder: Detector,
+    detector: Detector,
     photo: Photo,
     regions: Sequence[Region] = (),
     other_anatomy: bool = False,
@@ -56,7 +56,7 @@ def propose(
     boxes = [
         np.add(box, pane[:2] * 2).tolist()
         for pane in panes(photo.size, regions)
-        if (box := finder.propose(np.ascontiguousarray(part(photo.rgb, pane))))
+        if (box := detector.propose(np.ascontiguousarray(part(photo.rgb, pane))))
     ]
     if not boxes:
         reason = "no lesion was proposed, or the scan is unlike the training data"

@@ -67,12 +67,12 @@ def from_sets(
             f"{(own or sets[0]).folder}: calibration needs at least {_FEWEST} different windows "
             f"beside those held out, and has {different}"
         )
-    judged = [
+    validation = [
         _validation_set(spec, s.folder.resolve().name, p[1])
         for s, p in zip(sets, parts, strict=True)
     ]
     others = ValidationSet("noise, gaps and generation", _other_tasks(spec, parts[0][1], 1))
-    return CalibrationData(calibration + _other_tasks(spec, given, 0), [*judged, others])
+    return CalibrationData(calibration + _other_tasks(spec, given, 0), [*validation, others])
 
 
 def gather(spec: SignalSpec, folders: Sequence[Path], unlabelled: Path | None) -> CalibrationData:

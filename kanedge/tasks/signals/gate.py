@@ -74,15 +74,15 @@ class SignalGate(AccuracyGate):
     def __init__(self, spec: SignalSpec, reference: Backend, sets: list[ValidationSet]) -> None:
         self._spec, self.sets = spec, sets
         self._threshold = SignalPredictor(spec, reference).threshold
-        self._expected = [self._outcome(reference, judged) for judged in sets]
+        self._expected = [self._outcome(reference, validation) for validation in sets]
 
-    def _outcome(self, backend: Backend, judged: ValidationSet) -> _Outcome:
+    def _outcome(self, backend: Backend, validation: ValidationSet) -> _Outcome:
         model = SignalPredictor(self._spec, backend)
-        rebuilt, latents = map(np.array, zip(*map(model.run, judged.images), strict=True))
-        z, gaps = map(np.array, zip(*map(decoded, judged.images), strict=True))
+        rebuilt, latents = map(np.array, zip(*map(model.run, validation.images), strict=True))
+        z, gaps = map(np.array, zip(*map(decoded, validation.images), strict=True))
         errors = ((z - rebuilt) ** 2).mean(1)
         scores = (errors * list(map(model.latent_distance, latents)))[~gaps.any(1)]
-        ranked = auroc(scores, np.ravel(judged.truths) > 0) if judged.truths else None
+        ranked = auroc(scores, np.ravel(validation.truths) > 0) if validation.truths else None
         return _Outcome(rebuilt, scores, ranked)
 
     def require_informative(self) -> None:
@@ -93,7 +93,7 @@ class SignalGate(AccuracyGate):
                 "by them. Use signals like those that it will see."
             )
 
-    def _compared(self, judged: ValidationSet, was: _Outcome, now: _Outcome) -> SignalScore:
+    def _compared(self, validation: ValidationSet, was: _Outcome, now: _Outcome) -> SignalScore:
         limit, count = self._threshold, max(1, len(was.scores))
         drift = abs(now.scores - was.scores) / np.maximum(was.scores, limit)
         clear = (was.scores > _BORDERLINE * limit) | (was.scores < limit / _BORDERLINE)
@@ -102,8 +102,8 @@ class SignalGate(AccuracyGate):
         moved = (now.rebuilt - was.rebuilt) / np.maximum(was.rebuilt.std(1, keepdims=True), 1)
         return SignalScore(
             of="signals",
-            name=judged.name,
-            windows=len(judged.images),
+            name=validation.name,
+            windows=len(validation.images),
             auroc_checkpoint=was.auroc,
             auroc_bundle=now.auroc,
             score_drift_pct=100 * drift.sum() / count,
@@ -112,7 +112,7 @@ class SignalGate(AccuracyGate):
         )
 
     def evaluate(self, backend: Backend) -> list[SignalScore]:
-        outcomes = [self._outcome(backend, judged) for judged in self.sets]
+        outcomes = [self._outcome(backend, validation) for validation in self.sets]
         if not all(
             np.isfinite(outcome.rebuilt.sum() + outcome.scores.sum()) for outcome in outcomes
         ):

@@ -131,10 +131,10 @@ def adapt(
     def views(some: list[BoxedScan], most: int) -> list[Rgb]:
         return [view(scan.rgb, Prompt(scan.box), spec) for scan in subsample(some, most)]
 
-    judged = ValidationSet(
+    validation = ValidationSet(
         "held-out images", views(held, min(MOST_JUDGED, max(4, cached.plain // 2)))
     )
-    validator, stages = _Validator(network, spec, judged, limits), {"base": base}
+    validator, stages = _Validator(network, spec, validation, limits), {"base": base}
     validator.accepts("base", network)
 
     def attempt(name: str, tried: BayesSAM) -> bool:
@@ -162,12 +162,12 @@ def adapt(
     report = AdaptationReport(
         learned_from=cached.plain,
         views=len(cached.tokens),
-        judged_on=len(judged.images),
+        judged_on=len(validation.images),
         limits=limits,
         stages=validator.stages,
         channels=ranked,
         kept_channels=kept,
     )
     return Adapted(
-        [*stages.values()][-1], report, stages, CalibrationData(views(learn, 96), [judged])
+        [*stages.values()][-1], report, stages, CalibrationData(views(learn, 96), [validation])
     )

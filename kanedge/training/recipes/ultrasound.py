@@ -1,4 +1,4 @@
-"""Trains the shipped `ultrasound` model, and the finder that proposes boxes for it."""
+"""Trains the shipped `ultrasound` model, and the detector that proposes boxes for it."""
 
 from dataclasses import replace
 from functools import partial
