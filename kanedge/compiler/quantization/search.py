@@ -102,6 +102,12 @@ class QuantizationSearch:
         evaluate = partial(self._validator.evaluate, target, graph)
         return lambda repairs: replace(evaluate(repairs), histograms=histograms)
 
+    def _with_fewer_columns(self, target: Target, ranges: QuantConfig) -> Iterator[Compiled]:
+        """The faster choices again, which may have failed only for their ranges."""
+        for level, (quantizer, config) in enumerate(self._chosen[:-1]):
+            attempt = self._attempt(target, quantizer, replace(ranges, columns=config.columns))
+            yield attempt([*_REPAIRS[level], "other ranges"])
+
     def _candidates(self, target: Target) -> Iterator[Compiled]:
         """From the fastest graph to the most accurate one."""
         validator, tried = self._validator, None
@@ -118,7 +124,10 @@ class QuantizationSearch:
         ranges = [*map(config.widened, (2.0, 4.0, 1.0)), replace(config, clipping_penalty=1.0)]
         while ranges:
             other = ranges.pop(0)
-            yield (now := self._attempt(target, quantizer, other)([*_REPAIRS[-1], "other ranges"]))
+            now = self._attempt(target, quantizer, other)([*_REPAIRS[-1], "other ranges"])
+            if ratio(now) <= 1 and target.uses_tables:
+                yield from self._with_fewer_columns(target, other)
+            yield now
             if ratio(now) < ratio(best):
                 best, config = now, other
             elif other.headroom == 2:  # Wider still would be worse still.
