@@ -5,12 +5,14 @@ import json
 import numpy as np
 import pytest
 import torch
+from huggingface_hub import hf_hub_download
+from safetensors.torch import load_file
 
 from kanedge import shipped
 from kanedge.models.checkpoint import load_checkpoint
 from kanedge.tasks.images.dataset import open_dataset
 from kanedge.training.recipes.leaf import DESIGN
-from kanedge.training.recipes.pretrained import starting_model
+from kanedge.training.recipes.pretrained import PRETRAINED, starting_model
 from tests.samples import real_data
 
 
@@ -61,6 +63,9 @@ def test_the_recipe_starts_the_shipped_design_from_pretrained_weights(leaf):
     model = starting_model(DESIGN, None, [open_dataset(real_data("coffee"))], 0)
     learned = {"unfamiliar_above"}
     assert model.spec.model_dump(exclude=learned) == leaf.spec.model_dump(exclude=learned)
-    ours = load_checkpoint(shipped.locate("leaf", want_checkpoint=True)).network
-    first = "down.0.0.0.weight"
-    assert torch.equal(model.network.get_parameter(first), ours.get_parameter(first))
+    weights = load_file(hf_hub_download(PRETRAINED, "model.safetensors"))
+    strongest = weights["bn1.weight"].abs().argsort()[-16:].sort().values
+    second = weights["blocks.0.0.conv.weight"][:, strongest]
+    assert torch.equal(model.network.get_parameter("down.0.1.0.weight"), second)
+    ours = load_checkpoint(shipped.locate("leaf", want_checkpoint=True))
+    assert ours.options.items() >= DESIGN.options.items()
