@@ -4,6 +4,7 @@ import copy
 from dataclasses import replace
 from pathlib import Path
 
+import cv2
 import numpy as np
 import pytest
 import torch
@@ -11,6 +12,7 @@ import torch
 import kanedge
 from kanedge.data.folders import PhotoFolders
 from kanedge.data.synthetic.leaves import LESION, draw_leaves
+from kanedge.data.synthetic.lesions import paint_lesions, paint_mottling
 from kanedge.data.synthetic.texture import noise
 from kanedge.io.photos import read_photo
 from kanedge.models.checkpoint import load_checkpoint
@@ -139,3 +141,16 @@ def test_folders_that_cannot_be_learned_from_are_explained(cli, arguments, messa
     Path("empty").mkdir()
     outcome = cli("train", *arguments.split(), "--out", "m.safetensors")
     assert outcome.status == 2 and message in outcome.err
+
+
+@pytest.mark.parametrize("paint", [paint_lesions, paint_mottling])
+def test_synthetic_disease_shows_on_the_leaf_and_nowhere_else(paint):
+    rng, shown = np.random.default_rng(0), 0
+    rgb, mask = draw_leaves((128, 96), [0.0], rng)
+    for _ in range(20):
+        picture, diseased = paint(rgb, mask > 0, rng)
+        changed = np.abs(picture.astype(int) - rgb).max(2) > 10
+        near_leaf = cv2.dilate(mask, np.ones((3, 3), np.uint8)) > 0
+        assert not changed[~near_leaf].any() and not diseased[mask == 0].any()
+        shown += changed[diseased].any()
+    assert shown >= 15

@@ -30,6 +30,11 @@ _SYMPTOMS = (
     _Symptom(0.22, (0.07, 0.3), (1, 4), (1, 2.5), 0.2),  # blight
     _Symptom(0.06, (0.4, 1.2), (1, 3), (1, 2), 0.1),  # a dead leaf
 )
+_MOTTLES = (
+    ((42, 62), (0.5, 0.9), (0.6, 0.9)),  # yellow
+    ((30, 120), (0.0, 0.15), (0.6, 0.9)),  # white
+    ((15, 42), (0.25, 0.7), (0.3, 0.7)),  # brown
+)
 
 
 def _log_uniform(span: Span, rng: Generator) -> float:
@@ -93,3 +98,18 @@ def paint_lesions(
     cover = opacity[steps] * cv2.blur(tissue.astype(np.float32), (3, 3))
     picture = blend(rgb.astype(np.float32), colours.take(steps, 0) * shade[..., None], cover)
     return developed(picture), tissue & (reach < 1)
+
+
+def paint_mottling(rgb: Rgb, tissue: Array, rng: Generator) -> tuple[Rgb, Array]:
+    """Mosaic, mildew or yellowing, which have no outline. Gives the picture, and their extent."""
+    size, side = (tissue.shape[1], tissue.shape[0]), tissue.size**0.5
+    cell = max(2, side * _log_uniform((0.008, 0.15), rng))
+    extent = noise(size, side / 3, rng) + rng.uniform(-0.3, 0.8)
+    pattern = noise(size, cell, rng) + 0.5 * noise(size, max(1.5, cell / 3), rng)
+    cover = ((pattern + rng.uniform(-0.5, 1.5)) * _log_uniform((0.4, 3), rng)).clip(0, 1)
+    cover *= rng.uniform(0.4, 1) * (3 * extent).clip(0, 1) * tissue
+    light = cv2.cvtColor(rgb, cv2.COLOR_RGB2GRAY).astype(np.float32) + 10
+    shade = (light / light.mean()) ** 0.7 * (light.mean() / 125) ** 0.4
+    tint = colour(*_MOTTLES[rng.integers(len(_MOTTLES))], rng)
+    picture = blend(rgb.astype(np.float32), tint * shade[..., None], cover)
+    return developed(picture), tissue & (extent > 0)

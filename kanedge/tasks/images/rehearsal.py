@@ -13,7 +13,7 @@ from numpy.random import Generator
 
 from kanedge.arrays import Mask, Rgb
 from kanedge.data.synthetic.leaves import draw_leaves
-from kanedge.data.synthetic.lesions import paint_lesions
+from kanedge.data.synthetic.lesions import paint_lesions, paint_mottling
 from kanedge.data.synthetic.texture import blend, clouds, developed, noise
 from kanedge.io.resize import squash
 from kanedge.metrics.segmentation import IGNORE
@@ -38,7 +38,8 @@ def with_lesions(frames: Source, start: ImagePredictor) -> Source:
 
     def read(index: int, rng: Generator) -> tuple[Rgb, Mask]:
         rgb, codes, found = frame(index)
-        rgb, spots = paint_lesions(rgb, found > 0, rng)
+        paint = paint_mottling if start.spec.host and rng.random() < 0.5 else paint_lesions
+        rgb, spots = paint(rgb, found > 0, rng)
         return rgb, np.where(cv2.dilate(spots.view(np.uint8), np.ones((9, 9))), IGNORE, codes)
 
     return replace(frames, count=min(frames.count, _MOST_PAINTED), read=read, diseased=None)
@@ -79,7 +80,7 @@ def synthetic_leaves(classes: int) -> Source:
 def rehearsal(own: list[Source], start: ImagePredictor, share: float) -> list[Source]:
     """Sources that weigh `share` in all. `own` are the user's frames that show something."""
     spec = start.spec
-    painted = share / 2 if spec.host else share
+    painted = 0.7 * share if spec.host else share
     total = sum(source.share for source in own)
     sources = [replace(with_lesions(s, start), share=painted * s.share / total) for s in own]
     if spec.host:
