@@ -106,6 +106,7 @@ def test_a_spot_check_does_not_pass_for_a_survey_of_the_field(survey, cli):
     text = page(cli)
     assert "covers only 1 of 100 areas" in text and "changed by" not in text
     assert "--days 5<" in text and "covers only" not in page(cli, "--days", 5)
+    assert "covers only 1 of 100 areas" in cli("report", "s.db").err
 
 
 def test_a_visit_that_lingers_at_an_outbreak_is_no_rise(survey):

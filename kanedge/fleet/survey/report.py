@@ -17,6 +17,7 @@ from kanedge.fleet.survey.sites import SURVEY_DAYS, Site, check_mapping, read_si
 from kanedge.fleet.survey.store import read_surveys
 from kanedge.fleet.survey.view import TEMPLATES, page_values
 from kanedge.fleet.survey.zones import Prescription, Rates, Zone, site_zones
+from kanedge.progress import say
 from kanedge.tasks.images.spec import ImageSpec
 
 PAGE = "index.html"
@@ -80,6 +81,8 @@ def write_report(
     paths = [surveys] if isinstance(surveys, Path) else surveys
     with closing(read_surveys(paths)) as db:
         found = read_sites(db, side_m, days)
+        for warning in filter(None, (site.coverage_warning for site in found.sites)):
+            say(warning)
         details, prescription = (
             Details(db, found.sites),
             rates and _prescription(db, found.sites, rates),

@@ -106,10 +106,16 @@ class Site:
         return float(times.min()), float(times.max())
 
     @property
-    def days_to_cover_half(self) -> int:
-        """How long the latest survey would have to be, to take in half of the areas."""
+    def coverage_warning(self) -> str | None:
+        """If the latest survey took in under half of the areas, as a spot check does."""
+        if 2 * len(self.latest.areas) >= len(self.areas):
+            return None
         middle = np.percentile([area.time for area in self.areas], 50, method="lower")
-        return math.ceil((self.surveyed[1] - middle) / 86_400)
+        return (
+            f"The latest survey covers only {len(self.latest.areas)} of {len(self.areas)} areas, "
+            "and the mean, the outbreaks and any prescription are of those alone. To take in older "
+            f"results, run kanedge report --days {math.ceil((self.surveyed[1] - middle) / 86_400)}"
+        )
 
     @property
     def change_is_representative(self) -> bool:
