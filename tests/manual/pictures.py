@@ -45,20 +45,13 @@ from tests.waiting import until
 FOLDER = CHECKOUT / "docs/images"
 _STORED = CHECKOUT / "tests/stored/0.3.0"
 _GREEN, _GREY, _RED = "#1a7f5a", "#a5abb3", "#c0392b"
-_CHARTED = {
-    "U-KAN A": "U-KAN A, 256x256",
-    "U-KAN B": "U-KAN B, 256x256",
-    "`ukan-se-3d`": "UKAN-SE, one 3D window",
-    "`ukabs`": "U-KABS, 128x128",
-}
 
 
 def latencies():
-    """Each charted model's one-thread ms in docs/speed.md: kanedge's, and the best baseline's."""
-    row = r"^\| ([^|,]+?)(?:,[^|]*)? \| 1 \| ([\d.]+) \| [\d.]+ \| ([\d.]+) \|"
-    rows = re.findall(row, (CHECKOUT / "docs/speed.md").read_text(), re.M)
-    measured = {name: (float(ours), float(baseline)) for name, ours, baseline in rows}
-    return {label: measured[name] for name, label in _CHARTED.items()}
+    """Each KAN's ms in docs/own-networks.md: kanedge's, and the best baseline's."""
+    row = r"^\| ([^|]*kan) \| ([\d.]+) ms \| ([\d.]+) ms \|"
+    rows = re.findall(row, (CHECKOUT / "docs/own-networks.md").read_text(), re.M | re.I)
+    return {name: (float(ours), float(baseline)) for name, ours, baseline in rows}
 
 
 def peer_latencies():
@@ -109,10 +102,10 @@ def _against_baselines(axes):
     bars = axes.barh(rows - 0.2, baseline, 0.4, color=_GREY, label="fastest baseline")
     axes.bar_label(bars, padding=3, fontsize=9)
     bars = axes.barh(rows + 0.2, ours, 0.4, color=_GREEN, label="kanedge INT8")
-    labels = [f"{a:g}  ({b / a:.1f}x as fast)" for a, b in times.values()]
+    labels = [f"{a:g}  ({b / a:.2g}x as fast)" for a, b in times.values()]
     axes.bar_label(bars, labels, padding=3, fontsize=9)
     axes.set_yticks(rows, times)
-    axes.set_title("The same KAN weights, on one core of an AMD EPYC (Zen 3)", fontsize=10)
+    axes.set_title("Other projects' KANs, on one core of an AMD EPYC (Zen 5)", fontsize=10)
     axes.legend(loc="lower right", frameon=False)
 
 
@@ -127,8 +120,9 @@ def _against_peers(axes):
 
 
 def latency():
-    figure = _figure(8, 4.8)
-    for axes, draw in zip(figure.subplots(2), (_against_baselines, _against_peers), strict=True):
+    figure = _figure(8, 5.6)
+    panels = figure.subplots(2, height_ratios=(2, 1))
+    for axes, draw in zip(panels, (_against_baselines, _against_peers), strict=True):
         draw(axes)
         axes.invert_yaxis()
         axes.margins(x=0.27)

@@ -11,6 +11,7 @@ def test_every_picture_is_made_shown_and_small():
     assert max(sizes.values()) < 400_000
 
 
-def test_the_latency_chart_reads_the_speed_pages_table():
-    stated = re.findall(r"\| ([\d.]+)x \|$", (CHECKOUT / "docs/speed.md").read_text(), re.M)
-    assert {f"{baseline / ours:.1f}" for ours, baseline in latencies().values()} <= set(stated)
+def test_the_latency_chart_reads_the_manuals_table():
+    page = (CHECKOUT / "docs/own-networks.md").read_text()
+    charted = {f"{baseline / ours:.2g}" for ours, baseline in latencies().values()}
+    assert len(latencies()) == 7 and charted <= set(re.findall(r"\| ([\d.]+)x \|$", page, re.M))
