@@ -22,13 +22,13 @@ from kanedge.training.teacher import model_labelled
 _INPUT = {"size": (320, 256), "resize": "supersample"}
 _NARROW = {"inner_widths": [16, 64, 128], "decoder_width": 32, "grid_size": 3, "fine_grid_size": 5}
 # Photos of leaves score far below the learned boundary of 0, and a few scenes just below it.
-DESIGN = ModelConfig("upkan", _NARROW, _INPUT | {"unfamiliar_above": -2.0}, tile_scale=0)
+DESIGN = ModelConfig("upkan", _NARROW, _INPUT | {"unfamiliar_above": -3.0}, tile_scale=0)
 CROPS = ("bean", "blackgram", "plantvillage")
 _SHARES = {
     # In the teacher's batches, and in the student's.
     "coffee": (9, 28),
     "potato": (13, 32),
-    "plantdoc": (17, 22),
+    "plantdoc": (17, 28),
     "bean healthy": (8, 7),
     "blackgram healthy": (6, 5),
     "plantvillage healthy": (5, 4),
@@ -36,7 +36,7 @@ _SHARES = {
     "blackgram diseased": (10, 6),
     "plantvillage diseased": (8, 3),
     "canopy": (7, 4),
-    "scenes": (6, 6.5),
+    "scenes": (6, 8),
 }
 
 
@@ -77,7 +77,7 @@ def student_sources(photos: dict[str, Source], spec: ImageSpec) -> list[Source]:
             photos[name] = made.in_other_greens(source, 0.65)
         elif "diseased" in name or name == "plantdoc":
             photos[name] = made.in_other_greens(made.trimmed(source), 0.15)
-    photos["scenes"] = in_parts(photos["scenes"], 0.4)
+    photos["scenes"] = made.in_leaf_colours(in_parts(photos["scenes"], 0.4), 0.4)
     coffee, potato, plantdoc = masked = [photos[n] for n in ("coffee", "potato", "plantdoc")]
     healthy = [source for name, source in photos.items() if "healthy" in name]
     diseased = [source for name, source in photos.items() if "diseased" in name]

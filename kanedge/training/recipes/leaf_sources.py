@@ -12,7 +12,7 @@ from kanedge.arrays import Array, Mask, Rgb, Size
 from kanedge.data.synthetic.leaves import LEAF, LESION, draw_leaves
 from kanedge.data.synthetic.lesions import paint_lesions
 from kanedge.data.synthetic.scenery import scenery
-from kanedge.data.synthetic.texture import blend, developed, noise
+from kanedge.data.synthetic.texture import blend, colour, developed, noise
 from kanedge.io.resize import squash
 from kanedge.tasks.images.augment import relight, squash_labels, vary_photo, warp
 from kanedge.tasks.images.folders import synthetic_scene
@@ -144,6 +144,21 @@ def trimmed(coarse: Source) -> Source:
     allowed = coarse.allowed.copy()
     allowed[_TISSUE] = ~_EXACT[0]
     return replace(coarse, read=lambda index, _: labelled(index), allowed=allowed)
+
+
+def in_leaf_colours(scenes: Source, chance: float) -> Source:
+    """Green, yellow or brown scenes, so that colour alone does not make a leaf."""
+
+    def read(index: int, rng: Generator) -> tuple[Rgb, Mask]:
+        rgb, labels = scenes.read(index, rng)
+        if rng.random() > chance:
+            return rgb, labels
+        turn = cv2.Rodrigues(np.full(3, rng.normal(0, 0.8) / 3**0.5))[0]  # of the hue
+        kept = rng.uniform(0.3, 1.2)
+        tint = colour((30, 150), (0.1, 0.6), (1, 1), rng)[:, None]
+        return cv2.transform(rgb, 1.1 * tint / 255 * (kept * turn + (1 - kept) / 3)), labels
+
+    return replace(scenes, read=read)
 
 
 def bare_ground(share: float) -> Source:
