@@ -131,6 +131,9 @@ def test_the_collector_acknowledges_nothing_that_it_could_not_store(mosquitto):
         until(lambda: robot.health().values["awaiting_receipt"])
         mosquitto.publish("kanedge/other/status", b'{"online": true, "session": ""}')
         until(lambda: stored("robots WHERE robot = 'other'"))
+        mask = messages.MaskMessage(id=a_result(1, None).id, png=b"\x89PNG")
+        mosquitto.publish("kanedge/other/mask", mask.encoded())
+        until(lambda: stored(f"masks WHERE id = '{mask.id}'"))
     assert "robots keep them" in collector.state
     assert stored() == 0 and Outbox().backlogs()[0].awaiting_receipt >= 1
 

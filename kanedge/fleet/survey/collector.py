@@ -108,7 +108,8 @@ class Collector:
                 self._count_malformed(error)
         if not parsed:
             return
-        new, self._disk_fault = store(self._db, parsed), None
+        if new := store(self._db, parsed):  # A repeat or a small mask may fit on a full disk.
+            self._disk_fault = None
         self.tally.stored += new
         self.tally.repeated += sum(isinstance(m, Severity | SignalMessage) for m in parsed) - new
         for sender, ids in receipts.items():
