@@ -174,8 +174,10 @@ def test_an_older_checkpoint_is_recast_and_the_report_says_so(released):
 
 
 def test_a_recast_is_refused_where_the_stored_figures_leave_little_room(released):
+    on_cpu = kanedge.export(released, int8=True).report.stored_scores
+    barely = 1.05 * max(score.severity_drift or 0 for score in on_cpu)
     with pytest.raises(kanedge.CheckFailed, match="too little room"):
-        kanedge.export(released, int8=True, target="rtx")
+        kanedge.export(released, int8=True, target="rtx", max_severity_drift=barely)
 
 
 @pytest.mark.parametrize(
