@@ -15,13 +15,16 @@ from kanedge.data.synthetic.leaves import LESION, draw_leaves
 from kanedge.data.synthetic.lesions import paint_lesions, paint_mottling
 from kanedge.data.synthetic.texture import noise
 from kanedge.io.photos import read_photo
+from kanedge.metrics.segmentation import IGNORE
 from kanedge.models.checkpoint import load_checkpoint
 from kanedge.tasks.images.comparison import Figure, no_worse
 from kanedge.tasks.images.dataset import open_dataset
 from kanedge.tasks.images.folders import folder_frames
+from kanedge.tasks.images.rehearsal import with_lesions
 from kanedge.tasks.images.sources import frames_of
 from kanedge.tasks.images.spec import spec_for
 from kanedge.training import job, teacher
+from kanedge.training.sources import Source
 from kanedge.training.task import TeacherConfig
 from tests.samples import CLASSES, save, write_set
 
@@ -64,6 +67,20 @@ def test_healthy_photos_of_a_new_crop_end_its_false_alarms_and_disease_is_still_
     before, after = false_severity("leaf"), false_severity("m.safetensors")
     assert before > 1 and after < before / 3
     assert lesion_iou(cli, "m.safetensors", ill) > lesion_iou(cli, "leaf", ill) - 10
+
+
+def test_what_the_user_calls_healthy_is_not_rehearsed_as_a_lesion(leaf):
+    rng = np.random.default_rng(0)
+    rgb, mask = draw_leaves((256, 256), [20.0], rng)
+    alarms, rehearsed = leaf.predict(rgb).mask == LESION, 0
+    healthy = Source(1, lambda *_: (rgb, mask.clip(0, 1)), np.ones((256, 3), bool), 1)
+    painted = with_lesions(healthy, leaf)
+    for _ in range(20):
+        picture, codes = painted.read(0, rng)
+        bare = np.abs(picture.astype(int) - rgb).max(2) < 10
+        assert not (alarms & bare & (codes == IGNORE)).any()
+        rehearsed += (codes == IGNORE).sum()
+    assert alarms.sum() > 500 and rehearsed > 10_000
 
 
 def test_of_a_change_that_makes_a_model_worse_only_the_harmless_part_is_kept(trained):

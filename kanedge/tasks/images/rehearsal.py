@@ -11,7 +11,7 @@ import cv2
 import numpy as np
 from numpy.random import Generator
 
-from kanedge.arrays import Mask, Rgb
+from kanedge.arrays import Array, Mask, Rgb
 from kanedge.data.synthetic.leaves import draw_leaves
 from kanedge.data.synthetic.lesions import paint_lesions, paint_mottling
 from kanedge.data.synthetic.texture import blend, clouds, developed, noise
@@ -25,22 +25,28 @@ from kanedge.training.sources import Source
 _SIZE = (256, 256)
 _LEAVES = 64
 _MOST_PAINTED = 200  # of a source's frames
+_COVERED = 40  # grey levels by which paint must change a pixel to hide it
 
 
 def with_lesions(frames: Source, start: ImagePredictor) -> Source:
     """The user's own frames with lesions painted on. Their labels hold everywhere else."""
+    spec, margin = start.spec, np.ones((9, 9))
 
     @cache
-    def frame(index: int) -> tuple[Rgb, Mask, Mask]:
+    def frame(index: int) -> tuple[Rgb, Mask, Array, Array]:
         rgb, codes = frames.read(index, np.random.default_rng(index))
-        found = start.predict(rgb).mask if start.spec.host else np.ones_like(codes)
-        return rgb, codes, found
+        found = start.predict(rgb).mask
+        alarms = cv2.dilate(np.isin(found, spec.indices(spec.lesion)).view(np.uint8), margin)
+        return rgb, codes, (found > 0) | (not spec.host), alarms > 0
 
     def read(index: int, rng: Generator) -> tuple[Rgb, Mask]:
-        rgb, codes, found = frame(index)
-        paint = paint_mottling if start.spec.host and rng.random() < 0.5 else paint_lesions
-        rgb, spots = paint(rgb, found > 0, rng)
-        return rgb, np.where(cv2.dilate(spots.view(np.uint8), np.ones((9, 9))), IGNORE, codes)
+        rgb, codes, tissue, alarms = frame(index)
+        paint = paint_mottling if spec.host and rng.random() < 0.5 else paint_lesions
+        picture, spots = paint(rgb, tissue, rng)
+        # A false alarm that shows through the paint must not be rehearsed as a lesion.
+        covered = ~alarms | (cv2.absdiff(picture, rgb).max(2) > _COVERED)
+        painted = (cv2.dilate(spots.view(np.uint8), margin) > 0) & covered
+        return picture, np.where(painted, IGNORE, codes)
 
     return replace(frames, count=min(frames.count, _MOST_PAINTED), read=read, diseased=None)
 
