@@ -186,6 +186,8 @@ class Spool(Queue):
                 return False
             earlier = db.execute("SELECT id FROM image WHERE instance = ?", (instance,)).fetchall()
             db.executemany("DELETE FROM image WHERE id = ?", earlier)
+            # A return to an earlier version is a correction too. SQLite lets this key be null.
+            db.execute("UPDATE filed SET digest = NULL WHERE instance = ?", (instance,))
             db.execute(
                 "INSERT INTO image VALUES (?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, 0, NULL, ?,"
                 " EXISTS (SELECT 1 FROM filed WHERE instance = ?))",

@@ -339,12 +339,12 @@ def test_an_image_that_comes_again_with_a_corrected_scale_is_measured_afresh(sta
 
     (first,) = send(0.3)
     assert [one.id for one in send(0.3, "-xi")] == [first.id]
-    for mm, resent in ((0.1, False), (0.2, True)):
+    for mm, resent in ((0.2, False), (0.1, True), (0.2, True)):
         (only,) = send(mm)
         assert only.id != first.id and only.resent is resent
         cart.inbox.accept(only.id, examined(cart).revision, "Sam")
         areas += [reported(r, "area")[0][0] for r in take_queued(cart) if r.Modality == "SR"]
-    assert areas[1] == pytest.approx(4 * areas[0], rel=1e-3)
+    assert areas[::2] == pytest.approx([4 * areas[1]] * 2, rel=1e-3)
     assert not send(0.2) and not list(Path("spool").glob("*.dcm"))
 
 
