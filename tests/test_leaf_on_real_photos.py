@@ -18,7 +18,7 @@ from tests.samples import real_data
 
 @pytest.mark.parametrize(
     ("name", "least_iou", "most_error"),
-    [("coffee", 79, 0.52), ("potato", 68, 4.2), ("plantdoc", 64, None), ("rice", 52, None)],
+    [("coffee", 80, 0.45), ("potato", 69, 4.0), ("plantdoc", 64, None), ("rice", 64, None)],
 )
 def test_accuracy(cli, name, least_iou, most_error):
     scores = json.loads(cli("eval", "leaf", real_data(name), "--json").out)
