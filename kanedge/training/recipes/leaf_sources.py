@@ -72,12 +72,16 @@ def _made_by(read: Callable[[Generator], tuple[Rgb, Mask]], share: float) -> Sou
     return Source(_SYNTHETIC, lambda _, rng: read(rng), _EXACT, share, vary_in_field)
 
 
+def _hue_rotation(radians: float) -> Array:
+    """The matrix that turns RGB about the grey axis."""
+    return cv2.Rodrigues(np.full(3, radians / 3**0.5))[0]
+
+
 def vary_in_field(rgb: Rgb, labels: Mask, size: Size, rng: Generator) -> tuple[Rgb, Mask]:
     """Also another crop's green, and the shade of other leaves."""
     rgb, labels = vary_photo(rgb, labels, size, rng)
     if rng.random() < 0.3:
-        turn = cv2.Rodrigues(np.full(3, rng.normal(0, 0.1) / 3**0.5))[0]  # of the hue
-        rgb = cv2.transform(rgb, turn)
+        rgb = cv2.transform(rgb, _hue_rotation(rng.normal(0, 0.1)))
     if rng.random() < 0.15:
         field = noise(size, rng.uniform(50, 160), rng) + 0.08 * noise(size, 20, rng)
         shade = (field * rng.uniform(0.7, 5)).clip(0, 1)[..., None]
@@ -153,7 +157,7 @@ def in_leaf_colours(scenes: Source, chance: float) -> Source:
         rgb, labels = scenes.read(index, rng)
         if rng.random() > chance:
             return rgb, labels
-        turn = cv2.Rodrigues(np.full(3, rng.normal(0, 0.8) / 3**0.5))[0]  # of the hue
+        turn = _hue_rotation(rng.normal(0, 0.8))
         kept = rng.uniform(0.3, 1.2)
         tint = colour((30, 150), (0.1, 0.6), (1, 1), rng)[:, None]
         return cv2.transform(rgb, 1.1 * tint / 255 * (kept * turn + (1 - kept) / 3)), labels
