@@ -115,7 +115,7 @@ def _against_peers(axes):
     bars = axes.barh(list(times), times.values(), 0.6, color=[_GREEN] + [_GREY] * len(others))
     labels = [f"{ours:.1f}, to its whole result", *(f"{ms:.1f}, to its mask" for ms in others)]
     axes.bar_label(bars, labels, padding=3, fontsize=9)
-    axes.set_title("From a 1280x720 frame, on one core of an AMD EPYC (Zen 5)", fontsize=10)
+    axes.set_title("From a 1280x720 frame, on one core of an AMD EPYC (Zen 3)", fontsize=10)
     axes.set_xlabel("median latency in ms")
 
 
